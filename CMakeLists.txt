@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.20)
+project(Vortex VERSION 0.1.0 LANGUAGES C CXX)
+
+option(VORTEX_ENABLE_ASSERTIONS "Keep assertions in optimised builds" ON)
+option(VORTEX_BUILD_TESTS "Build the tests" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+find_package(MLIR REQUIRED CONFIG)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR
+    "Vortex needs MLIR 22, but ${MLIR_DIR} has ${LLVM_PACKAGE_VERSION}")
+endif()
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(AddVortex)
+
+add_subdirectory(include/vortex)
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(VORTEX_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,148 @@
+//===- ABI.h - What compiled code and the runtime share -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_RUNTIME_ABI_H
+#define VORTEX_RUNTIME_ABI_H
+
+// A compiled module is native code with one constant `abi::Module` that
+// describes it. The module refers to no runtime symbol: it reaches the runtime
+// through the `abi::Call` that it is given. Every field is 8 bytes wide, so the
+// compiler emits these structs without knowing about padding.
+
+#include <cstdint>
+
+namespace vortex::abi {
+
+/// Changes whenever a struct below does.
+constexpr int64_t kVersion = 1;
+
+/// The alignment of the workspace, and of each temporary in it.
+constexpr int64_t kWorkspaceAlignment = 256;
+
+enum class Kind : int64_t { Table, Batched, Ragged, Paged, Slots };
+enum class Access : int64_t { Read, ReadWrite, Result };
+enum class ElementType : int64_t { BF16, F16, F32, F8E4M3FN, F8E5M2, I32, I64 };
+
+/// An argument or a result.
+struct Parameter {
+  const char *name;
+  Kind kind;
+  Access access;
+  ElementType elementType;
+  /// The shape of a tile; 1 x 1 for a table and for slots.
+  int64_t lines, columns;
+  /// Zero if packed. Otherwise element (i, j) of tile t lies at
+  /// (t / heads) * strides[0] + (t % heads) * strides[1] + i * strides[2] + j.
+  int64_t heads;
+  int64_t strides[3];
+  /// The bytes to which kernels assume that the data is aligned.
+  int64_t alignment;
+  /// Zero unless this is a table.
+  int64_t pageSize;
+};
+
+/// A page table that the function works over.
+struct Table {
+  /// The parameter that it comes from: a table, or slots.
+  int64_t parameter;
+  int64_t pageSize;
+  /// For slots, the rows that each slot gives. A row then has room for one
+  /// page, whether or not the slot completes one.
+  int64_t kvHeads;
+};
+
+/// Says that a parameter is addressed through a table. A batched one needs a
+/// tile for each row, a ragged one a tile for each position, and a pool every
+/// listed page. A result has exactly one use, which gives its size.
+struct Use {
+  int64_t parameter, table;
+};
+
+/// A part of the workspace. Parts follow each other in order, each rounded up
+/// to `kWorkspaceAlignment`.
+struct Temporary {
+  int64_t table;
+  /// `Batched` or `Ragged`.
+  Kind kind;
+  int64_t tileBytes;
+};
+
+/// Memory that kernels can reach, and the size of its leading axis: entries
+/// for a table's array or slots, bytes for the workspace, tiles for a packed
+/// tensor, and groups of `heads` tiles for a strided pool.
+struct Buffer {
+  void *data;
+  int64_t size;
+};
+
+/// The kinds of bad data that kernels find. The status has a word for each:
+/// zero, or `2 * value + 1` for one of the offending values.
+enum class Fault : int64_t {
+  /// The value is the page id.
+  PageOutsidePool,
+  /// The value is a row that starts below zero or ends before it starts.
+  FallingIndptr,
+  /// The value is the row.
+  BadLastPageLen,
+  /// The value is a position past `indices` or past a ragged buffer.
+  PastCapacity,
+};
+constexpr int64_t kNumFaults = 4;
+
+struct Kernel {
+  /// The entry's name in the PTX.
+  const char *name;
+  /// Runs one block of a host module; null in a GPU module.
+  void (*runBlock)(void **arguments, int64_t block, int64_t blocks);
+  int64_t threads;
+  int64_t sharedBytes;
+  /// Whether the kernel itself waits for the one before it, so that it may be
+  /// started as a programmatic dependent launch.
+  int64_t dependent;
+};
+
+/// One execution of a function.
+struct Call {
+  /// Enqueues `Module::kernels[kernel]`. `arguments` points at each argument.
+  /// The runtime remembers a failure and skips the launches after it.
+  void (*launch)(Call *call, int64_t kernel, int64_t blocks, void **arguments);
+  /// The parameters in order, then the workspace, then the status. A table is
+  /// three buffers: indptr, indices, and last_page_len (empty if absent). The
+  /// size of indices is the table's capacity.
+  const Buffer *buffers;
+  /// The device's multiprocessors, or the host's worker threads.
+  int64_t processors;
+};
+
+struct Function {
+  const char *name;
+  void (*entry)(Call *call);
+  /// The arguments, then the results.
+  int64_t numParameters;
+  const Parameter *parameters;
+  int64_t numTables;
+  const Table *tables;
+  int64_t numUses;
+  const Use *uses;
+  int64_t numTemporaries;
+  const Temporary *temporaries;
+};
+
+struct Module {
+  int64_t version;
+  /// "cpu", "sm_80" and so on.
+  const char *target;
+  /// Null in a host module.
+  const char *ptx;
+  int64_t numKernels;
+  const Kernel *kernels;
+  int64_t numFunctions;
+  const Function *functions;
+};
+
+} // namespace vortex::abi
+
+#endif // VORTEX_RUNTIME_ABI_H
