@@ -1,1 +1,6 @@
 add_subdirectory(Target)
+
+vortex_add_library(VortexInitAll InitAll.cpp
+  LINK
+  VortexTarget
+)

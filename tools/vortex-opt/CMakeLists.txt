@@ -1,0 +1,2 @@
+add_executable(vortex-opt vortex-opt.cpp)
+target_link_libraries(vortex-opt PRIVATE VortexInitAll MLIR LLVM)
