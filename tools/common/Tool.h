@@ -1,0 +1,53 @@
+//===- Tool.h - What the command-line tools share -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_TOOLS_COMMON_TOOL_H
+#define VORTEX_TOOLS_COMMON_TOOL_H
+
+#include "vortex-c/Compiler.h"
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <memory>
+
+namespace vortex::tools {
+
+/// Runs a tool: parses the command line, showing only the options of
+/// `category`, and calls `body`. Prints its error, and returns the exit status,
+/// which is 0 or 1. A closed pipe or a file size limit is an error like any
+/// other, not a signal.
+int runTool(int argc, char **argv, llvm::StringRef overview,
+            llvm::cl::OptionCategory &category,
+            llvm::function_ref<llvm::Error()> body);
+
+/// Reads a whole file, or standard input for "-".
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+readFile(llvm::StringRef path);
+
+/// Writes the concatenation of `parts` to a file, or to standard output for
+/// "-". A regular file is replaced whole or left as it was.
+llvm::Error writeFile(llvm::StringRef path,
+                      llvm::ArrayRef<llvm::StringRef> parts);
+
+struct ProgramDeleter {
+  void operator()(VortexProgram *program) const {
+    vortexProgramDestroy(program);
+  }
+};
+using Program = std::unique_ptr<VortexProgram, ProgramDeleter>;
+
+/// Compiles a file. Diagnostics go to standard error, so `runTool` adds nothing
+/// to them when it is given the error of a failed compilation.
+llvm::Expected<Program> compileFile(llvm::StringRef path,
+                                    llvm::StringRef target, VortexOutput output,
+                                    bool remarks);
+
+} // namespace vortex::tools
+
+#endif // VORTEX_TOOLS_COMMON_TOOL_H
