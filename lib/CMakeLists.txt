@@ -1,3 +1,4 @@
+add_subdirectory(Dialect)
 add_subdirectory(Target)
 
 vortex_add_library(VortexInitAll InitAll.cpp

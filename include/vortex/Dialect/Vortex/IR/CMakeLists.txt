@@ -1,0 +1,14 @@
+vortex_tablegen(VortexDialectIncGen VortexDialect.td
+  VortexDialect.h.inc -gen-dialect-decls
+  VortexDialect.cpp.inc -gen-dialect-defs)
+vortex_tablegen(VortexAttrsIncGen VortexAttrs.td
+  VortexEnums.h.inc -gen-enum-decls
+  VortexEnums.cpp.inc -gen-enum-defs
+  VortexAttrs.h.inc -gen-attrdef-decls
+  VortexAttrs.cpp.inc -gen-attrdef-defs)
+vortex_tablegen(VortexTypesIncGen VortexTypes.td
+  VortexTypes.h.inc -gen-typedef-decls
+  VortexTypes.cpp.inc -gen-typedef-defs)
+vortex_tablegen(VortexOpsIncGen VortexOps.td
+  VortexOps.h.inc -gen-op-decls
+  VortexOps.cpp.inc -gen-op-defs)

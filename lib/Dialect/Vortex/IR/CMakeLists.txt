@@ -1,0 +1,5 @@
+vortex_add_library(VortexDialect
+  VortexAttrs.cpp
+  VortexDialect.cpp
+  VortexOps.cpp
+  VortexTypes.cpp)
