@@ -3,5 +3,6 @@ add_subdirectory(Target)
 
 vortex_add_library(VortexInitAll InitAll.cpp
   LINK
+  VortexDialect
   VortexTarget
 )
