@@ -6,6 +6,7 @@
 
 #include "vortex/Dialect/Vortex/IR/VortexDialect.h"
 
+#include "mlir/Transforms/InliningUtils.h"
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
 
 using namespace mlir;
@@ -13,7 +14,18 @@ using namespace mlir::vortex;
 
 #include "vortex/Dialect/Vortex/IR/VortexDialect.cpp.inc"
 
+namespace {
+struct VortexInlinerInterface : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
 void VortexDialect::initialize() {
+  addInterfaces<VortexInlinerInterface>();
   registerAttributes();
   registerTypes();
   addOperations<
