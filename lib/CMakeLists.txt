@@ -1,4 +1,5 @@
 add_subdirectory(Dialect)
+add_subdirectory(Runtime)
 add_subdirectory(Target)
 
 vortex_add_library(VortexInitAll InitAll.cpp

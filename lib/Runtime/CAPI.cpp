@@ -1,0 +1,337 @@
+//===- CAPI.cpp - The C API of the runtime --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Profile.h"
+#include "Support.h"
+
+#include <algorithm>
+#include <new>
+
+using namespace vortex;
+
+// The handles of buffers, tables and profiles are those objects' addresses.
+// Contexts and modules are shared with what is made from them.
+struct VortexContext : std::shared_ptr<Context> {};
+struct VortexModule : std::shared_ptr<Module> {};
+
+static Buffer &unwrap(const VortexBuffer *buffer) {
+  return require(reinterpret_cast<Buffer *>(const_cast<VortexBuffer *>(buffer)),
+                 "buffer");
+}
+static PageTable &unwrap(VortexPageTable *table) {
+  return require(reinterpret_cast<PageTable *>(table), "table");
+}
+static Profile &unwrap(const VortexProfile *profile) {
+  return require(
+      reinterpret_cast<Profile *>(const_cast<VortexProfile *>(profile)),
+      "profile");
+}
+static Context &unwrap(const VortexContext *context) {
+  return *require(context, "context");
+}
+static Module &unwrap(const VortexModule *module) {
+  return *require(module, "module");
+}
+
+static_assert(VORTEX_TYPE_I64 == static_cast<int>(abi::ElementType::I64));
+static_assert(VORTEX_PARAMETER_SLOTS == static_cast<int>(abi::Kind::Slots));
+static_assert(VORTEX_ACCESS_RESULT == static_cast<int>(abi::Access::Result));
+
+//===----------------------------------------------------------------------===//
+// Errors
+//===----------------------------------------------------------------------===//
+
+static constexpr const char *kOutOfMemory = "out of memory on the host";
+static thread_local const char *lastError = "";
+
+static VortexStatus setError(VortexStatus status,
+                             const char *message) noexcept {
+  try {
+    static thread_local std::string storage;
+    storage = message;
+    lastError = storage.c_str();
+    return status;
+  } catch (...) {
+    lastError = kOutOfMemory;
+    return VORTEX_ERROR_OUT_OF_MEMORY;
+  }
+}
+
+/// Runs `body`, and turns whatever it throws into a status.
+template <typename Body>
+static VortexStatus guard(const Body &body) noexcept {
+  try {
+    body();
+    return VORTEX_SUCCESS;
+  } catch (const Error &error) {
+    return setError(error.status, error.what());
+  } catch (const std::bad_alloc &) {
+    lastError = kOutOfMemory;
+    return VORTEX_ERROR_OUT_OF_MEMORY;
+  } catch (const std::exception &error) {
+    return setError(VORTEX_ERROR_SYSTEM, error.what());
+  }
+}
+
+/// Stores the object that `make` allocates in `*handle`, or null on failure.
+template <typename Handle, typename Make>
+static VortexStatus create(Handle **handle, const Make &make) noexcept {
+  return guard([&] {
+    require(handle, "the place for the new handle") = nullptr;
+    *handle = reinterpret_cast<Handle *>(make());
+  });
+}
+
+const char *vortexGetLastError(void) { return lastError; }
+
+//===----------------------------------------------------------------------===//
+// Contexts
+//===----------------------------------------------------------------------===//
+
+VortexStatus vortexContextCreate(const VortexContextOptions *options,
+                                 VortexContext **context) {
+  return create(context, [&] {
+    return new VortexContext{
+        std::make_shared<Context>(requireStruct(options, "options"))};
+  });
+}
+
+void vortexContextDestroy(VortexContext *context) { delete context; }
+
+VortexStatus vortexContextGetInfo(const VortexContext *context,
+                                  VortexContextInfo *info) {
+  return guard([&] {
+    const Device::Facts &facts = unwrap(context).getDevice().getFacts();
+    requireStruct(info, "info");
+    info->device = facts.place.kind;
+    info->ordinal = facts.place.ordinal;
+    info->name = facts.name.c_str();
+    info->target = facts.target;
+    info->processors = facts.processors;
+    info->cacheBytes = facts.cacheBytes;
+    info->heldBytes = unwrap(context).getHeldBytes();
+  });
+}
+
+VortexStatus vortexContextCheck(VortexContext *context) {
+  return guard([&] { unwrap(context).check(); });
+}
+
+VortexStatus vortexContextSynchronize(VortexContext *context, void *stream) {
+  return guard([&] {
+    unwrap(context).getDevice().synchronize(stream);
+    unwrap(context).check();
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+VortexStatus vortexBufferCreate(VortexContext *context, int64_t bytes,
+                                VortexBuffer **buffer) {
+  return create(buffer,
+                [&] { return new Buffer(require(context, "context"), bytes); });
+}
+
+void vortexBufferDestroy(VortexBuffer *buffer) {
+  delete reinterpret_cast<Buffer *>(buffer);
+}
+
+void *vortexBufferGetData(const VortexBuffer *buffer) {
+  return buffer ? unwrap(buffer).getData() : nullptr;
+}
+
+VortexStatus vortexBufferWrite(VortexBuffer *buffer, int64_t offset,
+                               const void *source, int64_t bytes,
+                               void *stream) {
+  return guard([&] {
+    unwrap(buffer).write(offset, source, bytes, stream);
+    unwrap(buffer).getDevice().synchronize(stream);
+  });
+}
+
+VortexStatus vortexBufferRead(const VortexBuffer *buffer, int64_t offset,
+                              void *destination, int64_t bytes, void *stream) {
+  return guard([&] {
+    unwrap(buffer).read(offset, destination, bytes, stream);
+    unwrap(buffer).getDevice().synchronize(stream);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Page tables
+//===----------------------------------------------------------------------===//
+
+VortexStatus vortexPageTableCreate(VortexContext *context,
+                                   const VortexPageTableData *data,
+                                   int64_t pageSize, int64_t capacity,
+                                   VortexPageTable **table) {
+  return create(table, [&] {
+    return new PageTable(require(context, "context"),
+                         requireStruct(data, "data"), pageSize, capacity);
+  });
+}
+
+VortexStatus vortexPageTableUpdate(VortexPageTable *table,
+                                   const VortexPageTableData *data,
+                                   void *stream) {
+  return guard(
+      [&] { unwrap(table).update(requireStruct(data, "data"), stream); });
+}
+
+VortexStatus vortexPageTableCreateView(VortexContext *context,
+                                       const VortexTensor *indptr,
+                                       const VortexTensor *indices,
+                                       const VortexTensor *lastPageLen,
+                                       VortexPageTable **table) {
+  return create(table, [&] {
+    if (lastPageLen)
+      requireStruct(lastPageLen, "last_page_len");
+    return new PageTable(unwrap(context), requireStruct(indptr, "indptr"),
+                         requireStruct(indices, "indices"), lastPageLen);
+  });
+}
+
+void vortexPageTableDestroy(VortexPageTable *table) {
+  delete reinterpret_cast<PageTable *>(table);
+}
+
+//===----------------------------------------------------------------------===//
+// Modules
+//===----------------------------------------------------------------------===//
+
+VortexStatus vortexModuleLoad(VortexContext *context,
+                              const VortexModuleImage *image,
+                              VortexModule **module) {
+  return create(module, [&] {
+    return new VortexModule{std::make_shared<Module>(
+        require(context, "context"),
+        require(reinterpret_cast<const abi::Module *>(image), "image"))};
+  });
+}
+
+void vortexModuleDestroy(VortexModule *module) { delete module; }
+
+int64_t vortexModuleGetNumFunctions(const VortexModule *module) {
+  return module ? unwrap(module).getNumFunctions() : 0;
+}
+
+VortexStatus vortexModuleFindFunction(const VortexModule *module,
+                                      const char *name, int64_t *function) {
+  return guard([&] {
+    require(function, "function") =
+        unwrap(module).findFunction(&require(name, "name"));
+  });
+}
+
+VortexStatus vortexModuleGetFunctionInfo(const VortexModule *module,
+                                         int64_t function,
+                                         VortexFunctionInfo *info) {
+  return guard([&] {
+    const abi::Function &found = unwrap(module).getFunction(function);
+    requireStruct(info, "info");
+    info->name = found.name;
+    info->numArguments = getNumArguments(found);
+    info->numResults = found.numParameters - info->numArguments;
+    info->numTables = found.numTables;
+  });
+}
+
+VortexStatus vortexModuleGetParameterInfo(const VortexModule *module,
+                                          int64_t function, int64_t parameter,
+                                          VortexParameterInfo *info) {
+  return guard([&] {
+    const abi::Function &owner = unwrap(module).getFunction(function);
+    checkRange(parameter, 0, owner.numParameters - 1, "the parameter's index");
+    const abi::Parameter &found = owner.parameters[parameter];
+    requireStruct(info, "info");
+    info->name = found.name;
+    info->kind = static_cast<VortexParameterKind>(found.kind);
+    info->access = static_cast<VortexAccess>(found.access);
+    info->elementType = static_cast<VortexElementType>(found.elementType);
+    info->alignment = static_cast<int32_t>(getAlignment(found));
+    info->lines = found.lines;
+    info->columns = found.columns;
+    info->heads = found.heads;
+    std::copy(std::begin(found.strides), std::end(found.strides),
+              info->strides);
+    info->pageSize = found.pageSize;
+    const std::vector<int64_t> &tables =
+        unwrap(module).getTables(function, parameter);
+    info->numTables = static_cast<int64_t>(tables.size());
+    info->tables = tables.data();
+  });
+}
+
+VortexStatus vortexModuleGetTableInfo(const VortexModule *module,
+                                      int64_t function, int64_t table,
+                                      VortexTableInfo *info) {
+  return guard([&] {
+    const abi::Function &owner = unwrap(module).getFunction(function);
+    checkRange(table, 0, owner.numTables - 1, "the table's index");
+    requireStruct(info, "info");
+    info->parameter = owner.tables[table].parameter;
+    info->pageSize = owner.tables[table].pageSize;
+    info->kvHeads = owner.tables[table].kvHeads;
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Profiles
+//===----------------------------------------------------------------------===//
+
+VortexStatus vortexProfileCreate(VortexModule *module, int64_t function,
+                                 const VortexProfileOptions *options,
+                                 VortexProfile **profile) {
+  return create(profile, [&] {
+    return new Profile(require(module, "module"), function,
+                       requireStruct(options, "options"));
+  });
+}
+
+void vortexProfileDestroy(VortexProfile *profile) {
+  delete reinterpret_cast<Profile *>(profile);
+}
+
+int64_t vortexProfileGetWorkspaceBytes(const VortexProfile *profile) {
+  return profile ? unwrap(profile).getWorkspaceBytes() : 0;
+}
+
+VortexStatus vortexProfileGetResultSize(const VortexProfile *profile,
+                                        int64_t result,
+                                        VortexResultSize *size) {
+  return guard([&] {
+    unwrap(profile).getResultSize(result, requireStruct(size, "size"));
+  });
+}
+
+VortexStatus vortexProfileExecute(VortexProfile *profile,
+                                  const VortexOperand *operands,
+                                  int64_t numOperands, void *stream) {
+  return guard(
+      [&] { unwrap(profile).execute({operands, numOperands}, stream); });
+}
+
+VortexStatus vortexProfileTime(VortexProfile *profile,
+                               const VortexOperand *operands,
+                               int64_t numOperands, int64_t repeats,
+                               double *samples, int64_t numSamples) {
+  return guard([&] {
+    Profile &timed = unwrap(profile);
+    checkRange(repeats, 1, INT32_MAX, "the number of repeats");
+    checkRange(numSamples, 1, INT32_MAX, "the number of samples");
+    timed.getContext().getDevice().time(
+        [&](Stream stream) {
+          for (int64_t i = 0; i < repeats; ++i)
+            timed.execute({operands, numOperands}, stream);
+        },
+        &require(samples, "samples"), numSamples);
+    for (int64_t i = 0; i < numSamples; ++i)
+      samples[i] /= static_cast<double>(repeats);
+    timed.getContext().check();
+  });
+}

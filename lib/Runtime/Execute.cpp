@@ -1,0 +1,283 @@
+//===- Execute.cpp - Checking the operands of a call, and launching it ----===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Profile.h"
+#include "Support.h"
+
+#include <algorithm>
+#include <exception>
+
+using namespace vortex;
+
+/// The offsets of a table's arrays among its buffers.
+static constexpr int64_t kIndptr = 0, kIndices = 1, kLastPageLen = 2;
+
+Operands::Operands(const VortexOperand *first, int64_t count)
+    : first(first), count(count) {
+  if (count > 0)
+    requireStruct(first, "operands");
+}
+
+const VortexOperand &Operands::get(int64_t i) const {
+  return *reinterpret_cast<const VortexOperand *>(
+      reinterpret_cast<const char *>(first) + i * first->size);
+}
+
+//===----------------------------------------------------------------------===//
+// Each operand alone
+//===----------------------------------------------------------------------===//
+
+void Profile::checkOperands(Operands operands) const {
+  if (operands.size() != function.numParameters)
+    refuse("'", function.name, "' has ", function.numParameters,
+           " arguments and results, but was given ", operands.size());
+
+  auto getPlaceOf = [&](int64_t i) {
+    return operands.getTable(i) ? operands.getTable(i)->getPlace()
+                                : getPlace(*operands.getTensor(i));
+  };
+  Place place = getContext().getPlace();
+  bool isMisplaced = false;
+  for (int64_t i = 0; i < function.numParameters; ++i) {
+    const abi::Parameter &parameter = function.parameters[i];
+    bool isTable = parameter.kind == abi::Kind::Table;
+    if ((operands.getTable(i) != nullptr) != isTable ||
+        (operands.getTensor(i) != nullptr) == isTable)
+      refuse("the operand for '", parameter.name, "' must hold a ",
+             isTable ? "page table" : "tensor", " and nothing else");
+    if (!isTable)
+      requireStruct(operands.getTensor(i), parameter.name);
+    isMisplaced |= getPlaceOf(i) != place;
+  }
+  if (!isMisplaced)
+    return;
+
+  std::string places;
+  for (int64_t i = 0; i < function.numParameters; ++i)
+    places += concat(i ? ", '" : "'", function.parameters[i].name, "' is on ",
+                     getPlaceOf(i).str());
+  refuse("every operand of '", function.name, "' must be on ", place.str(),
+         ", but ", places);
+}
+
+void Profile::bindTable(int64_t index, const PageTable &table) {
+  const abi::Parameter &parameter = function.parameters[index];
+  Binding &binding = bindings[index];
+  abi::Buffer *arrays = &buffers[binding.buffer];
+  arrays[kIndptr] = table.getIndptr();
+  arrays[kIndices] = table.getIndices();
+  arrays[kLastPageLen] = table.getLastPageLen();
+  for (int64_t i : {kIndptr, kIndices, kLastPageLen})
+    if (arrays[i].size > 0 &&
+        reinterpret_cast<uintptr_t>(arrays[i].data) % getAlignment(parameter))
+      refuse("the arrays of page table '", parameter.name,
+             "' must be aligned to ", getAlignment(parameter),
+             " bytes, but one is at address ", arrays[i].data);
+
+  if (parameter.access == abi::Access::Result) {
+    if (!table.isView())
+      refuse("result '", parameter.name,
+             "' must be a view of the caller's arrays");
+    return;
+  }
+
+  table.checkPageSize(parameter);
+  if (table.getRows() > options.rows)
+    refuseData("page table '", parameter.name, "' has ", table.getRows(),
+               " rows, but the profiled capacity is ", options.rows);
+  arrays[kIndices].size = std::min(arrays[kIndices].size, options.pages);
+  binding.summary.reset();
+  if (!(options.flags & VORTEX_PROFILE_DEFER_CHECKS))
+    binding.summary = table.summarize(parameter);
+  if (binding.summary && binding.summary->pages > options.pages)
+    refuseData("page table '", parameter.name, "' lists ",
+               binding.summary->pages, " pages, but the profiled capacity is ",
+               options.pages);
+}
+
+static const char *explainNoCopy(const abi::Parameter &parameter) {
+  if (parameter.kind == abi::Kind::Paged)
+    return "a pool is never copied";
+  if (parameter.access != abi::Access::Read)
+    return "a result is written in place";
+  return "profile with VORTEX_PROFILE_STRIDED_INPUTS to have it copied";
+}
+
+void Profile::bindTensor(int64_t index, const VortexTensor &tensor) {
+  const abi::Parameter &parameter = function.parameters[index];
+  Binding &binding = bindings[index];
+  Tensor checked(tensor, parameter);
+  abi::Buffer &buffer = buffers[binding.buffer];
+  buffer = checked.getBuffer();
+
+  if (parameter.kind == abi::Kind::Slots) {
+    if (buffer.size > options.tokens)
+      refuseData("'", parameter.name, "' has ", buffer.size,
+                 " tokens, but the profiled capacity is ", options.tokens);
+    binding.largestSlot = -1;
+    if (getPlace(tensor).isHost() &&
+        !(options.flags & VORTEX_PROFILE_DEFER_CHECKS))
+      binding.largestSlot = checked.getLargestEntry();
+  }
+
+  binding.toCopy.reset();
+  if (checked.isUsable())
+    return;
+  if (!binding.hasCopy)
+    refuse(checked.describeLayout(), "; ", explainNoCopy(parameter));
+  binding.toCopy = checked;
+  buffer = {workspace->getData() + binding.copyOffset,
+            std::min(buffer.size, binding.copyTiles)};
+}
+
+//===----------------------------------------------------------------------===//
+// Each operand against its tables
+//===----------------------------------------------------------------------===//
+
+int64_t Profile::getRows(const abi::Table &table) const {
+  int64_t entries = buffers[bindings[table.parameter].buffer].size;
+  return isOverSlots(table) ? entries * table.kvHeads : entries - 1;
+}
+
+/// Whether every head's page of a slot is below `pages`. Dividing keeps this
+/// from overflowing.
+static bool isSlotInside(int64_t slot, const abi::Table &table, int64_t pages) {
+  return slot < 0 || slot / table.pageSize < pages / table.kvHeads;
+}
+
+void Profile::checkPool(int64_t index, const abi::Table &table) const {
+  const abi::Parameter &pool = function.parameters[index];
+  const char *tableName = function.parameters[table.parameter].name;
+  const Binding &source = bindings[table.parameter];
+  int64_t pages = checkedMul(buffers[bindings[index].buffer].size,
+                             std::max<int64_t>(pool.heads, 1), pool.name);
+  if (isOverSlots(table) && !isSlotInside(source.largestSlot, table, pages))
+    refuseData("slot ", source.largestSlot, " of '", tableName,
+               "' is outside the pool '", pool.name, "', which has ", pages,
+               " pages of ", table.pageSize, " tokens for ", table.kvHeads,
+               " KV heads");
+  if (source.summary && source.summary->largestPage >= pages)
+    refuseData("page id ", source.summary->largestPage, " of '", tableName,
+               "' is outside the pool '", pool.name, "', which has ", pages,
+               " pages");
+}
+
+void Profile::checkTiles(int64_t index, const abi::Table &table) {
+  const abi::Parameter &parameter = function.parameters[index];
+  const char *tableName = function.parameters[table.parameter].name;
+  bool isTable = parameter.kind == abi::Kind::Table;
+  const char *unit = isTable ? " indices" : " tiles";
+  int64_t tiles =
+      buffers[bindings[index].buffer + (isTable ? kIndices : 0)].size;
+
+  if (parameter.kind == abi::Kind::Batched || isOverSlots(table)) {
+    if (tiles < getRows(table))
+      refuse("'", parameter.name, "' has ", tiles, unit, ", but '", tableName,
+             "' has ", getRows(table), " rows");
+    return;
+  }
+  const Binding &source = bindings[table.parameter];
+  if (source.summary && tiles < source.summary->pages)
+    refuseData("'", parameter.name, "' has ", tiles, unit, ", but '", tableName,
+               "' lists ", source.summary->pages, " pages");
+  // Kernels flag any position past the size of indices.
+  int64_t &capacity = buffers[source.buffer + kIndices].size;
+  capacity = std::min(capacity, tiles);
+}
+
+void Profile::checkResultTable(int64_t index, const abi::Table &table) {
+  const char *name = function.parameters[index].name;
+  const char *tableName = function.parameters[table.parameter].name;
+  abi::Buffer *arrays = &buffers[bindings[index].buffer];
+  int64_t rows = getRows(table);
+  if (arrays[kIndptr].size <= rows)
+    refuse("'", name, "' has ", arrays[kIndptr].size - 1, " rows, but '",
+           tableName, "' has ", rows);
+  if (arrays[kLastPageLen].size < rows)
+    refuse("result '", name, "' needs a last_page_len array");
+  arrays[kIndptr].size = rows + 1;
+  arrays[kLastPageLen].size = rows;
+
+  int64_t slot = bindings[table.parameter].largestSlot;
+  if (isOverSlots(table) && !isSlotInside(slot, table, int64_t{INT32_MAX} + 1))
+    refuseData("slot ", slot, " of '", tableName, "' gives a page id in '",
+               name, "' that does not fit in 32 bits");
+}
+
+//===----------------------------------------------------------------------===//
+// Launching
+//===----------------------------------------------------------------------===//
+
+bool Profile::enqueueCopies(Stream stream) {
+  bool copied = false;
+  for (const Binding &binding : bindings) {
+    if (!binding.toCopy)
+      continue;
+    abi::Buffer copy = buffers[binding.buffer];
+    binding.toCopy->pack(static_cast<char *>(copy.data), copy.size,
+                         getContext().getDevice(), stream);
+    copied = true;
+  }
+  return copied;
+}
+
+namespace {
+/// Receives the launches of compiled code, through which nothing may unwind.
+struct Launcher : abi::Call {
+  static void launchKernel(abi::Call *call, int64_t kernel, int64_t blocks,
+                           void **arguments) noexcept {
+    auto &self = static_cast<Launcher &>(*call);
+    if (self.failure || blocks <= 0)
+      return;
+    try {
+      self.kernels.launch(kernel, blocks, arguments, self.mayOverlap,
+                          self.stream);
+      self.mayOverlap = true;
+    } catch (...) {
+      self.failure = std::current_exception();
+    }
+  }
+
+  Kernels &kernels;
+  Stream stream;
+  bool mayOverlap;
+  std::exception_ptr failure;
+};
+} // namespace
+
+void Profile::execute(Operands operands, Stream stream) {
+  getContext().check();
+  checkOperands(operands);
+  for (int64_t i = 0; i < function.numParameters; ++i) {
+    if (const PageTable *table = operands.getTable(i))
+      bindTable(i, *table);
+    else
+      bindTensor(i, *operands.getTensor(i));
+  }
+  for (int64_t i = 0; i < function.numUses; ++i) {
+    int64_t index = function.uses[i].parameter;
+    const abi::Table &table = function.tables[function.uses[i].table];
+    abi::Kind kind = function.parameters[index].kind;
+    if (kind == abi::Kind::Table)
+      checkResultTable(index, table);
+    if (kind == abi::Kind::Paged)
+      checkPool(index, table);
+    else
+      checkTiles(index, table);
+  }
+
+  // A dependent launch is defined only after another kernel, not after a copy.
+  bool mayOverlap = !enqueueCopies(stream);
+  Launcher launcher = {{Launcher::launchKernel, buffers.data(),
+                        getContext().getDevice().getFacts().processors},
+                       module->getKernels(),
+                       stream,
+                       mayOverlap,
+                       nullptr};
+  function.entry(&launcher);
+  if (launcher.failure)
+    std::rethrow_exception(launcher.failure);
+}

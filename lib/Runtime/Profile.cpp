@@ -1,0 +1,119 @@
+//===- Profile.cpp - Planning for given capacities ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Profile.h"
+#include "Support.h"
+
+#include <algorithm>
+
+using namespace vortex;
+
+/// Returns the end of a part of the workspace that starts at `offset`.
+static int64_t appendPart(int64_t offset, int64_t tiles, int64_t tileBytes) {
+  int64_t bytes = checkedMul(tiles, tileBytes, "workspace");
+  return checkedAdd(offset,
+                    alignUp(bytes, abi::kWorkspaceAlignment, "workspace"),
+                    "workspace");
+}
+
+Profile::Profile(std::shared_ptr<Module> module, int64_t functionIndex,
+                 const VortexProfileOptions &options)
+    : module(std::move(module)), functionIndex(functionIndex),
+      function(this->module->getFunction(functionIndex)), options(options),
+      bindings(function.numParameters) {
+  // A table's entries are 32 bits wide.
+  checkRange(options.rows, 0, INT32_MAX, "the capacity in rows");
+  checkRange(options.pages, 0, INT32_MAX, "the capacity in pages");
+  checkRange(options.tokens, 0, INT32_MAX, "the capacity in tokens");
+  for (int64_t i = 0; i < function.numTables; ++i)
+    checkRange(getMostRows(function.tables[i]), 0, INT32_MAX,
+               "the capacity in tokens times the KV heads");
+  constexpr uint64_t kKnownFlags =
+      VORTEX_PROFILE_STRIDED_INPUTS | VORTEX_PROFILE_DEFER_CHECKS;
+  if (uint64_t unknown = options.flags & ~kKnownFlags)
+    refuse("unknown profile flags ", unknown);
+
+  // Refuse a result whose size overflows now, rather than when it is asked for.
+  for (int64_t i = getNumArguments(function); i < function.numParameters; ++i) {
+    VortexResultSize size = {};
+    getResultSize(i - getNumArguments(function), size);
+  }
+
+  int64_t temporaryBytes = planTemporaries();
+  workspace = std::make_unique<Buffer>(this->module->getContext(),
+                                       planCopies(temporaryBytes));
+
+  for (int64_t i = 0; i < function.numParameters; ++i) {
+    bindings[i].buffer = static_cast<int64_t>(buffers.size());
+    bool isTable = function.parameters[i].kind == abi::Kind::Table;
+    buffers.resize(buffers.size() + (isTable ? 3 : 1));
+  }
+  buffers.push_back({workspace->getData(), temporaryBytes});
+  buffers.push_back(
+      {getContext().getDevice().getFacts().deviceStatus, abi::kNumFaults});
+}
+
+bool Profile::isOverSlots(const abi::Table &table) const {
+  return function.parameters[table.parameter].kind == abi::Kind::Slots;
+}
+
+int64_t Profile::getMostRows(const abi::Table &table) const {
+  if (!isOverSlots(table))
+    return options.rows;
+  return checkedMul(options.tokens, table.kvHeads,
+                    function.parameters[table.parameter].name);
+}
+
+int64_t Profile::getMostTiles(abi::Kind kind, const abi::Table &table) const {
+  return kind == abi::Kind::Batched || isOverSlots(table) ? getMostRows(table)
+                                                          : options.pages;
+}
+
+int64_t Profile::planTemporaries() const {
+  int64_t offset = 0;
+  for (int64_t i = 0; i < function.numTemporaries; ++i) {
+    const abi::Temporary &temporary = function.temporaries[i];
+    offset = appendPart(
+        offset, getMostTiles(temporary.kind, function.tables[temporary.table]),
+        temporary.tileBytes);
+  }
+  return offset;
+}
+
+int64_t Profile::planCopies(int64_t offset) {
+  if (!(options.flags & VORTEX_PROFILE_STRIDED_INPUTS))
+    return offset;
+  for (int64_t i = 0; i < function.numParameters; ++i) {
+    const abi::Parameter &parameter = function.parameters[i];
+    if (parameter.access != abi::Access::Read ||
+        parameter.kind == abi::Kind::Table ||
+        parameter.kind == abi::Kind::Paged)
+      continue;
+    Binding &binding = bindings[i];
+    binding.hasCopy = true;
+    binding.copyOffset = offset;
+    if (parameter.kind == abi::Kind::Slots)
+      binding.copyTiles = options.tokens;
+    for (int64_t table : module->getTables(functionIndex, i))
+      binding.copyTiles =
+          std::max(binding.copyTiles,
+                   getMostTiles(parameter.kind, function.tables[table]));
+    offset = appendPart(offset, binding.copyTiles, getTileBytes(parameter));
+  }
+  return offset;
+}
+
+void Profile::getResultSize(int64_t result, VortexResultSize &size) const {
+  int64_t first = getNumArguments(function);
+  checkRange(result, 0, function.numParameters - first - 1,
+             "the result's index");
+  const abi::Parameter &parameter = function.parameters[first + result];
+  const abi::Table &table =
+      function.tables[module->getTables(functionIndex, first + result).front()];
+  size.rows = getMostRows(table);
+  size.tiles = getMostTiles(parameter.kind, table);
+  size.bytes = checkedMul(size.tiles, getTileBytes(parameter), parameter.name);
+}

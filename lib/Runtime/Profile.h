@@ -1,0 +1,90 @@
+//===- Profile.h - A function, planned for given capacities ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_RUNTIME_PROFILE_H
+#define VORTEX_LIB_RUNTIME_PROFILE_H
+
+#include "Module.h"
+#include "PageTable.h"
+#include "Tensor.h"
+
+namespace vortex {
+
+/// The caller's array of operands, whose stride is the size of their struct.
+class Operands {
+public:
+  Operands(const VortexOperand *first, int64_t count);
+
+  int64_t size() const { return count; }
+  const VortexTensor *getTensor(int64_t i) const { return get(i).tensor; }
+  const PageTable *getTable(int64_t i) const {
+    return reinterpret_cast<const PageTable *>(get(i).table);
+  }
+
+private:
+  const VortexOperand &get(int64_t i) const;
+
+  const VortexOperand *first;
+  int64_t count;
+};
+
+/// Holds the workspace, and all the host memory that an execution needs.
+class Profile {
+public:
+  Profile(std::shared_ptr<Module> module, int64_t functionIndex,
+          const VortexProfileOptions &options);
+
+  Context &getContext() const { return *module->getContext(); }
+  int64_t getWorkspaceBytes() const { return workspace->getBytes(); }
+  void getResultSize(int64_t result, VortexResultSize &size) const;
+
+  void execute(Operands operands, Stream stream);
+
+private:
+  /// What is known about one parameter.
+  struct Binding {
+    /// Its index in `buffers`.
+    int64_t buffer = 0;
+    /// The place in the workspace for a packed copy, if one is planned.
+    bool hasCopy = false;
+    int64_t copyOffset = 0, copyTiles = 0;
+
+    // These belong to the current execution.
+    std::optional<Tensor> toCopy;
+    /// The contents of a table or of slots, where the host has checked them.
+    std::optional<TableSummary> summary;
+    int64_t largestSlot = -1;
+  };
+
+  // Planning, in Profile.cpp.
+  bool isOverSlots(const abi::Table &table) const;
+  int64_t getMostRows(const abi::Table &table) const;
+  int64_t getMostTiles(abi::Kind kind, const abi::Table &table) const;
+  int64_t planTemporaries() const;
+  int64_t planCopies(int64_t offset);
+
+  // Execution, in Execute.cpp.
+  void checkOperands(Operands operands) const;
+  void bindTable(int64_t index, const PageTable &table);
+  void bindTensor(int64_t index, const VortexTensor &tensor);
+  int64_t getRows(const abi::Table &table) const;
+  void checkPool(int64_t index, const abi::Table &table) const;
+  void checkTiles(int64_t index, const abi::Table &table);
+  void checkResultTable(int64_t index, const abi::Table &table);
+  bool enqueueCopies(Stream stream);
+
+  std::shared_ptr<Module> module;
+  int64_t functionIndex;
+  const abi::Function &function;
+  VortexProfileOptions options;
+  std::vector<Binding> bindings;
+  std::vector<abi::Buffer> buffers;
+  std::unique_ptr<Buffer> workspace;
+};
+
+} // namespace vortex
+
+#endif // VORTEX_LIB_RUNTIME_PROFILE_H

@@ -1,0 +1,93 @@
+//===- Support.h - Errors and checked sizes -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_RUNTIME_SUPPORT_H
+#define VORTEX_LIB_RUNTIME_SUPPORT_H
+
+#include "vortex-c/Runtime.h"
+
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+namespace vortex {
+
+/// A failure inside the runtime. The C API turns it into a status.
+struct Error : std::runtime_error {
+  Error(VortexStatus status, const std::string &message)
+      : std::runtime_error(message), status(status) {}
+  VortexStatus status;
+};
+
+template <typename... Parts>
+std::string concat(const Parts &...parts) {
+  std::ostringstream os;
+  os.imbue(std::locale::classic());
+  (os << ... << parts);
+  return os.str();
+}
+
+template <typename... Parts>
+[[noreturn]] void fail(VortexStatus status, const Parts &...parts) {
+  throw Error(status, concat(parts...));
+}
+
+/// Fails because a call is malformed.
+template <typename... Parts>
+[[noreturn]] void refuse(const Parts &...parts) {
+  fail(VORTEX_ERROR_INVALID_ARGUMENT, parts...);
+}
+
+/// Fails because of the contents of a table or of slots.
+template <typename... Parts>
+[[noreturn]] void refuseData(const Parts &...parts) {
+  fail(VORTEX_ERROR_BAD_DATA, parts...);
+}
+
+/// `what` names the thing whose size is being computed.
+inline int64_t checkedMul(int64_t a, int64_t b, const char *what) {
+  int64_t product = 0;
+  if (__builtin_mul_overflow(a, b, &product))
+    refuse("the size of '", what, "' overflows: ", a, " * ", b);
+  return product;
+}
+
+inline int64_t checkedAdd(int64_t a, int64_t b, const char *what) {
+  int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum))
+    refuse("the size of '", what, "' overflows: ", a, " + ", b);
+  return sum;
+}
+
+inline int64_t alignUp(int64_t bytes, int64_t alignment, const char *what) {
+  return checkedAdd(bytes, alignment - 1, what) / alignment * alignment;
+}
+
+inline void checkRange(int64_t value, int64_t min, int64_t max,
+                       const char *what) {
+  if (value < min || value > max)
+    refuse(what, " must be between ", min, " and ", max, ", but is ", value);
+}
+
+template <typename T>
+T &require(T *pointer, const char *what) {
+  if (!pointer)
+    refuse("'", what, "' is null");
+  return *pointer;
+}
+
+/// Checks a struct that starts with its size.
+template <typename T>
+T &requireStruct(T *pointer, const char *what) {
+  if (require(pointer, what).size < sizeof(T))
+    refuse("the size field of '", what, "' must be at least ", sizeof(T),
+           ", but is ", pointer->size);
+  return *pointer;
+}
+
+} // namespace vortex
+
+#endif // VORTEX_LIB_RUNTIME_SUPPORT_H

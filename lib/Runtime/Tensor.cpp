@@ -1,0 +1,227 @@
+//===- Tensor.cpp - Checks and copies of the caller's tensors -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tensor.h"
+#include "Support.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace vortex;
+
+namespace {
+struct ElementFacts {
+  const char *name;
+  int64_t bytes;
+};
+} // namespace
+
+/// In the order of `abi::ElementType` and of `VortexElementType`.
+static constexpr ElementFacts kElements[] = {
+    {"bf16", 2},   {"f16", 2}, {"f32", 4}, {"f8E4M3FN", 1},
+    {"f8E5M2", 1}, {"i32", 4}, {"i64", 8}};
+
+static std::string getElementName(int64_t type) {
+  if (type < 0 || type >= static_cast<int64_t>(std::size(kElements)))
+    return concat("unknown type ", type);
+  return kElements[type].name;
+}
+
+static std::string formatList(const int64_t *values, int count) {
+  std::string text = "[";
+  for (int i = 0; i < count; ++i)
+    text += concat(i ? ", " : "", values[i]);
+  return text + "]";
+}
+
+int64_t vortex::getElementBytes(abi::ElementType type) {
+  return kElements[static_cast<int64_t>(type)].bytes;
+}
+
+int64_t vortex::getTileBytes(const abi::Parameter &parameter) {
+  return checkedMul(
+      checkedMul(parameter.lines, parameter.columns, parameter.name),
+      getElementBytes(parameter.elementType), parameter.name);
+}
+
+int64_t vortex::getAlignment(const abi::Parameter &parameter) {
+  return std::max(parameter.alignment, getElementBytes(parameter.elementType));
+}
+
+/// The elements from the first to the last of one group of a strided pool.
+static int64_t getGroupExtent(const abi::Parameter &pool) {
+  int64_t heads = checkedMul(pool.heads - 1, pool.strides[1], pool.name);
+  int64_t lines = checkedMul(pool.lines - 1, pool.strides[2], pool.name);
+  return checkedAdd(checkedAdd(heads, lines, pool.name), pool.columns,
+                    pool.name);
+}
+
+Tensor::Tensor(const VortexTensor &tensor, const abi::Parameter &parameter)
+    : parameter(&parameter), data(static_cast<char *>(tensor.data)),
+      rank(tensor.rank) {
+  const char *name = parameter.name;
+  auto wantedType = static_cast<int64_t>(parameter.elementType);
+  if (tensor.elementType != wantedType)
+    refuse("'", name, "' must have element type ", getElementName(wantedType),
+           ", but has ", getElementName(tensor.elementType));
+  checkShape(tensor);
+  readStrides(tensor);
+  if (!data && !empty)
+    refuse("'", name, "' has shape ", formatList(shape, rank),
+           ", but its data is null");
+
+  size = shape[0];
+  if (parameter.heads != 0 && rank == 1) {
+    int64_t extent = getGroupExtent(parameter);
+    int64_t step = std::max<int64_t>(parameter.strides[0], 1);
+    size = shape[0] < extent ? 0 : (shape[0] - extent) / step + 1;
+  }
+}
+
+void Tensor::checkShape(const VortexTensor &tensor) {
+  const abi::Parameter &p = *parameter;
+  if (rank < 0 || (rank > 0 && !tensor.shape))
+    refuse("'", p.name, "' has rank ", rank, " and no shape");
+
+  bool isVector = p.kind == abi::Kind::Slots || p.kind == abi::Kind::Table;
+  const int64_t *sizes = tensor.shape;
+  bool matches = false;
+  if (rank == 1)
+    matches = isVector || p.heads != 0;
+  else if (rank == 3 && !isVector && p.heads == 0)
+    matches = sizes[1] == p.lines && sizes[2] == p.columns;
+  else if (rank == 4 && p.heads != 0)
+    matches =
+        sizes[1] == p.heads && sizes[2] == p.lines && sizes[3] == p.columns;
+
+  if (!matches || sizes[0] < 0) {
+    std::string wanted = concat("[?, ", p.lines, ", ", p.columns, "]");
+    if (isVector)
+      wanted = "[?]";
+    else if (p.heads != 0)
+      wanted = concat("[?, ", p.heads, ", ", p.lines, ", ", p.columns,
+                      "], or [?] as raw storage");
+    refuse("'", p.name, "' must have shape ", wanted, ", but has ",
+           formatList(sizes, rank));
+  }
+  std::copy_n(sizes, rank, shape);
+  empty = shape[0] == 0;
+}
+
+void Tensor::readStrides(const VortexTensor &tensor) {
+  const char *name = parameter->name;
+  int64_t elementBytes = getElementBytes(parameter->elementType);
+  int64_t packed = 1, span = 1;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    wantedStrides[axis] =
+        rank == 4 && axis < 3 ? parameter->strides[axis] : packed;
+    // The stride of an axis of size one is never used, and may be anything.
+    bool isUsed = !empty && shape[axis] > 1;
+    strides[axis] = tensor.strides ? tensor.strides[axis] : packed;
+    if (isUsed) {
+      int64_t reach = checkedMul(shape[axis] - 1, strides[axis], name);
+      span =
+          checkedAdd(span, checkedMul(reach, reach < 0 ? -1 : 1, name), name);
+    } else {
+      strides[axis] = wantedStrides[axis];
+    }
+    packed = checkedMul(packed, shape[axis], name);
+  }
+  checkedMul(std::max(packed, span), elementBytes, name);
+}
+
+bool Tensor::hasLayout() const {
+  return std::equal(strides, strides + rank, wantedStrides);
+}
+
+bool Tensor::isAligned() const {
+  return empty ||
+         reinterpret_cast<uintptr_t>(data) % getAlignment(*parameter) == 0;
+}
+
+std::string Tensor::describeLayout() const {
+  if (!hasLayout())
+    return concat("'", parameter->name, "' must have strides ",
+                  formatList(wantedStrides, rank), ", but has ",
+                  formatList(strides, rank));
+  return concat("'", parameter->name, "' must be aligned to ",
+                getAlignment(*parameter), " bytes, but is at address ",
+                static_cast<void *>(data));
+}
+
+namespace {
+/// An axis of a copy, with its strides in bytes.
+struct Axis {
+  int64_t size = 1, sourceStride = 0, destinationStride = 0;
+};
+} // namespace
+
+void Tensor::pack(char *destination, int64_t tiles, Device &device,
+                  Stream stream) const {
+  if (tiles == 0)
+    return;
+
+  // From the inside out, grow a contiguous run, and merge the other axes
+  // wherever they continue each other.
+  int64_t elementBytes = getElementBytes(parameter->elementType);
+  int64_t width = elementBytes;
+  Axis axes[3];
+  int numAxes = 0;
+  for (int i = rank - 1; i >= 0; --i) {
+    Axis axis = {i == 0 ? tiles : shape[i], strides[i] * elementBytes,
+                 wantedStrides[i] * elementBytes};
+    if (axis.size == 1)
+      continue;
+    Axis *inner = numAxes ? &axes[numAxes - 1] : nullptr;
+    if (!inner && axis.sourceStride == width)
+      width *= axis.size;
+    else if (inner && axis.sourceStride % inner->size == 0 &&
+             axis.sourceStride / inner->size == inner->sourceStride)
+      inner->size *= axis.size;
+    else
+      axes[numAxes++] = axis;
+  }
+
+  // One copy covers the longest axis that can serve as a pitch, and loops cover
+  // the rest.
+  Axis none, *pitched = &none;
+  for (Axis &axis : axes)
+    if (axis.size > pitched->size && axis.sourceStride >= width &&
+        std::max(axis.sourceStride, axis.destinationStride) <=
+            PitchedCopy::kMaxPitch)
+      pitched = &axis;
+  Axis runs = *pitched;
+  pitched->size = 1;
+
+  const auto &[a, b, c] = axes;
+  for (int64_t k = 0; k < c.size; ++k)
+    for (int64_t j = 0; j < b.size; ++j)
+      for (int64_t i = 0; i < a.size; ++i)
+        device.copy({destination + i * a.destinationStride +
+                         j * b.destinationStride + k * c.destinationStride,
+                     data + i * a.sourceStride + j * b.sourceStride +
+                         k * c.sourceStride,
+                     runs.destinationStride, runs.sourceStride, width,
+                     runs.size},
+                    stream);
+}
+
+template <typename T>
+static int64_t findLargest(const char *data, int64_t size, int64_t stride) {
+  T largest = -1;
+  for (int64_t i = 0; i < size; ++i) {
+    T entry = 0;
+    std::memcpy(&entry, data + i * stride * int64_t{sizeof(T)}, sizeof(T));
+    largest = std::max(largest, entry);
+  }
+  return largest;
+}
+
+int64_t Tensor::getLargestEntry() const {
+  return parameter->elementType == abi::ElementType::I32
+             ? findLargest<int32_t>(data, size, strides[0])
+             : findLargest<int64_t>(data, size, strides[0]);
+}

@@ -1,0 +1,68 @@
+//===- Tensor.h - Checks and copies of the caller's tensors ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_RUNTIME_TENSOR_H
+#define VORTEX_LIB_RUNTIME_TENSOR_H
+
+#include "Device.h"
+
+namespace vortex {
+
+int64_t getElementBytes(abi::ElementType type);
+
+/// The bytes of one packed tile of a parameter; of one entry for slots.
+int64_t getTileBytes(const abi::Parameter &parameter);
+
+/// The alignment that kernels assume, which is at least an element's.
+int64_t getAlignment(const abi::Parameter &parameter);
+
+inline Place getPlace(const VortexTensor &tensor) {
+  return {tensor.device, tensor.ordinal};
+}
+
+/// A tensor that has the element type and the shape of a parameter.
+class Tensor {
+public:
+  /// Refuses a tensor that does not, by the parameter's name.
+  Tensor(const VortexTensor &tensor, const abi::Parameter &parameter);
+
+  /// The data and the leading size, as kernels take them.
+  abi::Buffer getBuffer() const { return {data, size}; }
+
+  /// Whether kernels can use the memory as it is.
+  bool isUsable() const { return hasLayout() && isAligned(); }
+
+  /// Says why they cannot.
+  std::string describeLayout() const;
+
+  /// Enqueues a packed copy of the first `tiles` tiles.
+  void pack(char *destination, int64_t tiles, Device &device,
+            Stream stream) const;
+
+  /// The largest entry of an integer vector on the host, and at least -1.
+  int64_t getLargestEntry() const;
+
+private:
+  static constexpr int kMaxRank = 4;
+
+  void checkShape(const VortexTensor &tensor);
+  void readStrides(const VortexTensor &tensor);
+  bool hasLayout() const;
+  bool isAligned() const;
+
+  const abi::Parameter *parameter;
+  char *data;
+  int rank;
+  bool empty = false;
+  int64_t size = 0;
+  int64_t shape[kMaxRank] = {};
+  /// In elements: the tensor's, and those that kernels assume.
+  int64_t strides[kMaxRank] = {}, wantedStrides[kMaxRank] = {};
+};
+
+} // namespace vortex
+
+#endif // VORTEX_LIB_RUNTIME_TENSOR_H
