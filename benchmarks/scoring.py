@@ -1,0 +1,165 @@
+#!/usr/bin/env python3
+"""Times page scoring on four workloads, beside the memory's limit and a tuned Triton kernel.
+
+On a GPU, each side replays a CUDA graph of 24 layers with inputs of their own. The sides take
+turns, each result is checked first, and a time is the median of 12 replays. The peers need
+PyTorch, Triton and nvcc. On the CPU, the peer is a streaming read on as many threads.
+"""
+
+import argparse
+import dataclasses
+import importlib.metadata
+import json
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
+
+import vortex_ctypes as vx
+from workloads import CENTROID_BYTES, FORMULAS, REQUESTS, Report, Variant, make_indptr
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    add("--target", help="compile for this target rather than the device's own")
+    add("--workloads", nargs="+", choices=REQUESTS, help="by default all, but serve on the CPU")
+    add(
+        "--schedule",
+        action="append",
+        default=[],
+        metavar="'[FORMULA:] FIELDS'",
+        help="also time this schedule, such as 'stages = 3' or 'gemm: mma = false, warps = 4'",
+    )
+    add("--quest", action="store_true", help="also time Quest's score, from level-2 IR")
+    add("--no-triton", dest="triton", action="store_false")
+    add("--triton-dependent", action="store_true", help="also give Triton dependent launch")
+    add("--shared-table", action="store_true", help="give all layers one page table (GPU)")
+    add("--skip", action="append", default=[], metavar="SIDE", help="leave a side out")
+    add("--compile-only", action="store_true", help="stop after compiling; needs no GPU")
+    add("--json", type=Path, metavar="FILE", help="also write the results here")
+    return parser.parse_args()
+
+
+def list_variants(formulas: list[str], schedules: list[str]) -> list[Variant]:
+    variants = [Variant(formula) for formula in formulas]
+    for text in schedules:
+        only, _, fields = (part.strip() for part in text.rpartition(":"))
+        if only and only not in FORMULAS:
+            sys.exit(f"error: unknown formula '{only}'; expected one of {', '.join(FORMULAS)}")
+        variants += [Variant(formula, fields) for formula in ([only] if only else formulas)]
+    return sorted(dict.fromkeys(variants), key=lambda v: list(FORMULAS).index(v.formula))
+
+
+def compile_all(variants: list[Variant], report: Report) -> dict[Variant, vx.Program]:
+    programs = {}
+    for variant in variants:
+        try:
+            programs[variant] = program = vx.Program(variant.source, report.target)
+        except vx.CompileError as error:
+            report.fail(f"compiling {variant.name}", error)
+            continue
+        report.compile_seconds[variant.name] = program.compile_seconds
+        print(*program.diagnostics, sep="", end="")
+    return programs
+
+
+def print_table(title: str, columns: list[str], rows: Mapping[str, list[str]]) -> None:
+    if not rows:
+        return
+    width = max(map(len, [title, *rows]))
+    print()
+    for name, cells in [(title, columns), *rows.items()]:
+        print(name.ljust(width), *(cell.rjust(8) for cell in cells))
+
+
+def print_report(report: Report, variants: list[Variant], workloads: list[str]) -> None:
+    times = report.microseconds
+
+    def cells(values: Mapping[str, float], digits: int) -> list[str]:
+        return [f"{values[w]:.{digits}f}" if w in values else "-" for w in workloads]
+
+    def ratios(pairs: Mapping[str, tuple[str, str]], high_is_bad: bool) -> dict[str, list[str]]:
+        rows = {}
+        for name, pair in pairs.items():
+            over, under = (times.get(side, {}) for side in pair)
+            if values := {w: over[w] / under[w] for w in over if w in under}:
+                mean = statistics.geometric_mean(values.values())
+                worst = (max if high_is_bad else min)(values.values())
+                rows[name] = [*cells(values, 3), f"{mean:.3f}", f"{worst:.3f}"]
+        return rows
+
+    print()
+    for side, chosen in report.configurations.items():
+        if not side.startswith("vortex") or side in {Variant(f).name for f in FORMULAS}:
+            print(f"{side}: {'; '.join(dict.fromkeys(chosen.values()))}")
+    print(
+        f"\n{report.device}, target {report.target}",
+        *map(" ".join, report.versions.items()),
+        sep=", ",
+    )
+
+    rows = {side: cells(values, 2) for side, values in times.items()}
+    for side, seconds in report.compile_seconds.items():
+        rows.setdefault(side, cells({}, 0)).append(f"{seconds:.2f} s")
+    print_table("Microseconds for each layer", [*workloads, "compile"], rows)
+
+    limit = "stream" if report.target == "cpu" else "gather"
+    if limit in times:
+        rates = {w: make_indptr(w)[-1] * CENTROID_BYTES / t / 1e3 for w, t in times[limit].items()}
+        print_table("GB/s", workloads, {limit: cells(rates, 0)})
+    columns = [*workloads, "geomean", "worst"]
+    pairs = {v.name: (v.name, limit + ", two pools" * (v.formula == "quest")) for v in variants}
+    print_table(f"Time over the {limit} limit", columns, ratios(pairs, high_is_bad=True))
+    for suffix in ("", ", dependent launch"):
+        pairs = {v.name: (f"triton {v.formula}{suffix}", v.name) for v in variants}
+        print_table(f"Speed against Triton{suffix}", columns, ratios(pairs, high_is_bad=False))
+    for failure in report.failures:
+        print(f"failed: {failure}")
+
+
+def main() -> int:
+    options = parse_options()
+    context = vx.open_context("cpu" if options.compile_only else options.device)
+    on_gpu = context.device == "cuda"
+    device = context.name if on_gpu else f"{context.name}, {context.processors} threads"
+    report = Report(device, options.target or context.target, {"python": sys.version.split()[0]})
+    report.failures += [f"{side}: skipped" for side in options.skip]
+    formulas = ["gemv"] if report.target == "cpu" else ["gemv", "gemm"]
+    variants = list_variants(formulas + ["quest"] * options.quest, options.schedule)
+    options.formulas = list(dict.fromkeys(variant.formula for variant in variants))
+    options.workloads = options.workloads or (list(REQUESTS) if on_gpu else ["serve"])
+    programs = compile_all([v for v in variants if v.name not in options.skip], report)
+
+    with tempfile.TemporaryDirectory() as folder:
+        if on_gpu:
+            import scoring_cuda
+
+            try:
+                scoring_cuda.run(context, programs, options, Path(folder), report)
+            except scoring_cuda.DeviceLostError as lost:
+                report.fail(f"{lost} faulted; starting again without it", lost.__cause__)
+                os.execv(sys.executable, [sys.executable, *sys.argv, f"--skip={lost}"])
+            if any(side.startswith("triton") for side in report.microseconds):
+                report.versions["triton"] = importlib.metadata.version("triton")
+        elif not options.compile_only:
+            import scoring_cpu
+
+            scoring_cpu.run(context, programs, options, Path(folder), report)
+
+    print_report(report, variants, options.workloads)
+    if options.json:
+        options.json.write_text(json.dumps(dataclasses.asdict(report), indent=2) + "\n")
+    return 1 if report.failures else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except (vx.VortexError, FileNotFoundError) as error:
+        sys.exit(f"error: {error}")

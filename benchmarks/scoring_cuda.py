@@ -1,0 +1,298 @@
+"""Times Vortex on a GPU, beside the gather limit and Triton."""
+
+import ctypes
+import functools
+import itertools
+import shutil
+import statistics
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+
+import vortex_ctypes as vx
+from workloads import (
+    FORMULAS,
+    GROUP,
+    HEAD_SIZE,
+    REPLAYS,
+    TOLERANCE,
+    Report,
+    Variant,
+    WrongResultError,
+    make_indptr,
+)
+
+LAYERS = 24
+
+
+class DeviceLostError(Exception):
+    """The named side faulted, after which CUDA refuses all work in this process."""
+
+
+class Inputs:
+    """Every layer's tensors for one workload, with the results to expect."""
+
+    def __init__(self, workload: str, formulas: set[str], shared_table: bool) -> None:
+        self.host_indptr = make_indptr(workload)
+        self.rows, self.pages = self.host_indptr.size - 1, int(self.host_indptr[-1])
+
+        def each_layer(make: Callable[[], Any], shared: bool = False) -> list[Any]:
+            return [make()] * LAYERS if shared else [make() for _ in range(LAYERS)]
+
+        def random(*shape: int) -> list[Any]:
+            return each_layer(lambda: torch.randn(shape, device="cuda", dtype=torch.bfloat16))
+
+        self.shared_table = shared_table
+        self.indptr = each_layer(lambda: torch.from_numpy(self.host_indptr).cuda(), shared_table)
+        self.indices = each_layer(
+            lambda: torch.randperm(self.pages, device="cuda", dtype=torch.int32), shared_table
+        )
+        pools = max(FORMULAS[formula][1] for formula in formulas)
+        self.pools = [random(self.pages, 1, HEAD_SIZE) for _ in range(pools)]
+        self.queries = {f: random(self.rows, FORMULAS[f][0], HEAD_SIZE) for f in sorted(formulas)}
+        self.want = {f: torch.stack([self._score(f, i) for i in range(LAYERS)]) for f in formulas}
+        self.scores = {
+            formula: torch.empty(want.shape, device="cuda", dtype=torch.float32)
+            for formula, want in self.want.items()
+        }
+
+    def _score(self, formula: str, layer: int) -> Any:
+        rows = torch.repeat_interleave(self.indptr[layer].diff().long(), output_size=self.pages)
+        ids = self.indices[layer].long()
+        pages = [pool[layer][ids, 0].double() for pool in self.pools[: FORMULAS[formula][1]]]
+        heads = []
+        for query in self.queries[formula][layer].double().unbind(1):
+            terms = [query[rows] * page for page in pages]
+            heads.append(functools.reduce(torch.maximum, terms).sum(1))
+        scores = torch.stack(heads, 1)[:, None]
+        return scores.amax(2, keepdim=True) if formula == "quest" else scores
+
+    def check(self, formula: str, run: Callable[[], None]) -> None:
+        got, want = self.scores[formula], self.want[formula]
+        got.fill_(float("nan"))
+        run()
+        error = float(((got - want).flatten(1).norm(dim=1) / want.flatten(1).norm(dim=1)).max())
+        if not error <= TOLERANCE:
+            raise WrongResultError(f"the relative error is {error:.3g}")
+
+
+def current_stream() -> int:
+    return int(torch.cuda.current_stream().cuda_stream)
+
+
+def capture(launch: Callable[[int], object]) -> Any:
+    """Returns a graph that runs `launch` for each layer."""
+    launch(0)  # Compiles and loads, which a capture must not.
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin(capture_error_mode="relaxed")
+    try:
+        for layer in range(LAYERS):
+            launch(layer)
+    finally:
+        graph.capture_end()
+    return graph
+
+
+@dataclass
+class Candidate:
+    """One configuration of a side, captured and checked."""
+
+    label: str
+    graph: Any
+    #: Whatever the graph refers to.
+    needs: object = None
+
+
+def measure(candidates: Sequence[Candidate], replays: int) -> list[float]:
+    """Replays the graphs in turn, and returns the median microseconds for a layer of each."""
+    events = []
+    # The first round warms up, and lets the host get ahead of the device.
+    for candidate in [*candidates] * (replays + 1):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        candidate.graph.replay()
+        end.record()
+        events.append((start, end))
+    torch.cuda.synchronize()
+    times = [start.elapsed_time(end) * 1000 / LAYERS for start, end in events]
+    count = len(candidates)
+    return [statistics.median(times[count + i :: count]) for i in range(count)]
+
+
+def describe(tensor: Any) -> vx.Tensor:
+    dtypes = {torch.bfloat16: ml_dtypes.bfloat16, torch.float32: np.float32, torch.int32: np.int32}
+    return vx.Tensor(
+        tensor.data_ptr(), "cuda", dtypes[tensor.dtype], tuple(tensor.shape), owner=tensor
+    )
+
+
+def vortex_candidates(
+    context: vx.Context, program: vx.Program, formula: str, inputs: Inputs
+) -> Iterator[Candidate]:
+    module = vx.Module(context, program)
+    profile = vx.Profile(module, formula, rows=inputs.rows, pages=inputs.pages)
+    calls = []
+    for i in range(LAYERS):
+        table = vx.PageTable.view(context, describe(inputs.indptr[i]), describe(inputs.indices[i]))
+        pools = [pool[i] for pool in inputs.pools[: FORMULAS[formula][1]]]
+        tensors = [inputs.queries[formula][i], *pools, inputs.scores[formula][i]]
+        calls.append(vx.Call(profile, [table, *map(describe, tensors)]))
+    graph = capture(lambda layer: calls[layer].execute(current_stream()))
+    try:
+        inputs.check(formula, graph.replay)
+    finally:
+        context.check()
+    yield Candidate(f"{profile.workspace_bytes} B of workspace", graph, calls)
+
+
+class Gather:
+    """gather.cu, which nvcc builds in the background."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "gather.so"
+        self._nvcc = None
+        if nvcc := shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc"):
+            major, minor = torch.cuda.get_device_capability()
+            flags = ["-O3", f"-arch=sm_{major}{minor}", "-shared", "-Xcompiler=-fPIC"]
+            source = Path(__file__).with_name("gather.cu")
+            self._nvcc = subprocess.Popen([nvcc, *flags, str(source), "-o", str(self._path)])
+
+    @functools.cached_property
+    def _launch(self) -> Any:
+        if not self._nvcc or self._nvcc.wait():
+            raise RuntimeError("nvcc is missing, or did not build gather.cu")
+        launch = ctypes.CDLL(str(self._path)).launchGather
+        launch.restype = ctypes.c_char_p
+        launch.argtypes = [ctypes.c_void_p] * 6 + [ctypes.c_int] * 5
+        return launch
+
+    def candidates(self, pools: int, dependent: bool, inputs: Inputs) -> Iterator[Candidate]:
+        processors = torch.cuda.get_device_properties(0).multi_processor_count
+        word = torch.zeros(1, device="cuda", dtype=torch.int32)
+        # The table lists each page once.
+        want = sum(int(pool[0].view(torch.int32).sum()) for pool in inputs.pools[:pools])
+
+        def launch(shape: tuple[int, int, int], layer: int, checksum: int = 0) -> None:
+            first, second, *_ = [*(pool[layer].data_ptr() for pool in inputs.pools[:pools]), 0]
+            addresses = (first, second, inputs.indices[layer].data_ptr(), checksum, word.data_ptr())
+            if error := self._launch(*addresses, current_stream(), inputs.pages, *shape, dependent):
+                raise RuntimeError(error.decode())
+
+        for unroll, blocks, evict in itertools.product((2, 4, 8, 16), (0, 1, 2, 4, 8), (0, 1)):
+            shape = (unroll, blocks * processors, evict)
+            word.zero_()
+            launch(shape, 0, word.data_ptr())
+            if (int(word) - want) % 2**32:
+                raise WrongResultError("the checksum is wrong")
+            label = f"unroll {unroll}, {blocks or 'any'} blocks/SM" + ", evict-first" * evict
+            yield Candidate(label, capture(functools.partial(launch, shape)), word)
+
+
+def triton_candidates(formula: str, dependent: bool, inputs: Inputs) -> Iterator[Candidate]:
+    import triton_kernels
+
+    def launch(plans: list[Any], chunk: int, warps: int, layer: int) -> None:
+        triton_kernels.score[(len(plans[layer]),)](
+            plans[layer],
+            inputs.indices[layer],
+            inputs.queries[formula][layer],
+            inputs.pools[0][layer],
+            inputs.pools[-1][layer],
+            inputs.scores[formula][layer],
+            formula,
+            GROUP,
+            HEAD_SIZE,
+            chunk,
+            dependent,
+            num_warps=warps,
+            **({"launch_pdl": True} if dependent else {}),
+        )
+
+    for chunk, warps in triton_kernels.CONFIGS[formula]:
+        entries = [
+            (row, position, end)
+            for row, (begin, end) in enumerate(itertools.pairwise(inputs.host_indptr.tolist()))
+            for position in range(begin, end, chunk)
+        ]
+        plan = torch.tensor(entries, dtype=torch.int32).cuda()
+        plans = [plan if inputs.shared_table else plan.clone() for _ in range(LAYERS)]
+        graph = capture(functools.partial(launch, plans, chunk, warps))
+        inputs.check(formula, graph.replay)
+        yield Candidate(f"chunk {chunk}, {warps} warps", graph, plans)
+
+
+#: Gives the configurations of one side, of which the fastest is timed.
+Side = Callable[[Inputs], Iterator[Candidate]]
+
+
+def make_sides(
+    context: vx.Context, programs: dict[Variant, vx.Program], options: Any, folder: Path
+) -> dict[str, Side]:
+    sides: dict[str, Side] = {}
+    for variant, program in programs.items():
+        sides[variant.name] = functools.partial(
+            vortex_candidates, context, program, variant.formula
+        )
+    hopper = torch.cuda.get_device_capability()[0] >= 9
+    for formula in options.formulas if options.triton else []:
+        sides[f"triton {formula}"] = functools.partial(triton_candidates, formula, False)
+        if options.triton_dependent and hopper:
+            name = f"triton {formula}, dependent launch"
+            sides[name] = functools.partial(triton_candidates, formula, True)
+    gather = Gather(folder)
+    sides["gather"] = functools.partial(gather.candidates, 1, hopper)
+    sides["gather, plain launch"] = functools.partial(gather.candidates, 1, False)
+    if "quest" in options.formulas:
+        sides["gather, two pools"] = functools.partial(gather.candidates, 2, hopper)
+    return {name: side for name, side in sides.items() if name not in options.skip}
+
+
+def tune(name: str, side: Side, inputs: Inputs) -> Candidate:
+    """Returns the fastest of the configurations up to the first that fails, if any does."""
+    candidates: list[Candidate] = []
+    try:
+        candidates.extend(side(inputs))
+    except Exception as error:
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError:
+            raise DeviceLostError(name) from error
+        if not candidates:
+            raise
+        print(f"{name}: tuning stopped after {candidates[-1].label}: {error}", flush=True)
+    return candidates[int(np.argmin(measure(candidates, 3)))]
+
+
+def run(
+    context: vx.Context,
+    programs: dict[Variant, vx.Program],
+    options: Any,
+    folder: Path,
+    report: Report,
+) -> None:
+    sides = make_sides(context, programs, options, folder)
+    report.versions.update(torch=torch.__version__, cuda=torch.version.cuda)
+    torch.manual_seed(0)
+    # The default stream cannot be captured.
+    torch.cuda.set_stream(torch.cuda.Stream())
+    for workload in options.workloads:
+        inputs = Inputs(workload, set(options.formulas), options.shared_table)
+        best = {}
+        for name, side in sides.items():
+            try:
+                best[name] = tune(name, side, inputs)
+            except DeviceLostError:
+                raise
+            except Exception as error:
+                report.fail(f"{name} on {workload}", error)
+        for name, time in zip(best, measure(list(best.values()), REPLAYS), strict=True):
+            report.add(workload, name, time, best[name].label)
+        report.finish(workload)
+        del inputs, best
