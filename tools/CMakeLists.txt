@@ -1,2 +1,3 @@
 add_subdirectory(common)
 add_subdirectory(vortex-opt)
+add_subdirectory(vortex-run)

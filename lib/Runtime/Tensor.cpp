@@ -51,12 +51,30 @@ int64_t vortex::getAlignment(const abi::Parameter &parameter) {
   return std::max(parameter.alignment, getElementBytes(parameter.elementType));
 }
 
-/// The elements from the first to the last of one group of a strided pool.
-static int64_t getGroupExtent(const abi::Parameter &pool) {
-  int64_t heads = checkedMul(pool.heads - 1, pool.strides[1], pool.name);
-  int64_t lines = checkedMul(pool.lines - 1, pool.strides[2], pool.name);
-  return checkedAdd(checkedAdd(heads, lines, pool.name), pool.columns,
-                    pool.name);
+/// The groups of a strided pool that fit in `room` elements, counting only the
+/// axes whose stride is below `outerStride`.
+static int64_t countGroups(const abi::Parameter &pool, int64_t room,
+                           int64_t outerStride = INT64_MAX) {
+  int64_t extent = pool.columns;
+  for (auto [size, stride] : {std::pair(pool.heads, pool.strides[1]),
+                              std::pair(pool.lines, pool.strides[2])})
+    if (stride < outerStride)
+      extent = checkedAdd(extent, checkedMul(size - 1, stride, pool.name),
+                          pool.name);
+  if (room < extent)
+    return 0;
+  return (room - extent) / std::max<int64_t>(pool.strides[0], 1) + 1;
+}
+
+/// Where heads or lines lie outside the groups, as in a [head, page, token,
+/// dim] pool, a group too many would run into the next head.
+static int64_t getMostGroups(const abi::Parameter &pool) {
+  int64_t most = INT64_MAX;
+  for (auto [size, stride] : {std::pair(pool.heads, pool.strides[1]),
+                              std::pair(pool.lines, pool.strides[2])})
+    if (size > 1 && stride > pool.strides[0])
+      most = std::min(most, countGroups(pool, stride, stride));
+  return most;
 }
 
 Tensor::Tensor(const VortexTensor &tensor, const abi::Parameter &parameter)
@@ -74,11 +92,9 @@ Tensor::Tensor(const VortexTensor &tensor, const abi::Parameter &parameter)
            ", but its data is null");
 
   size = shape[0];
-  if (parameter.heads != 0 && rank == 1) {
-    int64_t extent = getGroupExtent(parameter);
-    int64_t step = std::max<int64_t>(parameter.strides[0], 1);
-    size = shape[0] < extent ? 0 : (shape[0] - extent) / step + 1;
-  }
+  if (parameter.heads != 0)
+    size = std::min(rank == 1 ? countGroups(parameter, size) : size,
+                    getMostGroups(parameter));
 }
 
 void Tensor::checkShape(const VortexTensor &tensor) {

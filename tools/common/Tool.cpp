@@ -13,6 +13,9 @@
 #include "llvm/Support/raw_ostream.h"
 
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
 #include <unistd.h>
 
 using namespace llvm;
@@ -37,10 +40,18 @@ static std::error_code takeError(raw_fd_ostream &os) {
   return error;
 }
 
+[[noreturn]] static void exitOutOfMemory() {
+  std::fputs("error: out of memory\n", stderr);
+  std::_Exit(1);
+}
+
 int tools::runTool(int argc, char **argv, StringRef overview,
                    cl::OptionCategory &category, function_ref<Error()> body) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  std::set_new_handler(exitOutOfMemory);
+  install_bad_alloc_error_handler(
+      [](void *, const char *, bool) { exitOutOfMemory(); });
   cl::HideUnrelatedOptions(category);
   cl::SetVersionPrinter(
       [](raw_ostream &os) { os << "Vortex " VORTEX_VERSION "\n"; });

@@ -1,0 +1,34 @@
+//===- Compare.h - Outputs against expected values ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_TOOLS_VORTEX_RUN_COMPARE_H
+#define VORTEX_TOOLS_VORTEX_RUN_COMPARE_H
+
+#include "HostTensor.h"
+
+namespace vortex::tools {
+
+struct Comparison {
+  bool passed;
+  /// The error and its limit, or what differs.
+  std::string report;
+};
+
+/// Compares by the rule for `got`'s type. `want` may have another type of the
+/// same kind, such as F64.
+///
+/// - Integers, and any tensor if `exact` is set, must be equal.
+/// - fp8 elements must be within one step of their type.
+/// - Otherwise `norm(got - want) / norm(want)` is limited to 1e-5 for F32, and
+///   5e-3 for 16 bits.
+///
+/// NaN matches only NaN, and an infinity only itself.
+Comparison compareTensors(const HostTensor &got, const HostTensor &want,
+                          bool exact);
+
+} // namespace vortex::tools
+
+#endif // VORTEX_TOOLS_VORTEX_RUN_COMPARE_H

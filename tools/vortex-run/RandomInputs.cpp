@@ -1,0 +1,232 @@
+//===- RandomInputs.cpp - Seeded valid inputs for any function ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "RandomInputs.h"
+
+#include "llvm/ADT/APFloat.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <cstring>
+#include <random>
+
+using namespace llvm;
+using namespace vortex::tools;
+
+/// `a * b + c`, or the largest size if that overflows, which is refused later.
+static int64_t multiplyAdd(int64_t a, int64_t b, int64_t c = 0) {
+  return static_cast<int64_t>(
+      std::min<uint64_t>(SaturatingMultiplyAdd<uint64_t>(a, b, c), INT64_MAX));
+}
+
+/// The elements of a strided pool's storage.
+static int64_t getStorageSize(const VortexParameterInfo &pool, int64_t tiles) {
+  int64_t groups = divideCeilSigned(tiles, pool.heads);
+  if (groups == 0)
+    return 0;
+  int64_t size = multiplyAdd(pool.lines - 1, pool.strides[2], pool.columns);
+  size = multiplyAdd(pool.heads - 1, pool.strides[1], size);
+  return multiplyAdd(groups - 1, pool.strides[0], size);
+}
+
+/// The most pages that every pool can hold. Only a pool whose page axis is not
+/// the outermost has a limit.
+static int64_t getMostPages(const Signature &signature) {
+  int64_t most = INT64_MAX;
+  for (const VortexParameterInfo &pool : signature.getArguments()) {
+    if (pool.heads == 0)
+      continue;
+    for (auto [size, stride] : {std::pair(pool.heads, pool.strides[1]),
+                                std::pair(pool.lines, pool.strides[2])})
+      if (size > 1 && stride > pool.strides[0])
+        most =
+            std::min(most, multiplyAdd(stride / pool.strides[0], pool.heads));
+  }
+  return most;
+}
+
+namespace {
+class Generator {
+public:
+  Generator(const Signature &signature, const RandomOptions &options)
+      : signature(signature), options(options), engine(options.seed) {}
+
+  Expected<TensorMap> run() {
+    for (auto [index, argument] : enumerate(signature.getArguments()))
+      if (Error error = addArgument(static_cast<int64_t>(index), argument))
+        return createStringError("cannot make '" + Twine(argument.name) +
+                                 "': " + toString(std::move(error)));
+    return std::move(inputs);
+  }
+
+private:
+  /// The standard's distributions differ between libraries; its engines don't.
+  int64_t below(int64_t bound) {
+    return static_cast<int64_t>(engine() % static_cast<uint64_t>(bound));
+  }
+
+  Expected<HostTensor &> add(const Twine &key, VortexElementType type,
+                             ArrayRef<int64_t> shape) {
+    Expected<HostTensor> tensor =
+        HostTensor::create(ElementType::get(type), shape);
+    if (!tensor)
+      return tensor.takeError();
+    return inputs[key.str()] = std::move(*tensor);
+  }
+
+  void fillWithPermutation(HostTensor &vector) {
+    for (int64_t i = 0; i < vector.shape[0]; ++i) {
+      int64_t other = below(i + 1);
+      vector.setInteger(i, vector.getInteger(other));
+      vector.setInteger(other, i);
+    }
+  }
+
+  /// The largest page size among the tables that come from slots.
+  int64_t getPageSize(int64_t slots) const {
+    int64_t pageSize = 1;
+    for (const VortexTableInfo &table : signature.tables)
+      if (table.parameter == slots)
+        pageSize = std::max(pageSize, table.pageSize);
+    return pageSize;
+  }
+
+  int64_t getTiles(const VortexParameterInfo &argument,
+                   const VortexTableInfo &table) const;
+  Error addArgument(int64_t index, const VortexParameterInfo &argument);
+  Error addTable(const VortexParameterInfo &argument);
+  Error addSlots(const VortexParameterInfo &argument, int64_t pageSize);
+  Error addTensor(const VortexParameterInfo &argument);
+
+  const Signature &signature;
+  RandomOptions options;
+  std::mt19937_64 engine;
+  TensorMap inputs;
+};
+} // namespace
+
+Error Generator::addArgument(int64_t index,
+                             const VortexParameterInfo &argument) {
+  if (argument.kind == VORTEX_PARAMETER_TABLE)
+    return addTable(argument);
+  if (argument.kind == VORTEX_PARAMETER_SLOTS)
+    return addSlots(argument, getPageSize(index));
+  return addTensor(argument);
+}
+
+Error Generator::addTable(const VortexParameterInfo &argument) {
+  StringRef name = argument.name;
+  int64_t rows = options.rows, pages = rows ? options.pages : 0;
+
+  Expected<HostTensor &> indptr =
+      add(name + kIndptr, VORTEX_TYPE_I32, {rows + 1});
+  if (!indptr)
+    return indptr.takeError();
+  MutableArrayRef<int32_t> cuts(
+      reinterpret_cast<int32_t *>(indptr->data.data()), rows + 1);
+  for (int32_t &cut : cuts.drop_front())
+    cut = static_cast<int32_t>(below(pages + 1));
+  cuts.back() = static_cast<int32_t>(pages);
+  sort(cuts);
+
+  Expected<HostTensor &> indices =
+      add(name + kIndices, VORTEX_TYPE_I32, {pages});
+  if (!indices)
+    return indices.takeError();
+  fillWithPermutation(*indices);
+
+  Expected<HostTensor &> lengths =
+      add(name + kLastPageLen, VORTEX_TYPE_I32, {rows});
+  if (!lengths)
+    return lengths.takeError();
+  for (int64_t row = 0; row < rows; ++row)
+    lengths->setInteger(
+        row, 1 + below(std::min<int64_t>(argument.pageSize, INT32_MAX)));
+  return Error::success();
+}
+
+Error Generator::addSlots(const VortexParameterInfo &argument,
+                          int64_t pageSize) {
+  int64_t limit =
+      argument.elementType == VORTEX_TYPE_I32 ? INT32_MAX : INT64_MAX - 1;
+  if (multiplyAdd(options.tokens, pageSize) > limit)
+    return createStringError(Twine(options.tokens) + " pages of " +
+                             Twine(pageSize) + " slots overflow its type");
+  Expected<HostTensor &> slots =
+      add(argument.name, argument.elementType, {options.tokens});
+  if (!slots)
+    return slots.takeError();
+  fillWithPermutation(*slots);
+  for (int64_t i = 0; i < options.tokens; ++i) {
+    int64_t line = below(2) ? pageSize - 1 : below(pageSize);
+    slots->setInteger(i, slots->getInteger(i) * pageSize + line);
+  }
+  return Error::success();
+}
+
+int64_t Generator::getTiles(const VortexParameterInfo &argument,
+                            const VortexTableInfo &table) const {
+  if (!signature.isOverSlots(table))
+    return argument.kind == VORTEX_PARAMETER_BATCHED ? options.rows
+                                                     : options.pages;
+  int64_t perHead = options.tokens;
+  if (argument.kind == VORTEX_PARAMETER_PAGED)
+    perHead = divideCeilSigned(
+        multiplyAdd(options.tokens, getPageSize(table.parameter)),
+        table.pageSize);
+  return multiplyAdd(perHead, table.kvHeads);
+}
+
+Error Generator::addTensor(const VortexParameterInfo &argument) {
+  int64_t tiles = 0;
+  for (int64_t table : ArrayRef(argument.tables, argument.numTables))
+    tiles = std::max(tiles, getTiles(argument, signature.tables[table]));
+  SmallVector<int64_t> shape = {tiles, argument.lines, argument.columns};
+  if (argument.heads != 0)
+    shape = {getStorageSize(argument, tiles)};
+  Expected<HostTensor &> tensor =
+      add(argument.name, argument.elementType, shape);
+  if (!tensor)
+    return tensor.takeError();
+
+  // Rounding each element would take seconds on a large pool, so elements are
+  // drawn from a few thousand rounded values.
+  constexpr int kChoiceBits = 12;
+  const ElementType &type = ElementType::get(argument.elementType);
+  std::vector<uint64_t> choices(1 << kChoiceBits);
+  for (uint64_t &choice : choices) {
+    APFloat value(static_cast<double>(engine() >> 11) * 0x1p-52 - 1);
+    bool inexact = false;
+    value.convert(*type.semantics, APFloat::rmNearestTiesToEven, &inexact);
+    choice = value.bitcastToAPInt().getZExtValue();
+  }
+  uint64_t bits = 0;
+  char *data = tensor->data.data();
+  for (int64_t i = 0, size = tensor->getNumElements(); i < size; ++i) {
+    bits = i % (64 / kChoiceBits) == 0 ? engine() : bits >> kChoiceBits;
+    std::memcpy(data + i * type.bytes, &choices[bits % (1 << kChoiceBits)],
+                type.bytes);
+  }
+  return Error::success();
+}
+
+Expected<TensorMap>
+vortex::tools::makeRandomInputs(const Signature &signature,
+                                const RandomOptions &options) {
+  for (auto [flag, size] :
+       {std::pair("--rows", options.rows), std::pair("--pages", options.pages),
+        std::pair("--tokens", options.tokens)})
+    if (size < 0 || size > INT32_MAX)
+      return createStringError(Twine(flag) + " must be between 0 and " +
+                               Twine(INT32_MAX) + ", but is " + Twine(size));
+
+  RandomOptions fitted = options;
+  int64_t mostPages = getMostPages(signature);
+  fitted.pages = std::min(fitted.pages, mostPages);
+  for (const VortexTableInfo &table : signature.tables)
+    if (signature.isOverSlots(table))
+      fitted.tokens = std::min(fitted.tokens, mostPages / table.kvHeads);
+  return Generator(signature, fitted).run();
+}

@@ -1,0 +1,32 @@
+//===- RandomInputs.h - Seeded valid inputs for any function --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_TOOLS_VORTEX_RUN_RANDOMINPUTS_H
+#define VORTEX_TOOLS_VORTEX_RUN_RANDOMINPUTS_H
+
+#include "HostTensor.h"
+#include "Signature.h"
+
+namespace vortex::tools {
+
+struct RandomOptions {
+  uint64_t seed;
+  /// The rows of each table, and the pages that it lists in all.
+  int64_t rows, pages;
+  /// The entries of each slots argument.
+  int64_t tokens;
+};
+
+/// Rows have random lengths, and list each page once in a shuffled order.
+/// Each slot is in a page of its own, and about half complete theirs. Elements
+/// are uniform between -1 and 1. Sizes shrink to fit a pool whose strides limit
+/// its pages.
+llvm::Expected<TensorMap> makeRandomInputs(const Signature &signature,
+                                           const RandomOptions &options);
+
+} // namespace vortex::tools
+
+#endif // VORTEX_TOOLS_VORTEX_RUN_RANDOMINPUTS_H

@@ -1,0 +1,281 @@
+//===- vortex-run.cpp - Compiles a function and runs it -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Compare.h"
+#include "Invocation.h"
+#include "RandomInputs.h"
+#include "Safetensors.h"
+#include "Tool.h"
+
+#include "llvm/Support/Format.h"
+#include "llvm/Support/WithColor.h"
+#include "llvm/Support/raw_ostream.h"
+
+using namespace llvm;
+using namespace vortex::tools;
+
+namespace {
+enum class DeviceChoice : uint8_t { Auto, Cpu, Cuda, Emulated };
+
+struct Options {
+  cl::OptionCategory category{"vortex-run options"};
+
+  cl::opt<std::string> source{cl::Positional, cl::Required,
+                              cl::desc("<input.mlir>"), cl::cat(category)};
+  cl::opt<std::string> function{
+      "function", cl::value_desc("name"),
+      cl::desc("The function to run, if the file has several"),
+      cl::cat(category)};
+  cl::opt<DeviceChoice> device{
+      "device", cl::desc("Where to run"), cl::init(DeviceChoice::Auto),
+      cl::values(
+          clEnumValN(DeviceChoice::Auto, "auto",
+                     "CUDA if it is usable, else the CPU (default)"),
+          clEnumValN(DeviceChoice::Cpu, "cpu", "The CPU"),
+          clEnumValN(DeviceChoice::Cuda, "cuda", "The first CUDA device"),
+          clEnumValN(DeviceChoice::Emulated, "emulated",
+                     "GPU code on host threads, for Vortex's own tests")),
+      cl::cat(category)};
+  cl::opt<std::string> target{
+      "target", cl::value_desc("name"),
+      cl::desc("Compile for this target instead of the device's best"),
+      cl::cat(category)};
+  cl::opt<std::string> inputs{
+      "inputs", cl::value_desc("file"),
+      cl::desc("The arguments, as safetensors (default: random ones)"),
+      cl::cat(category)};
+  cl::opt<std::string> outputs{
+      "outputs", cl::value_desc("file"),
+      cl::desc("Write the results and the written pools, as safetensors"),
+      cl::cat(category)};
+  cl::opt<std::string> expect{
+      "expect", cl::value_desc("file"),
+      cl::desc("Compare the outputs with these safetensors"),
+      cl::cat(category)};
+  cl::opt<bool> benchmark{"benchmark",
+                          cl::desc("Print the median time of an execution"),
+                          cl::cat(category)};
+  cl::opt<bool> remarks{"remarks",
+                        cl::desc("Say why any code misses a fast path"),
+                        cl::cat(category)};
+
+  cl::opt<uint64_t> seed{"seed", cl::init(0),
+                         cl::desc("Random inputs: the seed (default 0)"),
+                         cl::cat(category)};
+  cl::opt<int64_t> rows{
+      "rows", cl::init(8),
+      cl::desc("Random inputs: the rows of each table (default 8)"),
+      cl::cat(category)};
+  cl::opt<int64_t> pages{
+      "pages", cl::init(1024),
+      cl::desc("Random inputs: the pages of each table, in all (default 1024)"),
+      cl::cat(category)};
+  cl::opt<int64_t> tokens{
+      "tokens", cl::init(64),
+      cl::desc("Random inputs: the number of slots (default 64)"),
+      cl::cat(category)};
+};
+} // namespace
+
+static Error checkOptions(const Options &options) {
+  for (const cl::opt<std::string> *path :
+       {&options.inputs, &options.outputs, &options.expect})
+    if (path->getNumOccurrences() && path->empty())
+      return createStringError("--" + path->ArgStr + " needs a file name");
+  if (count(ArrayRef<StringRef>{options.source, options.inputs, options.expect},
+            "-") > 1)
+    return createStringError("only one file can be standard input");
+  if (options.inputs.empty())
+    return Error::success();
+  const cl::Option *randomFlags[] = {&options.seed, &options.rows,
+                                     &options.pages, &options.tokens};
+  for (const cl::Option *flag : randomFlags)
+    if (flag->getNumOccurrences())
+      return createStringError("--" + flag->ArgStr +
+                               " is for random inputs, but --inputs is given");
+  return Error::success();
+}
+
+static Expected<Handle<VortexContext>> createContext(const Options &options) {
+  DeviceChoice choice = options.device;
+  if (choice == DeviceChoice::Emulated && !options.target.empty())
+    return createStringError("--device=emulated takes no --target");
+  if (choice == DeviceChoice::Auto && !options.target.empty())
+    choice = StringRef(options.target).starts_with("sm_") ? DeviceChoice::Cuda
+                                                          : DeviceChoice::Cpu;
+
+  VortexContext *context = nullptr;
+  auto request = makeStruct<VortexContextOptions>();
+  if (choice == DeviceChoice::Auto || choice == DeviceChoice::Cuda) {
+    request.device = VORTEX_DEVICE_CUDA;
+    VortexStatus status = vortexContextCreate(&request, &context);
+    if (status != VORTEX_SUCCESS && choice == DeviceChoice::Cuda)
+      return toError(status);
+    if (status != VORTEX_SUCCESS && status != VORTEX_ERROR_UNAVAILABLE)
+      WithColor::warning(errs(), "vortex-run")
+          << "not using CUDA: " << vortexGetLastError() << "\n";
+  }
+  if (!context) {
+    request.device = VORTEX_DEVICE_CPU;
+    if (Error error = toError(vortexContextCreate(&request, &context)))
+      return error;
+  }
+  return Handle<VortexContext>(context, vortexContextDestroy);
+}
+
+static void printDevice(raw_ostream &os, const VortexContextInfo &device,
+                        StringRef target) {
+  os << "device: ";
+  if (device.device == VORTEX_DEVICE_CUDA)
+    os << "cuda (" << device.name << ", " << target << ")\n";
+  else
+    os << (target == "emulated" ? "emulated" : "cpu") << " (" << device.name
+       << ", " << device.processors
+       << (device.processors == 1 ? " thread)\n" : " threads)\n");
+  os.flush();
+}
+
+static Expected<TensorMap> readTensors(StringRef path) {
+  Expected<std::unique_ptr<MemoryBuffer>> file = readFile(path);
+  if (!file)
+    return file.takeError();
+  Expected<TensorMap> tensors = parseSafetensors((*file)->getBuffer());
+  if (!tensors)
+    return createFileError(path, tensors.takeError());
+  return tensors;
+}
+
+static Error writeTensors(StringRef path, const TensorMap &tensors) {
+  Expected<SafetensorsParts> parts = serializeSafetensors(tensors);
+  if (!parts)
+    return parts.takeError();
+  parts->data.insert(parts->data.begin(), parts->header);
+  return writeFile(path, parts->data);
+}
+
+/// Prints a line for each tensor, and fails unless both sides have the same
+/// keys and all match.
+static Error checkOutputs(raw_ostream &os, const Outputs &outputs,
+                          const TensorMap &expected, StringRef path) {
+  Error failures = Error::success();
+  auto fail = [&](const Twine &message) {
+    failures = joinErrors(std::move(failures), createStringError(message));
+  };
+  for (const auto &[key, got] : outputs.tensors) {
+    auto want = expected.find(key);
+    if (want == expected.end()) {
+      fail("'" + path + "' has no tensor '" + key + "'");
+      continue;
+    }
+    Comparison result =
+        compareTensors(got, want->second, outputs.pools.count(key));
+    os << key << ": " << result.report
+       << (result.passed ? ": ok\n" : ": FAILED\n");
+    if (!result.passed)
+      fail("'" + key + "' does not match '" + path + "': " + result.report);
+  }
+  for (const std::string &key : make_first_range(expected))
+    if (!outputs.tensors.count(key))
+      fail("'" + path + "' expects '" + key + "', which is not an output");
+  return failures;
+}
+
+static Error printBenchmark(raw_ostream &os, Invocation &invocation,
+                            const VortexContextInfo &device) {
+  Expected<double> seconds = invocation.measure();
+  if (!seconds)
+    return seconds.takeError();
+  auto megabytes = [](int64_t bytes) {
+    return format("%.2f MB", static_cast<double>(bytes) / 1e6);
+  };
+  int64_t bytes = invocation.getLiveBytes();
+  os << format("time: %.2f us (median)\n", *seconds * 1e6)
+     << "data: " << megabytes(bytes);
+  if (device.cacheBytes == 0)
+    os << "; the size of the cache is unknown\n";
+  else
+    os << (bytes <= device.cacheBytes ? ", which fits" : ", which does not fit")
+       << " in the cache of " << megabytes(device.cacheBytes) << "\n";
+  os << "workspace: " << invocation.getWorkspaceBytes() << " bytes\n";
+  return Error::success();
+}
+
+/// Runs a loaded function and does what the options ask with its outputs.
+static Error runFunction(const Options &options, raw_ostream &os,
+                         Invocation &invocation) {
+  TensorMap expected;
+  if (!options.expect.empty())
+    if (Error error = readTensors(options.expect).moveInto(expected))
+      return error;
+  if (Error error = invocation.run())
+    return error;
+
+  Expected<Outputs> outputs = invocation.readOutputs();
+  if (!outputs)
+    return outputs.takeError();
+  if (!options.outputs.empty())
+    if (Error error = writeTensors(options.outputs, outputs->tensors))
+      return error;
+  if (!options.expect.empty())
+    return checkOutputs(os, *outputs, expected, options.expect);
+  for (const auto &[key, tensor] : outputs->tensors)
+    os << key << ": " << tensor.describe() << "\n";
+  return Error::success();
+}
+
+static Error run(const Options &options) {
+  if (Error error = checkOptions(options))
+    return error;
+  Expected<Handle<VortexContext>> context = createContext(options);
+  if (!context)
+    return context.takeError();
+  auto device = makeStruct<VortexContextInfo>();
+  if (Error error = toError(vortexContextGetInfo(context->get(), &device)))
+    return error;
+  StringRef target = device.target;
+  if (options.device == DeviceChoice::Emulated)
+    target = "emulated";
+  else if (!options.target.empty())
+    target = options.target;
+
+  Expected<Program> program =
+      compileFile(options.source, target, VORTEX_OUTPUT_IMAGE, options.remarks);
+  if (!program)
+    return program.takeError();
+  VortexModule *loaded = nullptr;
+  if (Error error = toError(vortexModuleLoad(
+          context->get(), vortexProgramGetImage(program->get()), &loaded)))
+    return error;
+  Handle<VortexModule> module(loaded, vortexModuleDestroy);
+  Expected<Signature> signature = Signature::get(loaded, options.function);
+  if (!signature)
+    return signature.takeError();
+
+  // The report must not mix with an output file on standard output.
+  raw_ostream &os = options.outputs == "-" ? errs() : outs();
+  printDevice(os, device, target);
+
+  Expected<TensorMap> inputs =
+      options.inputs.empty()
+          ? makeRandomInputs(*signature, {options.seed, options.rows,
+                                          options.pages, options.tokens})
+          : readTensors(options.inputs);
+  if (!inputs)
+    return inputs.takeError();
+  Invocation invocation(context->get(), device, *signature);
+  if (Error error = invocation.prepare(loaded, *inputs))
+    return error;
+  if (Error error = runFunction(options, os, invocation))
+    return error;
+  return options.benchmark ? printBenchmark(os, invocation, device)
+                           : Error::success();
+}
+
+int main(int argc, char **argv) {
+  Options options;
+  return runTool(argc, argv, "Compiles a Vortex function and runs it\n",
+                 options.category, [&] { return run(options); });
+}
