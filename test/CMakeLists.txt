@@ -15,3 +15,5 @@ if(VORTEX_LIT)
 else()
   message(STATUS "lit was not found, so there is no check-vortex-lit target")
 endif()
+
+add_subdirectory(unit)

@@ -1,0 +1,90 @@
+//===- CudaDeclarations.cpp - Our declarations against the toolkit's ------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// Compiled where the CUDA Toolkit is installed. It has no code: a mismatch
+// fails the build.
+
+#include "CudaDriver.h"
+
+#include <string_view>
+#include <type_traits>
+
+#include <cuda.h>
+
+using namespace vortex::cuda;
+
+static_assert(kSuccess == CUDA_SUCCESS);
+static_assert(kErrorOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(kErrorUnsupportedPtxVersion ==
+              CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+static_assert(kDeviceMultiprocessorCount ==
+              CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+static_assert(kDeviceL2CacheSize == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+static_assert(kDeviceComputeCapabilityMajor ==
+              CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+static_assert(kDeviceComputeCapabilityMinor ==
+              CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+static_assert(kDeviceMaxSharedMemoryPerBlockOptIn ==
+              CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+static_assert(kFunctionMaxDynamicSharedBytes ==
+              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(kFunctionPreferredSharedCarveOut ==
+              CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
+static_assert(kCarveOutMaxShared == CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+static_assert(kJitErrorLogBuffer == CU_JIT_ERROR_LOG_BUFFER);
+static_assert(kJitErrorLogBufferSize == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+static_assert(kLaunchProgrammaticStreamSerialization ==
+              CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(kMemoryTypeDevice == CU_MEMORYTYPE_DEVICE);
+static_assert(kHostAllocDeviceMap == CU_MEMHOSTALLOC_DEVICEMAP);
+static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(kCaptureModeThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+
+#define CHECK_FIELD(OURS, OUR_FIELD, THEIRS, THEIR_FIELD)                      \
+  static_assert(sizeof(OURS) == sizeof(THEIRS) &&                              \
+                offsetof(OURS, OUR_FIELD) == offsetof(THEIRS, THEIR_FIELD))
+
+CHECK_FIELD(LaunchAttribute, id, CUlaunchAttribute, id);
+CHECK_FIELD(LaunchAttribute, value, CUlaunchAttribute,
+            value.programmaticStreamSerializationAllowed);
+CHECK_FIELD(LaunchConfig, grid, CUlaunchConfig, gridDimX);
+CHECK_FIELD(LaunchConfig, block, CUlaunchConfig, blockDimX);
+CHECK_FIELD(LaunchConfig, sharedBytes, CUlaunchConfig, sharedMemBytes);
+CHECK_FIELD(LaunchConfig, stream, CUlaunchConfig, hStream);
+CHECK_FIELD(LaunchConfig, attributes, CUlaunchConfig, attrs);
+CHECK_FIELD(LaunchConfig, numAttributes, CUlaunchConfig, numAttrs);
+CHECK_FIELD(Memcpy2D, source.memoryType, CUDA_MEMCPY2D, srcMemoryType);
+CHECK_FIELD(Memcpy2D, source.device, CUDA_MEMCPY2D, srcDevice);
+CHECK_FIELD(Memcpy2D, source.pitch, CUDA_MEMCPY2D, srcPitch);
+CHECK_FIELD(Memcpy2D, destination.memoryType, CUDA_MEMCPY2D, dstMemoryType);
+CHECK_FIELD(Memcpy2D, destination.device, CUDA_MEMCPY2D, dstDevice);
+CHECK_FIELD(Memcpy2D, destination.pitch, CUDA_MEMCPY2D, dstPitch);
+CHECK_FIELD(Memcpy2D, width, CUDA_MEMCPY2D, WidthInBytes);
+CHECK_FIELD(Memcpy2D, height, CUDA_MEMCPY2D, Height);
+
+/// Whether two functions take parameters of the same sizes.
+template <typename... Ours, typename... Theirs>
+static constexpr bool haveSameSizes(Result (*)(Ours...),
+                                    CUresult (*)(Theirs...)) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): handles are pointers.
+  return ((sizeof(Ours) == sizeof(Theirs)) && ...);
+}
+
+/// The header renames each function to its latest version. We keep the first
+/// cuEventElapsedTime, since drivers before CUDA 12.8 have no other.
+static constexpr bool isSameSymbol(std::string_view ours,
+                                   std::string_view theirs) {
+  return ours == theirs || ours == "cuEventElapsedTime";
+}
+
+#define SPELL(NAME) #NAME
+#define CHECK_FUNCTION(NAME, SUFFIX, ...)                                      \
+  static_assert(isSameSymbol(#NAME #SUFFIX, SPELL(NAME)));                     \
+  static_assert(                                                               \
+      haveSameSizes(static_cast<Result (*)(__VA_ARGS__)>(nullptr), &(NAME)));
+VORTEX_CUDA_FUNCTIONS(CHECK_FUNCTION)
+CHECK_FUNCTION(cuLaunchKernelEx, , const LaunchConfig *, void *, void **,
+               void **)

@@ -1,0 +1,217 @@
+//===- CudaTest.cpp - The use of the CUDA driver, on a mock ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "CudaDriver.h"
+#include "Fixture.h"
+
+#include <set>
+#include <utility>
+
+using namespace vortex;
+using namespace vortex::test;
+
+namespace {
+class CudaTest : public RuntimeTest {
+protected:
+  void failCall(const char *call, int result) {
+    mock.failingCall = call;
+    mock.failure = result;
+  }
+
+  /// The calls so far, but for those that switch the context.
+  std::vector<std::string> takeCalls() {
+    std::vector<std::string> calls;
+    for (int i = 0; i < mock.numCalls; ++i)
+      if (std::string(mock.calls[i]).find("Current") == std::string::npos)
+        calls.emplace_back(mock.calls[i]);
+    mock.numCalls = 0;
+    return calls;
+  }
+
+  std::string openWithDriver(const char *path) {
+    setenv("VORTEX_CUDA_DRIVER", path, 1);
+    return describe(open(Backend::Gpu));
+  }
+};
+} // namespace
+
+TEST_F(CudaTest, ReportsAMissingDriver) {
+  EXPECT_EQ(openWithDriver("/nonexistent/libcuda.so")
+                .find("unavailable: cannot open the CUDA driver: "
+                      "/nonexistent/libcuda.so"),
+            0u);
+  EXPECT_EQ(openWithDriver("libm.so.6"),
+            "unavailable: the CUDA driver 'libm.so.6' has no cuGetErrorName; "
+            "CUDA 11.4 or later is needed");
+}
+
+TEST_F(CudaTest, ReportsAMissingDevice) {
+  EXPECT_EQ(describe(open(Backend::Mock, 2)),
+            "unavailable: there is no CUDA device 2: the driver sees 2");
+  mock.capability = 75;
+  EXPECT_EQ(describe(open(Backend::Mock)),
+            "unavailable: Mock GPU is sm_75, but sm_80 or later is needed");
+  failCall("cuInit", 100);
+  EXPECT_EQ(
+      describe(open(Backend::Mock)),
+      "unavailable: cuInit failed with CUDA_ERROR_NO_DEVICE (mock failure)");
+}
+
+TEST_F(CudaTest, PicksTheBestTarget) {
+  for (auto [capability, target] :
+       {std::pair(80, "sm_80"), std::pair(87, "sm_86"), std::pair(89, "sm_89"),
+        std::pair(90, "sm_90a"), std::pair(100, "sm_89"),
+        std::pair(120, "sm_89")}) {
+    mock.capability = capability;
+    vortexContextDestroy(context);
+    ASSERT_OK(open(Backend::Mock));
+    EXPECT_STREQ(getInfo().target, target);
+    image.module.target = target;
+    EXPECT_OK(load());
+  }
+}
+
+TEST_F(CudaTest, RefusesAModuleForAnotherChip) {
+  mock.capability = 100;
+  ASSERT_OK(open(Backend::Mock));
+  for (std::string target : {"sm_90a", "sm_120", "cpu"}) {
+    image.module.target = target.c_str();
+    EXPECT_EQ(describe(load()),
+              "invalid: the module was compiled for " + target +
+                  ", but Mock GPU is sm_100; compile it for sm_89");
+  }
+}
+
+TEST_F(CudaTest, NamesBothVersionsForAnOldDriver) {
+  mock.driverVersion = 11080;
+  failCall("cuModuleLoadDataEx", 222);
+  ASSERT_OK(open(Backend::Mock));
+  EXPECT_EQ(describe(load()),
+            "unavailable: the module needs PTX 8.0, which is too new for a "
+            "CUDA 11.8 driver: cuModuleLoadDataEx failed with "
+            "CUDA_ERROR_UNSUPPORTED_PTX_VERSION (mock failure)");
+}
+
+TEST_F(CudaTest, ShowsTheLogOfAFailedLoad) {
+  mock.jitLog = "line 3: syntax error";
+  failCall("cuModuleLoadDataEx", 218);
+  ASSERT_OK(open(Backend::Mock));
+  EXPECT_EQ(describe(load()),
+            "system: cuModuleLoadDataEx failed with CUDA_ERROR_INVALID_PTX "
+            "(mock failure):\nline 3: syntax error");
+}
+
+TEST_F(CudaTest, OptsInToSharedMemoryAtLoad) {
+  ASSERT_OK(open(Backend::Mock));
+  ASSERT_OK(load());
+  EXPECT_EQ(mock.functionAttributes[cuda::kFunctionPreferredSharedCarveOut], 0);
+  image.kernel.sharedBytes = 150000;
+  ASSERT_OK(load());
+  EXPECT_EQ(mock.functionAttributes[cuda::kFunctionMaxDynamicSharedBytes],
+            150000);
+  EXPECT_EQ(mock.functionAttributes[cuda::kFunctionPreferredSharedCarveOut],
+            100);
+  mock.maxSharedBytes = 101376;
+  EXPECT_EQ(describe(load()),
+            "invalid: kernel 'copy', compiled for sm_80, needs 150000 bytes of "
+            "shared memory, but the device allows 101376");
+}
+
+TEST_F(CudaTest, ExecuteOnlyEnqueues) {
+  using Calls = std::vector<std::string>;
+  ASSERT_OK(open(Backend::Mock));
+  image.kernel.sharedBytes = 512;
+  prepareScore(VORTEX_PROFILE_STRIDED_INPUTS);
+  const VortexTensor *wide = makeTensor({384});
+  int stream = 0;
+  takeCalls();
+  ASSERT_OK(execute(&stream));
+  EXPECT_OK(vortexContextCheck(context));
+  EXPECT_EQ(takeCalls(), Calls{"cuLaunchKernel"});
+
+  image.kernel.dependent = 1;
+  ASSERT_OK(execute(&stream));
+  EXPECT_EQ(takeCalls(), Calls{"cuLaunchKernelEx"});
+  MockCuda::Launch launch = mock.lastLaunch;
+  EXPECT_EQ(std::tuple(launch.blocks, launch.threads, launch.sharedBytes,
+                       launch.stream, launch.dependent),
+            std::tuple(128u, 32u, 512u, static_cast<void *>(&stream), true));
+
+  // The launch that follows a copy is an ordinary one.
+  operands[Q].tensor = makeView(wide, 0, {2, 2, 32}, {192, 32, 1});
+  trace.launches = 2;
+  ASSERT_OK(execute(&stream));
+  EXPECT_EQ(takeCalls(),
+            (Calls{"cuMemcpy2DAsync", "cuLaunchKernel", "cuLaunchKernelEx"}));
+}
+
+TEST_F(CudaTest, SkipsTheLaunchesAfterAFailure) {
+  ASSERT_OK(open(Backend::Mock));
+  prepareScore();
+  trace.launches = 3;
+  failCall("cuLaunchKernel", 719);
+  takeCalls();
+  EXPECT_EQ(describe(execute()), "system: cuLaunchKernel failed with "
+                                 "CUDA_ERROR_LAUNCH_FAILED (mock failure)");
+  EXPECT_EQ(takeCalls().size(), 1u);
+}
+
+TEST_F(CudaTest, SurvivesAFailedAllocation) {
+  ASSERT_OK(open(Backend::Mock));
+  failCall("cuMemAlloc", 2);
+  EXPECT_EQ(describe(createProfile(0, 4, 8, 0)),
+            "no memory: cannot allocate 768 bytes on cuda:0: cuMemAlloc failed "
+            "with CUDA_ERROR_OUT_OF_MEMORY (mock failure)");
+  EXPECT_EQ(getInfo().heldBytes, 0);
+  failCall("", 0);
+  prepareScore();
+  EXPECT_OK(execute());
+}
+
+TEST_F(CudaTest, NamesEachFailedCallAndLeavesTheContextAsItWas) {
+  int callersContext = 0;
+  mock.contexts[mock.depth++] = &callersContext;
+  ASSERT_OK(open(Backend::Mock));
+  prepareScore();
+  int resources = mock.liveResources;
+
+  auto runSession = [&] {
+    VortexContext *first = context;
+    VortexBuffer *buffer = nullptr;
+    double sample = 0;
+    VortexStatus status = open(Backend::Mock);
+    if (!status)
+      status = vortexBufferCreate(context, 8, &buffer);
+    if (!status)
+      status = vortexBufferWrite(buffer, 0, &sample, 8, nullptr);
+    if (!status)
+      status = vortexBufferRead(buffer, 0, &sample, 8, nullptr);
+    if (!status)
+      status = vortexProfileTime(profile, operands.data(), 6, 1, &sample, 1);
+    vortexBufferDestroy(buffer);
+    vortexContextDestroy(std::exchange(context, first));
+    return describe(status);
+  };
+  takeCalls();
+  ASSERT_EQ(runSession(), "ok");
+  std::vector<std::string> calls = takeCalls();
+  EXPECT_GT(calls.size(), 25u);
+
+  for (const std::string &call : std::set(calls.begin(), calls.end())) {
+    if (call.find("Destroy") != std::string::npos ||
+        call.find("Free") != std::string::npos ||
+        call.find("Release") != std::string::npos)
+      continue;
+    failCall(call.c_str(), 999);
+    std::string result = runSession();
+    failCall("", 0);
+    EXPECT_EQ(result.substr(result.find(": ") + 2),
+              call + " failed with CUDA error 999");
+    EXPECT_EQ(mock.liveResources, resources) << call;
+    EXPECT_EQ(mock.depth, 1) << call;
+  }
+  EXPECT_EQ(mock.contexts[0], &callersContext);
+}

@@ -1,0 +1,45 @@
+//===- MockCuda.h - A stand-in for the CUDA driver ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_TEST_UNIT_MOCKCUDA_H
+#define VORTEX_TEST_UNIT_MOCKCUDA_H
+
+#include <cstdint>
+
+/// What the mock driver pretends, and what it has seen. Its device memory is
+/// host memory, and it does all work at once.
+struct MockCuda {
+  int capability = 90;
+  int driverVersion = 12040;
+  int maxSharedBytes = 232448;
+  /// The call that fails, by the name without its version, and its result.
+  const char *failingCall = "";
+  int failure = 0;
+  const char *jitLog = "";
+  /// Stands in for every kernel.
+  void (*runKernel)(void **arguments, int64_t block, int64_t blocks) = nullptr;
+
+  static constexpr int kMaxCalls = 256;
+  const char *calls[kMaxCalls] = {};
+  int numCalls = 0;
+
+  /// The thread's stack of contexts.
+  void *contexts[8] = {};
+  int depth = 0;
+  /// Contexts, memory, modules, streams, graphs and events not yet released.
+  int liveResources = 0;
+
+  int functionAttributes[16] = {};
+  struct Launch {
+    unsigned blocks, threads, sharedBytes;
+    void *stream;
+    bool dependent;
+  } lastLaunch = {};
+};
+
+extern "C" MockCuda *getMockCuda();
+
+#endif // VORTEX_TEST_UNIT_MOCKCUDA_H
