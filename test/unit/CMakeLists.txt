@@ -25,6 +25,21 @@ target_link_options(vortex-tensor-file-tests PRIVATE
   LINKER:--gc-sections LINKER:--as-needed)
 add_test(NAME tensor-files COMMAND vortex-tensor-file-tests)
 
+# The manual's example, taken from the page itself.
+if(TARGET VortexCompiler)
+set(manual ${PROJECT_SOURCE_DIR}/docs/runtime.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
+file(READ ${manual} page)
+string(REGEX MATCH "```c\n([^`]*)```" example "${page}")
+file(CONFIGURE OUTPUT example.c CONTENT "@CMAKE_MATCH_1@" @ONLY)
+add_executable(vortex-runtime-example ${CMAKE_CURRENT_BINARY_DIR}/example.c)
+target_link_libraries(vortex-runtime-example PRIVATE
+  VortexCompiler VortexRuntime)
+add_test(NAME runtime-example COMMAND vortex-runtime-example)
+set_tests_properties(runtime-example PROPERTIES
+  PASS_REGULAR_EXPRESSION "^9 1 16\n$")
+endif()
+
 find_package(CUDAToolkit 11.8 QUIET)
 if(CUDAToolkit_FOUND)
   add_library(VortexCudaDeclarations OBJECT CudaDeclarations.cpp)

@@ -126,7 +126,7 @@ TEST_P(DeviceTest, StridedInputsGiveTheResultOfPackedCopies) {
   // broadcast and a reversal; then random ones.
   std::vector<std::vector<int64_t>> layouts = {
       {192, 32, 1}, {64, 32, 1}, {64, 1, 2}, {0, 0, 1}, {-64, -32, -1}};
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed)
   const int64_t choices[] = {-70, -1, 0, 1, 1, 2, 3, 32, 64, 96, 128, 200};
   for (int i = 0; i < 60; ++i)
     layouts.push_back({choices[random() % 12], choices[random() % 12],
@@ -138,9 +138,11 @@ TEST_P(DeviceTest, StridedInputsGiveTheResultOfPackedCopies) {
     operands[Q].tensor = makeView(base, 9001, {5, 2, 32}, strides);
     ASSERT_OK(execute());
     std::vector<float> want(192);
-    for (int i = 0; i < 192; ++i)
-      want[i] = 9001 + i / 64 * strides[0] + i / 32 % 2 * strides[1] +
-                i % 32 * strides[2];
+    for (int i = 0; i < 192; ++i) {
+      int tile = i / 64, line = i / 32 % 2, column = i % 32;
+      want[i] =
+          9001 + tile * strides[0] + line * strides[1] + column * strides[2];
+    }
     ASSERT_EQ(download(operands[Out].tensor, 192), want);
   }
 }

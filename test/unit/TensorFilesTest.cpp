@@ -121,7 +121,7 @@ TEST(Safetensors, RefusesBadShapesAndOffsets) {
 TEST(Safetensors, DamagedFilesGiveErrorsOrWholeTensors) {
   std::string clean = serialize({{"x", makeVector<float>("F32", {1, 2})},
                                  {"y", makeVector<int64_t>("I64", {3})}});
-  std::mt19937 random(7);
+  std::mt19937 random(7); // NOLINT(bugprone-random-generator-seed)
   const std::string alphabet = "0123456789-e.,[]{}\"\\";
   for (int round = 0; round < 3000; ++round) {
     std::string file = clean;

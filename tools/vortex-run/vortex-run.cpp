@@ -188,17 +188,19 @@ static Error printBenchmark(raw_ostream &os, Invocation &invocation,
   Expected<double> seconds = invocation.measure();
   if (!seconds)
     return seconds.takeError();
-  auto megabytes = [](int64_t bytes) {
-    return format("%.2f MB", static_cast<double>(bytes) / 1e6);
+  auto formatBytes = [](int64_t bytes) {
+    auto size = static_cast<double>(bytes);
+    return size < 1e6 ? format("%.1f kB", size / 1e3)
+                      : format("%.1f MB", size / 1e6);
   };
   int64_t bytes = invocation.getLiveBytes();
   os << format("time: %.2f us (median)\n", *seconds * 1e6)
-     << "data: " << megabytes(bytes);
+     << "data: " << formatBytes(bytes);
   if (device.cacheBytes == 0)
     os << "; the size of the cache is unknown\n";
   else
     os << (bytes <= device.cacheBytes ? ", which fits" : ", which does not fit")
-       << " in the cache of " << megabytes(device.cacheBytes) << "\n";
+       << " in the cache of " << formatBytes(device.cacheBytes) << "\n";
   os << "workspace: " << invocation.getWorkspaceBytes() << " bytes\n";
   return Error::success();
 }
