@@ -6,4 +6,5 @@ vortex_add_library(VortexInitAll InitAll.cpp
   LINK
   VortexDialect
   VortexTarget
+  VortexTileDialect
 )

@@ -29,6 +29,7 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/SubsetOpInterfaceImpl.h"
+#include "vortex/Dialect/Tile/IR/TileDialect.h"
 #include "vortex/Dialect/Vortex/IR/VortexDialect.h"
 
 using namespace mlir;
@@ -39,7 +40,7 @@ void mlir::vortex::registerDialects(DialectRegistry &registry) {
                   memref::MemRefDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect,
                   scf::SCFDialect, tensor::TensorDialect, ub::UBDialect,
                   vector::VectorDialect>();
-  registry.insert<VortexDialect>();
+  registry.insert<tile::TileDialect, VortexDialect>();
 
   affine::registerValueBoundsOpInterfaceExternalModels(registry);
   arith::registerValueBoundsOpInterfaceExternalModels(registry);

@@ -1,1 +1,2 @@
 add_subdirectory(Vortex)
+add_subdirectory(Tile)

@@ -1,0 +1,78 @@
+//===- TileAttrs.td - Attributes of the tile dialect ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_DIALECT_TILE_IR_TILEATTRS_TD
+#define VORTEX_DIALECT_TILE_IR_TILEATTRS_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "vortex/Dialect/Tile/IR/TileDialect.td"
+include "vortex/Dialect/Tile/IR/TileEnums.td"
+include "vortex/Dialect/Vortex/IR/VortexAttrs.td"
+
+class Tile_EnumAttr<EnumInfo info, string name>
+    : EnumAttr<Tile_Dialect, info, name> {
+  let cppNamespace = Tile_Dialect.cppNamespace;
+}
+
+def Tile_FaultAttr : Tile_EnumAttr<Tile_Fault, "fault">;
+def Tile_FormatAttr : Tile_EnumAttr<Vortex_Format, "format">;
+
+class Tile_Attr<string name, string attrMnemonic> : AttrDef<Tile_Dialect, name> {
+  let mnemonic = attrMnemonic;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Tile_ParameterAttr : Tile_Attr<"Parameter", "parameter"> {
+  let summary = "An argument or result, with the type that the user gave it";
+  let parameters = (ins "::mlir::StringAttr":$name, EnumParameter<Tile_Access>:$access,
+                        "::mlir::Type":$declared);
+  let assemblyFormat = "`<` $name `,` $access `,` $declared `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// The same facts as the runtime takes them.
+    ::vortex::abi::Parameter toABI() const;
+  }];
+}
+
+def Tile_TableAttr : Tile_Attr<"Table", "table"> {
+  let summary = "A table that a function works over, and its source";
+  let parameters = (ins "int64_t":$parameter, "int64_t":$page_size,
+                        DefaultValuedParameter<"int64_t", "0">:$kv_heads);
+}
+
+def Tile_UseAttr : Tile_Attr<"Use", "use"> {
+  let summary = "Says that a parameter is addressed through a table";
+  let parameters = (ins "int64_t":$parameter, "int64_t":$table);
+}
+
+def Tile_TemporaryAttr : Tile_Attr<"Temporary", "temporary"> {
+  let summary = "A part of the workspace: a tile for each row or position";
+  let parameters = (ins "int64_t":$table, "bool":$batched, "int64_t":$tile_bytes);
+}
+
+def Tile_SignatureAttr : Tile_Attr<"Signature", "signature"> {
+  let summary = "What the runtime must know about a function";
+  let description = [{
+    Stands on a function, under the name `tile.signature`, once its arguments
+    are plain buffers. It mirrors `abi::Function`.
+  }];
+  let parameters = (ins
+    OptionalArrayRefParameter<"ParameterAttr">:$parameters,
+    OptionalArrayRefParameter<"TableAttr">:$tables,
+    OptionalArrayRefParameter<"UseAttr">:$uses,
+    OptionalArrayRefParameter<"TemporaryAttr">:$temporaries);
+  let assemblyFormat = [{
+    `<` `parameters` `=` `[` (`]`) : ($parameters^ `]`)?
+    (`tables` `=` `[` $tables^ `]`)? (`uses` `=` `[` $uses^ `]`)?
+    (`temporaries` `=` `[` $temporaries^ `]`)? `>`
+  }];
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kAttrName = "tile.signature";
+  }];
+}
+
+#endif // VORTEX_DIALECT_TILE_IR_TILEATTRS_TD

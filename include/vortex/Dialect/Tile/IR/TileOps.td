@@ -1,0 +1,417 @@
+//===- TileOps.td - Ops of the tile dialect -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_DIALECT_TILE_IR_TILEOPS_TD
+#define VORTEX_DIALECT_TILE_IR_TILEOPS_TD
+
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "mlir/Interfaces/TilingInterface.td"
+include "vortex/Dialect/Tile/IR/TileAttrs.td"
+include "vortex/Dialect/Tile/IR/TileInterfaces.td"
+include "vortex/Dialect/Vortex/IR/VortexAttrs.td"
+include "vortex/Dialect/Vortex/IR/VortexTypes.td"
+
+class Tile_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tile_Dialect, mnemonic, traits>;
+
+def Tile_Buffer : Type<CPred<"::mlir::vortex::tile::isTileBuffer($_self)">,
+    "buffer of tiles", "::mlir::MemRefType">;
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+def Tile_ToMemRefOp : Tile_Op<"to_memref", [Pure]> {
+  let summary = "The memory behind a vtensor";
+  let description = [{
+    A packed vtensor is a `memref<?xRxCxT>`, and a strided pool a
+    `memref<?xHxRxCxT, strided<...>>`. Only a pool's memory may be written.
+  }];
+  let arguments = (ins Vortex_VTensorType:$source);
+  let results = (outs Tile_Buffer:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$source), [{
+    build($_builder, $_state,
+          ::llvm::cast<VTensorType>(source.getType()).getMemRefType(), source);
+  }]>];
+  let assemblyFormat =
+      "$source attr-dict `:` qualified(type($source)) `->` type($result)";
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Tile_ToVTensorOp : Tile_Op<"to_vtensor", [Pure]> {
+  let summary = "The vtensor that a filled `tile.alloc` stands for";
+  let arguments = (ins Tile_Buffer:$source);
+  let results = (outs Vortex_VTensorType:$result);
+  let assemblyFormat =
+      "$source attr-dict `:` type($source) `->` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
+def Tile_AllocOp : Tile_Op<"alloc"> {
+  let summary = "Memory for a batched or ragged value";
+  let description = [{
+    Has a tile for each row (`batched`) or each position (`ragged`) of a table.
+    `--tile-plan-memory` makes it a result buffer or a part of the workspace.
+  }];
+  let arguments = (ins Tile_FormatAttr:$format, Vortex_PageTableType:$table);
+  let results = (outs Res<Tile_Buffer, "", [MemAlloc]>:$result);
+  let assemblyFormat = [{
+    $format $table attr-dict `:` qualified(type($table)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Tables
+//===----------------------------------------------------------------------===//
+
+class Tile_TableOp<string mnemonic, list<string> overrides = [],
+                   list<Trait> traits = []>
+    : Tile_Op<mnemonic, !listconcat(traits, [Pure,
+        DeclareOpInterfaceMethods<Tile_TableOpInterface, overrides>])> {
+  let results = (outs Vortex_PageTableType:$result);
+}
+
+def Tile_TableArray : MemRefRankOf<[I32], [1]>;
+
+def Tile_CsrTableOp : Tile_TableOp<"csr_table", ["buildCapacity",
+    "hasOnePositionPerRow", "buildRowBegin", "buildRowCheck"]> {
+  let summary = "A table in CSR form";
+  let description = [{
+    The size of `indices` is the table's capacity. If `last_page_len` is empty,
+    every page is full.
+  }];
+  let arguments = (ins Tile_TableArray:$indptr, Tile_TableArray:$indices,
+                       Tile_TableArray:$last_page_len);
+  let assemblyFormat =
+      "operands attr-dict `:` type(operands) `->` qualified(type($result))";
+}
+
+def Tile_CompletedTableOp : Tile_TableOp<"completed_table"> {
+  let summary = "The table of `vortex.completed_pages`, computed on demand";
+  let description = [{
+    `slots` is a tensor until memory is planned, and a memref from then on.
+  }];
+  let arguments = (ins
+    AnyTypeOf<[1DTensorOf<[I32, I64]>, MemRefRankOf<[I32, I64], [1]>]>:$slots,
+    ConfinedAttr<I64Attr, [IntPositive]>:$kv_heads);
+  let assemblyFormat =
+      "$slots attr-dict `:` type($slots) `->` qualified(type($result))";
+}
+
+class Tile_DerivedTableOp<string mnemonic>
+    : Tile_TableOp<mnemonic, ["buildRowCheck"], [SameOperandsAndResultType]> {
+  let arguments = (ins Vortex_PageTableType:$source);
+  let assemblyFormat = "$source attr-dict `:` qualified(type($source))";
+}
+
+def Tile_RowTableOp : Tile_DerivedTableOp<"row_table"> {
+  let summary = "A table with one position for each row of another";
+  let description = [{
+    Work that runs once for each row runs over this table, where a `ragged`
+    access to a batched buffer reaches the row's own tile. It lists no pages.
+  }];
+}
+
+def Tile_LastPagesOp : Tile_DerivedTableOp<"last_pages"> {
+  let summary = "A table of the last page of each row of another";
+}
+
+def Tile_LastPageLenOp : Tile_Op<"last_page_len", [Pure]> {
+  let summary = "The number of used lines in a row's last page";
+  let description = [{
+    A stored length outside 1 to the page size reads as the page size.
+  }];
+  let arguments = (ins Vortex_PageTableType:$table, Index:$row);
+  let results = (outs Index:$result);
+  let assemblyFormat =
+      "$table `[` $row `]` attr-dict `:` qualified(type($table))";
+}
+
+def Tile_ExportTableOp : Tile_Op<"export_table", [HasParent<"KernelOp">]> {
+  let summary = "Writes a table out in CSR form";
+  let arguments = (ins Vortex_PageTableType:$table,
+                       Arg<Tile_TableArray, "", [MemWrite]>:$indptr,
+                       Arg<Tile_TableArray, "", [MemWrite]>:$indices,
+                       Arg<Tile_TableArray, "", [MemWrite]>:$last_page_len);
+  let assemblyFormat = [{
+    $table `to` $indptr `,` $indices `,` $last_page_len attr-dict `:`
+    qualified(type($table)) `to` type($indptr) `,` type($indices) `,`
+    type($last_page_len)
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Level 2: rows
+//===----------------------------------------------------------------------===//
+
+def Tile_RowsOp : Tile_Op<"rows",
+    [NoTerminator, RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Runs its body over the rows of a table";
+  let description = [{
+    The body takes a row and a non-empty range `[from, to)` of its positions.
+    Between them the runs cover every position once; how rows are cut, and in
+    what order the runs happen, is left open. Gathers and stores take the op's
+    own table, row and range, and all gathers come before the first store.
+
+    ```mlir
+    tile.rows %kv : !table {
+    ^bb0(%row: index, %from: index, %to: index):
+      %page = tile.gather paged %pool[%kv, %row, %from, %to]
+          : memref<?x1x128xf32>, !table -> tensor<?x128xf32>
+      tile.store ragged %page, %copy[%kv, %row, %from, %to]
+          : tensor<?x128xf32>, memref<?x1x128xf32>, !table
+    }
+    ```
+  }];
+  let arguments = (ins Vortex_PageTableType:$table,
+                       OptionalAttr<Vortex_ScheduleAttr>:$schedule);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins "::mlir::Value":$table,
+      CArg<"::mlir::vortex::ScheduleAttr", "{}">:$schedule)>];
+  let assemblyFormat =
+      "$table attr-dict `:` qualified(type($table)) $bodyRegion";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    Value getRow() { return getBody()->getArgument(0); }
+    Value getFrom() { return getBody()->getArgument(1); }
+    Value getTo() { return getBody()->getArgument(2); }
+  }];
+}
+
+def Tile_GatherOp : Tile_Op<"gather", [AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<TilingInterface,
+        ["getIterationDomain", "getLoopIteratorTypes", "getResultTilePosition",
+         "getTiledImplementation", "generateResultTileValue"]>]> {
+  let summary = "Reads the tiles of a range of positions as a tensor";
+  let description = [{
+    The result's first axis runs over positions, starting at `from`; a `batched`
+    gather reads the row's one tile and has no such axis, nor `from` and `to`.
+    The tile's axes follow, and those of size 1 may be left out. `offsets`, if
+    present, say where the result starts on each of them.
+
+    Elements at or past `to`, past the tile's edge, or of a page outside the
+    pool read as zero.
+  }];
+  let arguments = (ins Tile_FormatAttr:$format,
+                       Arg<Tile_Buffer, "", [MemRead]>:$buffer,
+                       Vortex_PageTableType:$table, Index:$row,
+                       Optional<Index>:$from, Optional<Index>:$to,
+                       Variadic<Index>:$offsets);
+  let results = (outs AnyRankedTensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::RankedTensorType":$type,
+      "::mlir::vortex::Format":$format, "::mlir::Value":$buffer,
+      "RowsOp":$rows)>];
+  let assemblyFormat = [{
+    $format $buffer `[` $table `,` $row (`,` $from^ `,` $to)? `]`
+    (`at` ` ` `[` $offsets^ `]`)? attr-dict `:` type($buffer) `,`
+    qualified(type($table)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<TilingInterface,
+        ["getIterationDomain", "getLoopIteratorTypes",
+         "getTiledImplementation"]>]> {
+  let summary = "Writes a tensor to the tiles of a range of positions";
+  let description = [{
+    The inverse of a `ragged` or `paged` `tile.gather`. What that would read as
+    zero is not written, nor are the lines before `first_line`.
+  }];
+  let arguments = (ins Tile_FormatAttr:$format, AnyRankedTensor:$value,
+                       Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
+                       Vortex_PageTableType:$table, Index:$row, Index:$from,
+                       Index:$to, Variadic<Index>:$offsets,
+                       Optional<Index>:$first_line);
+  let builders = [OpBuilder<(ins "::mlir::vortex::Format":$format,
+      "::mlir::Value":$value, "::mlir::Value":$buffer, "RowsOp":$rows,
+      CArg<"::mlir::Value", "{}">:$firstLine)>];
+  let assemblyFormat = [{
+    $format $value `,` $buffer `[` $table `,` $row `,` $from `,` $to `]`
+    (`at` ` ` `[` $offsets^ `]`)? (`first_line` $first_line^)? attr-dict `:`
+    type($value) `,` type($buffer) `,` qualified(type($table))
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Level 3: kernels
+//===----------------------------------------------------------------------===//
+
+def Tile_KernelOp : Tile_Op<"kernel",
+    [NoTerminator, RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "One launch";
+  let description = [{
+    The body runs once for each *worker*, and takes the worker's number and the
+    number of workers. A worker is a warp on a GPU and a task of a thread on the
+    CPU. The launch has enough workers to fill the device, but need not have
+    more than `max_workers`.
+
+    `--tile-schedule` sets `target` and completes `schedule`.
+  }];
+  let arguments = (ins Optional<Index>:$max_workers,
+                       OptionalAttr<StrAttr>:$target,
+                       OptionalAttr<Vortex_ScheduleAttr>:$schedule);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins
+      CArg<"::mlir::vortex::ScheduleAttr", "{}">:$schedule)>];
+  let assemblyFormat =
+      "(`max_workers` $max_workers^)? attr-dict-with-keyword $bodyRegion";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    Value getWorker() { return getBody()->getArgument(0); }
+    Value getNumWorkers() { return getBody()->getArgument(1); }
+  }];
+}
+
+def Tile_ReportOp : Tile_Op<"report", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Sets the error flag if a condition holds";
+  let arguments = (ins Tile_FaultAttr:$fault, Index:$value,
+                       I1:$condition);
+  let assemblyFormat = "$fault `(` $value `)` `if` $condition attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Level 4: vectors
+//===----------------------------------------------------------------------===//
+
+def Tile_TileNumbers
+    : AnyTypeOf<[Index, FixedVectorOfRankAndType<[1], [I32, I64, Index]>]>;
+
+def Tile_PageIdsOp : Tile_Op<"page_ids", [NoMemoryEffect]> {
+  let summary = "The page ids of a step's positions";
+  let description = [{
+    Element i is the id at position `min(from + i, to - 1)`. `row` must hold
+    position `to - 1`. No function writes a table that it reads.
+  }];
+  let arguments = (ins Vortex_PageTableType:$table, Index:$row, Index:$from,
+                       Index:$to);
+  let results = (outs FixedVectorOfRankAndType<[1], [I32, I64]>:$result);
+  let assemblyFormat = [{
+    $table `[` $row `,` $from `,` $to `]` attr-dict `:` qualified(type($table))
+    `->` type($result)
+  }];
+}
+
+class Tile_TransferOp<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic, !listconcat(traits,
+        [AttrSizedOperandSegments, Tile_TransferOpInterface])> {
+  dag source = (ins Tile_FormatAttr:$format,
+                    Arg<Tile_Buffer, "", [MemRead]>:$buffer,
+                    Tile_TileNumbers:$tiles, Optional<Index>:$live,
+                    Variadic<Index>:$offsets);
+  string address = [{
+    $buffer `[` $tiles `]` (`live` $live^)? (`at` ` ` `[` $offsets^ `]`)?
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_ReadOp : Tile_TransferOp<"read"> {
+  let summary = "Reads numbered tiles as a vector";
+  let description = [{
+    A vectorised `tile.gather`, which no longer knows about tables. Given a
+    vector of tile numbers, the result's first axis runs over them, and only the
+    first `live` are read. What is not read, or lies past the tile's edge, is
+    zero. A number outside the buffer reads as zeros and is reported. Each
+    offset is a multiple of the vector's size on its axis.
+  }];
+  let arguments = source;
+  let results = (outs AnyVectorOfAnyRank:$result);
+  let assemblyFormat = "$format" # address # [{
+    attr-dict `:` type($buffer) `,` type($tiles) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    VectorType getVectorType() { return getType(); }
+  }];
+}
+
+def Tile_WriteOp : Tile_TransferOp<"write"> {
+  let summary = "Writes a vector to numbered tiles";
+  let description = [{
+    A vectorised `tile.store`, masked like `tile.read`.
+  }];
+  let arguments = (ins Tile_FormatAttr:$format, AnyVectorOfAnyRank:$value,
+                       Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
+                       Tile_TileNumbers:$tiles, Optional<Index>:$live,
+                       Variadic<Index>:$offsets, Optional<Index>:$first_line);
+  let assemblyFormat = "$format $value `,`" # address # [{
+    (`first_line` $first_line^)? attr-dict `:` type($value) `,` type($buffer)
+    `,` type($tiles)
+  }];
+  let extraClassDeclaration = [{
+    VectorType getVectorType() { return getValue().getType(); }
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Level 5: stages
+//===----------------------------------------------------------------------===//
+
+def Tile_Ring : Type<CPred<"::mlir::vortex::tile::isRing($_self)">,
+    "ring of static slots", "::mlir::MemRefType">;
+
+def Tile_RingOp : Tile_Op<"ring", [HasParent<"KernelOp">]> {
+  let summary = "A worker's own ring of slots in shared memory";
+  let description = [{
+    The first axis numbers the slots. With `swizzle = n`, each 128 bytes of a
+    line are permuted in pieces of n bytes by the line's number, so that lanes
+    which read n bytes from each of several lines meet in no bank.
+  }];
+  let arguments = (ins OptionalAttr<I64Attr>:$swizzle);
+  let results = (outs Res<Tile_Ring, "", [MemAlloc]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_CopyAsyncOp : Tile_TransferOp<"copy_async"> {
+  let summary = "Starts to copy what a `tile.read` would give into a slot";
+  let description = [{
+    The copy joins the next `nvgpu.device_async_create_group`. The slot may be
+    read after a wait for that group and then a `tile.sync`.
+  }];
+  let arguments = !con(source, (ins Arg<Tile_Ring, "", [MemWrite]>:$ring,
+                                    Index:$slot));
+  let assemblyFormat = "$format" # address # [{
+    `to` $ring `[` $slot `]` attr-dict `:` type($buffer) `,` type($tiles) `to`
+    type($ring)
+  }];
+  let extraClassDeclaration = [{
+    VectorType getVectorType() { return getSlotType(getRing().getType()); }
+  }];
+}
+
+def Tile_ReadStageOp : Tile_Op<"read_stage"> {
+  let summary = "Reads a slot of a ring";
+  let arguments = (ins Arg<Tile_Ring, "", [MemRead]>:$ring, Index:$slot);
+  let results = (outs AnyVectorOfNonZeroRank:$result);
+  let assemblyFormat =
+      "$ring `[` $slot `]` attr-dict `:` type($ring) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_SyncOp : Tile_Op<"sync"> {
+  let summary = "Orders the memory accesses of a worker's lanes";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_PrefetchOp : Tile_TransferOp<"prefetch", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Asks the CPU's caches for what a `tile.read` would give";
+  let arguments = (ins Tile_FormatAttr:$format, Tile_Buffer:$buffer,
+                       Tile_TileNumbers:$tiles, Optional<Index>:$live,
+                       Variadic<Index>:$offsets,
+                       TypeAttrOf<AnyVectorOfNonZeroRank>:$vector_type);
+  let assemblyFormat = "$format" # address # [{
+    `as` $vector_type attr-dict `:` type($buffer) `,` type($tiles)
+  }];
+}
+
+#endif // VORTEX_DIALECT_TILE_IR_TILEOPS_TD

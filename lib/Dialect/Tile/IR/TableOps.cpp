@@ -1,0 +1,204 @@
+//===- TableOps.cpp - The scalar code that reads each kind of table -------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/IR/TileOps.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+static Value buildSize(ImplicitLocOpBuilder &b, Value array) {
+  return b.createOrFold<memref::DimOp>(array, 0);
+}
+
+static Value buildLoad(ImplicitLocOpBuilder &b, Value array, Value index) {
+  return IndexBuilder(b).fromInteger(memref::LoadOp::create(b, array, index));
+}
+
+//===----------------------------------------------------------------------===//
+// CsrTableOp
+//===----------------------------------------------------------------------===//
+
+Value CsrTableOp::buildNumRows(ImplicitLocOpBuilder &b) {
+  return IndexBuilder(b).sub(buildSize(b, getIndptr()), 1);
+}
+
+Value CsrTableOp::buildCapacity(ImplicitLocOpBuilder &b) {
+  return buildSize(b, getIndices());
+}
+
+bool CsrTableOp::hasOnePositionPerRow() { return false; }
+
+Value CsrTableOp::buildRowBegin(ImplicitLocOpBuilder &b, Value row) {
+  IndexBuilder ib(b);
+  Value stored = ib.max(buildLoad(b, getIndptr(), row), 0);
+  return ib.min(stored, buildCapacity(b));
+}
+
+Value CsrTableOp::buildRowEnd(ImplicitLocOpBuilder &b, Value row) {
+  return buildRowBegin(b, IndexBuilder(b).add(row, 1));
+}
+
+Type CsrTableOp::getPageIdType() {
+  return getIndices().getType().getElementType();
+}
+
+Value CsrTableOp::buildPageId(ImplicitLocOpBuilder &b, Value row,
+                              Value position) {
+  return memref::LoadOp::create(b, getIndices(), position);
+}
+
+/// Builds the length as the caller gave it, which may be out of range.
+static Value buildStoredLastPageLen(ImplicitLocOpBuilder &b, CsrTableOp table,
+                                    Value row) {
+  IndexBuilder ib(b);
+  Value lengths = table.getLastPageLen();
+  Value isGiven = ib.isInside(row, buildSize(b, lengths));
+  auto choice = scf::IfOp::create(b, b.getIndexType(), isGiven,
+                                  /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(choice.thenBlock());
+  scf::YieldOp::create(b, buildLoad(b, lengths, row));
+  b.setInsertionPointToStart(choice.elseBlock());
+  scf::YieldOp::create(b, ib.get(table.getType().getPageSize()));
+  return choice.getResult(0);
+}
+
+Value CsrTableOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
+  IndexBuilder ib(b);
+  int64_t pageSize = getType().getPageSize();
+  Value length = buildStoredLastPageLen(b, *this, row);
+  return ib.select(ib.isInside(ib.sub(length, 1), pageSize), length, pageSize);
+}
+
+void CsrTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row) {
+  IndexBuilder ib(b);
+  Value begin = buildLoad(b, getIndptr(), row);
+  Value end = buildLoad(b, getIndptr(), ib.add(row, 1));
+  Value length = buildStoredLastPageLen(b, *this, row);
+
+  Value isNegative = ib.lt(begin, 0);
+  ReportOp::create(b, Fault::FallingIndptr, row,
+                   ib.bitOr(isNegative, ib.lt(end, begin)));
+  Value overflows = ib.lt(buildCapacity(b), end);
+  ReportOp::create(b, Fault::PastCapacity, ib.sub(end, 1), overflows);
+  Value isBad = ib.isOutside(ib.sub(length, 1), getType().getPageSize());
+  ReportOp::create(b, Fault::BadLastPageLen, row,
+                   ib.bitAnd(isBad, ib.lt(begin, end)));
+}
+
+//===----------------------------------------------------------------------===//
+// CompletedTableOp
+//===----------------------------------------------------------------------===//
+
+static Value buildSlot(ImplicitLocOpBuilder &b, CompletedTableOp table,
+                       Value row) {
+  int64_t heads = table.getKvHeads();
+  return buildLoad(b, table.getSlots(), IndexBuilder(b).div(row, heads));
+}
+
+Value CompletedTableOp::buildNumRows(ImplicitLocOpBuilder &b) {
+  int64_t heads = getKvHeads();
+  return IndexBuilder(b).mul(buildSize(b, getSlots()), heads);
+}
+
+Value CompletedTableOp::buildRowEnd(ImplicitLocOpBuilder &b, Value row) {
+  IndexBuilder ib(b);
+  int64_t pageSize = getType().getPageSize();
+  Value slot = buildSlot(b, *this, row);
+  Value isLastLine = ib.eq(ib.rem(slot, pageSize), pageSize - 1);
+  Value completes = ib.bitAnd(isLastLine, ib.le(0, slot));
+  return ib.select(completes, ib.add(row, 1), row);
+}
+
+Type CompletedTableOp::getPageIdType() {
+  return IntegerType::get(getContext(), 64);
+}
+
+Value CompletedTableOp::buildPageId(ImplicitLocOpBuilder &b, Value row,
+                                    Value position) {
+  IndexBuilder ib(b);
+  int64_t heads = getKvHeads();
+  Value page = ib.div(buildSlot(b, *this, row), getType().getPageSize());
+  // Saturate, so that a huge slot cannot wrap round into the pool.
+  page = ib.min(page, std::numeric_limits<int64_t>::max() / heads - 1);
+  Value first = ib.mul(page, heads);
+  return ib.cast(ib.add(first, ib.rem(row, heads)), getPageIdType());
+}
+
+Value CompletedTableOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
+  return IndexBuilder(b).get(getType().getPageSize());
+}
+
+//===----------------------------------------------------------------------===//
+// RowTableOp
+//===----------------------------------------------------------------------===//
+
+template <typename OpTy>
+static TableOpInterface getSourceTable(OpTy op) {
+  return cast<TableOpInterface>(op.getSource().getDefiningOp());
+}
+
+Value RowTableOp::buildNumRows(ImplicitLocOpBuilder &b) {
+  return getSourceTable(*this).buildNumRows(b);
+}
+
+Value RowTableOp::buildRowEnd(ImplicitLocOpBuilder &b, Value row) {
+  return IndexBuilder(b).add(row, 1);
+}
+
+Type RowTableOp::getPageIdType() { return IntegerType::get(getContext(), 32); }
+
+Value RowTableOp::buildPageId(ImplicitLocOpBuilder &b, Value row,
+                              Value position) {
+  return arith::ConstantIntOp::create(b, getPageIdType(), -1);
+}
+
+Value RowTableOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
+  return getSourceTable(*this).buildLastPageLen(b, row);
+}
+
+void RowTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row) {
+  getSourceTable(*this).buildRowCheck(b, row);
+}
+
+//===----------------------------------------------------------------------===//
+// LastPagesOp
+//===----------------------------------------------------------------------===//
+
+Value LastPagesOp::buildNumRows(ImplicitLocOpBuilder &b) {
+  return getSourceTable(*this).buildNumRows(b);
+}
+
+Value LastPagesOp::buildRowEnd(ImplicitLocOpBuilder &b, Value row) {
+  IndexBuilder ib(b);
+  TableOpInterface source = getSourceTable(*this);
+  Value begin = source.buildRowBegin(b, row);
+  Value hasPages = ib.lt(begin, source.buildRowEnd(b, row));
+  return ib.select(hasPages, ib.add(row, 1), row);
+}
+
+Type LastPagesOp::getPageIdType() {
+  return getSourceTable(*this).getPageIdType();
+}
+
+Value LastPagesOp::buildPageId(ImplicitLocOpBuilder &b, Value row,
+                               Value position) {
+  TableOpInterface source = getSourceTable(*this);
+  Value last = IndexBuilder(b).sub(source.buildRowEnd(b, row), 1);
+  return source.buildPageId(b, row, last);
+}
+
+Value LastPagesOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
+  return getSourceTable(*this).buildLastPageLen(b, row);
+}
+
+void LastPagesOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row) {
+  getSourceTable(*this).buildRowCheck(b, row);
+}
