@@ -1,3 +1,4 @@
+add_subdirectory(Conversion)
 add_subdirectory(Dialect)
 add_subdirectory(Runtime)
 add_subdirectory(Target)
@@ -6,5 +7,6 @@ vortex_add_library(VortexInitAll InitAll.cpp
   LINK
   VortexDialect
   VortexTarget
+  VortexToTile
   VortexTileDialect
 )

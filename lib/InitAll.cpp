@@ -29,6 +29,7 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/SubsetOpInterfaceImpl.h"
+#include "vortex/Conversion/VortexToTile/Passes.h"
 #include "vortex/Dialect/Tile/IR/TileDialect.h"
 #include "vortex/Dialect/Vortex/IR/VortexDialect.h"
 
@@ -54,4 +55,4 @@ void mlir::vortex::registerDialects(DialectRegistry &registry) {
   vector::registerSubsetOpInterfaceExternalModels(registry);
 }
 
-void mlir::vortex::registerPasses() {}
+void mlir::vortex::registerPasses() { registerVortexToTilePasses(); }

@@ -1,0 +1,2 @@
+vortex_tablegen(VortexToTileIncGen Passes.td
+  Passes.h.inc "-gen-pass-decls -name VortexToTile")

@@ -1,0 +1,175 @@
+//===- VortexToTile.cpp - From programs to rows ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "vortex/Conversion/VortexToTile/Passes.h"
+
+#include "Lowerings.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Dialect/Vortex/IR/VortexOps.h"
+
+namespace mlir::vortex {
+#define GEN_PASS_DEF_CONVERTVORTEXTOTILEPASS
+#include "vortex/Conversion/VortexToTile/Passes.h.inc"
+} // namespace mlir::vortex
+
+using namespace mlir;
+using namespace mlir::vortex;
+
+//===----------------------------------------------------------------------===//
+// What can be compiled
+//===----------------------------------------------------------------------===//
+
+static bool isVortexOp(Operation *op) {
+  return isa_and_present<VortexDialect>(op->getDialect());
+}
+
+/// The first of `inputs` and `results` that is a vortex type, or null.
+static Type findVortexType(TypeRange inputs, TypeRange results) {
+  for (TypeRange types : {inputs, results})
+    for (Type type : types)
+      if (isa<VortexDialect>(type.getDialect()))
+        return type;
+  return {};
+}
+
+static bool usesDialect(func::FuncOp function) {
+  return !function.isExternal() &&
+         (findVortexType(function.getArgumentTypes(),
+                         function.getResultTypes()) ||
+          llvm::any_of(function.getOps(),
+                       [](Operation &op) { return isVortexOp(&op); }));
+}
+
+/// Checks that vortex ops and values stand where later levels can follow them.
+static LogicalResult checkPlacement(Operation *op) {
+  Operation *parent = op->getParentOp();
+  if (isVortexOp(op)) {
+    if (isa<func::FuncOp>(parent))
+      return success();
+    return op->emitOpError()
+           << "must stand directly in a 'func.func' to be compiled, but is in '"
+           << parent->getName() << "'";
+  }
+  if (isa<func::ReturnOp>(op) ||
+      isa_and_present<tile::TileDialect>(op->getDialect()))
+    return success();
+  if (Type type = findVortexType(op->getOperandTypes(), op->getResultTypes()))
+    return op->emitOpError()
+           << "cannot be compiled, since only vortex ops may take or give a "
+           << type;
+  return success();
+}
+
+static LogicalResult checkFunction(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return emitError(function.getLoc())
+           << "expected a function that uses the vortex dialect to have one "
+              "block, but got "
+           << function.getBody().getBlocks().size();
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+    if (auto vtensor = dyn_cast<VTensorType>(type);
+        vtensor && vtensor.isPaged())
+      return emitError(function.getLoc())
+             << "expected batched or ragged results, but result " << index
+             << " is a pool; ops write to a pool in place";
+  return success();
+}
+
+/// Checks that nothing calls into or out of code that uses the dialect.
+static LogicalResult checkCall(Operation *call) {
+  auto caller = call->getParentOfType<func::FuncOp>();
+  if (findVortexType(call->getOperandTypes(), call->getResultTypes()) ||
+      (caller && usesDialect(caller)))
+    return call->emitOpError("cannot be compiled with the vortex dialect; "
+                             "inline the call first, as '--inline' does");
+  return success();
+}
+
+static LogicalResult checkModule(ModuleOp module) {
+  WalkResult result = module.walk<WalkOrder::PreOrder>([](Operation *op) {
+    if (auto function = dyn_cast<func::FuncOp>(op))
+      return WalkResult(usesDialect(function) ? checkFunction(function)
+                                              : success());
+    return WalkResult(isa<CallOpInterface>(op) ? checkCall(op)
+                                               : checkPlacement(op));
+  });
+  return failure(result.wasInterrupted());
+}
+
+//===----------------------------------------------------------------------===//
+// Conversion
+//===----------------------------------------------------------------------===//
+
+/// Gives each returned vtensor memory of its own, by copying those that are
+/// arguments or are returned more than once.
+static LogicalResult copySharedResults(func::ReturnOp returnOp) {
+  DenseSet<Value> returned;
+  for (OpOperand &use : returnOp->getOpOperands()) {
+    Value value = use.get();
+    if (!isa<VTensorType>(value.getType()) ||
+        (isa<OpResult>(value) && returned.insert(value).second))
+      continue;
+    Operation *binder = getTableBinder(value);
+    if (!binder)
+      return returnOp.emitOpError()
+             << "must copy operand #" << use.getOperandNumber()
+             << ", but no vortex op uses it with a table that would give its "
+                "length";
+    replaceByCopy(use, getTableOf(binder));
+  }
+  return success();
+}
+
+/// Erases the ops of `block` that satisfy `filter` and are not needed.
+static void eraseDeadOps(Block &block, function_ref<bool(Operation *)> filter) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (filter(&op) && isOpTriviallyDead(&op))
+      op.erase();
+}
+
+static LogicalResult convertFunction(func::FuncOp function) {
+  Block &body = function.front();
+  if (auto returnOp = dyn_cast<func::ReturnOp>(body.back()))
+    if (failed(copySharedResults(returnOp)))
+      return failure();
+
+  // Once it is a loop that stores, an unused op no longer looks dead.
+  eraseDeadOps(body, isVortexOp);
+  for (Operation &op : llvm::make_early_inc_range(body))
+    if (isVortexOp(&op) && failed(lowerToTile(&op)))
+      return failure();
+
+  // Loops hand their values to each other as memory.
+  for (auto toMemRef :
+       llvm::make_early_inc_range(body.getOps<tile::ToMemRefOp>())) {
+    if (auto source = toMemRef.getSource().getDefiningOp<tile::ToVTensorOp>()) {
+      toMemRef.replaceAllUsesWith(source.getSource());
+      toMemRef.erase();
+    }
+  }
+  eraseDeadOps(body, llvm::IsaPred<tile::ToVTensorOp>);
+  return success();
+}
+
+namespace {
+struct ConvertVortexToTilePass
+    : mlir::vortex::impl::ConvertVortexToTilePassBase<ConvertVortexToTilePass> {
+  void runOnOperation() override {
+    if (failed(checkModule(getOperation())))
+      return signalPassFailure();
+    WalkResult result = getOperation().walk([](func::FuncOp function) {
+      return WalkResult(usesDialect(function) ? convertFunction(function)
+                                              : success());
+    });
+    if (result.wasInterrupted())
+      signalPassFailure();
+  }
+};
+} // namespace
