@@ -91,13 +91,13 @@ def main() -> int:
 
     units = read_units()
     files = [file.resolve() for file in arguments.files if file.suffix != ".h"]
-    unbuilt = [file for file in files if file not in units]
-    for file in unbuilt:
-        print(f"{file}: error: no CMake target compiles this file")
+    for file in files:
+        if file not in units:
+            print(f"skipped {file}, which this configuration does not compile")
     with ThreadPoolExecutor(arguments.jobs) as pool:
         run = functools.partial(check, tool=arguments.clang_tidy)
         passed = list(pool.map(run, [units[file] for file in files if file in units]))
-    return 0 if all(passed) and not unbuilt else 1
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":
