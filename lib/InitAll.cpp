@@ -29,9 +29,14 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/SubsetOpInterfaceImpl.h"
+#include "vortex/Conversion/HostToLLVM/Passes.h"
+#include "vortex/Conversion/KernelsToCPU/Passes.h"
+#include "vortex/Conversion/KernelsToPTX/Passes.h"
+#include "vortex/Conversion/LegalizeKernels/Passes.h"
 #include "vortex/Conversion/VortexToTile/Passes.h"
 #include "vortex/Dialect/Tile/IR/TileDialect.h"
 #include "vortex/Dialect/Vortex/IR/VortexDialect.h"
+#include "vortex/Pipelines/Pipelines.h"
 
 using namespace mlir;
 
@@ -55,4 +60,11 @@ void mlir::vortex::registerDialects(DialectRegistry &registry) {
   vector::registerSubsetOpInterfaceExternalModels(registry);
 }
 
-void mlir::vortex::registerPasses() { registerVortexToTilePasses(); }
+void mlir::vortex::registerPasses() {
+  registerHostToLLVMPasses();
+  registerKernelsToCPUPasses();
+  registerKernelsToPTXPasses();
+  registerLegalizeKernelsPasses();
+  registerPipelines();
+  registerVortexToTilePasses();
+}

@@ -1,3 +1,4 @@
 add_subdirectory(common)
+add_subdirectory(vortex-compile)
 add_subdirectory(vortex-opt)
 add_subdirectory(vortex-run)

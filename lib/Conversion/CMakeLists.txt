@@ -1,1 +1,6 @@
+add_subdirectory(HostToLLVM)
+add_subdirectory(KernelsToCPU)
+add_subdirectory(KernelsToPTX)
+add_subdirectory(LegalizeKernels)
+add_subdirectory(LLVMCommon)
 add_subdirectory(VortexToTile)

@@ -48,3 +48,5 @@ if(CUDAToolkit_FOUND)
   target_include_directories(VortexCudaDeclarations SYSTEM PRIVATE
     ${CUDAToolkit_INCLUDE_DIRS})
 endif()
+
+add_subdirectory(Compiler)

@@ -3,9 +3,6 @@ add_library(VortexTensorFiles STATIC Compare.cpp HostTensor.cpp Safetensors.cpp)
 target_include_directories(VortexTensorFiles PUBLIC .)
 target_link_libraries(VortexTensorFiles PUBLIC VortexMLIRHeaders LLVMSupport)
 
-if(NOT TARGET VortexCompiler)
-  return()
-endif()
 add_executable(vortex-run
   Invocation.cpp RandomInputs.cpp Signature.cpp vortex-run.cpp)
 target_link_libraries(vortex-run PRIVATE

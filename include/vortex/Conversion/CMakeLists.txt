@@ -1,1 +1,5 @@
+add_subdirectory(HostToLLVM)
+add_subdirectory(KernelsToCPU)
+add_subdirectory(KernelsToPTX)
+add_subdirectory(LegalizeKernels)
 add_subdirectory(VortexToTile)

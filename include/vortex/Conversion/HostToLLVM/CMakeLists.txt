@@ -1,0 +1,2 @@
+vortex_tablegen(VortexHostToLLVMPasses Passes.td
+  Passes.h.inc "-gen-pass-decls -name HostToLLVM")

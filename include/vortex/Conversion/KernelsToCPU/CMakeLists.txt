@@ -1,0 +1,2 @@
+vortex_tablegen(VortexKernelsToCPUPasses Passes.td
+  Passes.h.inc "-gen-pass-decls -name KernelsToCPU")

@@ -1,0 +1,2 @@
+vortex_tablegen(VortexKernelsToPTXPasses Passes.td
+  Passes.h.inc "-gen-pass-decls -name KernelsToPTX")

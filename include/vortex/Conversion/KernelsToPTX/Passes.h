@@ -1,0 +1,20 @@
+//===- Passes.h - Kernels to PTX ------------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_CONVERSION_KERNELSTOPTX_PASSES_H
+#define VORTEX_CONVERSION_KERNELSTOPTX_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::vortex {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "vortex/Conversion/KernelsToPTX/Passes.h.inc"
+
+} // namespace mlir::vortex
+
+#endif // VORTEX_CONVERSION_KERNELSTOPTX_PASSES_H

@@ -1,0 +1,38 @@
+//===- Passes.td - Kernels to ops that a target has -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_CONVERSION_LEGALIZEKERNELS_PASSES_TD
+#define VORTEX_CONVERSION_LEGALIZEKERNELS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def LegalizeKernelsPass
+    : Pass<"vortex-legalize-kernels", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Rewrite ops that the target or upstream's lowerings lack";
+  let description = [{
+    - Conversions to and from fp8 become `cvt` instructions on `sm_89` and up,
+      and exact integer arithmetic elsewhere. They round to nearest even,
+      saturate, and keep NaN.
+    - `bf16` is widened by shifts and masks. The CPU narrows it by integer
+      arithmetic too, so it calls no support library.
+    - Arithmetic on `bf16` or fp8 is done in `f32` and rounded back.
+    - `nvgpu.mma.sync` on `bf16` becomes `nvvm.mma.sync`.
+    - Transcendental `math` ops become polynomials, which need no libdevice.
+      Their last bits may differ from those of a maths library.
+
+    Example: `test/Conversion/LegalizeKernels/floats.mlir`.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"cpu"}], "The target's name">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
+#endif // VORTEX_CONVERSION_LEGALIZEKERNELS_PASSES_TD

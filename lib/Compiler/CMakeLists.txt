@@ -1,0 +1,31 @@
+# The compiler holds its own copy of MLIR and LLVM and exports only its C API,
+# so it runs where they are not installed, and loads beside other copies.
+add_library(VortexCompiler SHARED Compiler.cpp Diagnostics.cpp JIT.cpp)
+target_precompile_headers(VortexCompiler REUSE_FROM VortexPrecompiled)
+add_dependencies(VortexCompiler VortexGeneratedHeaders)
+set_target_properties(VortexCompiler PROPERTIES
+  DEFINE_SYMBOL ""
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+target_include_directories(VortexCompiler PUBLIC ${PROJECT_SOURCE_DIR}/include)
+
+# MLIR's archives go by path, since its imported targets may name the shared
+# LLVM. The linker takes from them only what is used.
+file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
+list(FILTER mlir_archives EXCLUDE REGEX "/libMLIR[^/]*(CAPI|Test)[^/]*$")
+if(NOT mlir_archives)
+  message(FATAL_ERROR "MLIR's static libraries are not in ${LLVM_LIBRARY_DIR}")
+endif()
+llvm_map_components_to_libnames(llvm_archives
+  bitwriter frontendopenmp irreader linker native NVPTX orcjit passes)
+
+target_link_libraries(VortexCompiler PRIVATE
+  VortexEmulator VortexInitAll VortexPipelines
+  -Wl,--start-group ${mlir_archives} -Wl,--end-group ${llvm_archives})
+target_link_options(VortexCompiler PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map
+  LINKER:--gc-sections LINKER:--as-needed LINKER:--no-undefined
+  $<$<CONFIG:Release,MinSizeRel>:LINKER:--strip-all>)
+if(VORTEX_HAVE_LLD)
+  target_link_options(VortexCompiler PRIVATE
+    $<$<CONFIG:Release,MinSizeRel>:LINKER:--icf=all>)
+endif()

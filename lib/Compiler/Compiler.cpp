@@ -1,0 +1,172 @@
+//===- Compiler.cpp - C API of the compiler -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "vortex-c/Compiler.h"
+
+#include "Diagnostics.h"
+#include "JIT.h"
+#include "vortex/Conversion/LLVMCommon/KernelABI.h"
+#include "vortex/InitAll.h"
+#include "vortex/Pipelines/Pipelines.h"
+#include "vortex/Target/CodeGen.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/IR/AsmState.h"
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+
+struct VortexProgram {
+  std::optional<std::string> ptx;
+  std::unique_ptr<LoadedObject> object;
+};
+
+static constexpr StringLiteral kEmulatedTarget = "emulated";
+
+/// MLIR's parser recurses at each bracket, so too many would overflow the
+/// stack.
+static LogicalResult verifyNesting(StringRef text, StringAttr file) {
+  constexpr int kMaxDepth = 200;
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    StringRef rest = text.drop_front(i);
+    if (rest.starts_with("//")) {
+      i += std::min(rest.find_first_of("\r\n"), rest.size());
+    } else if (rest.starts_with("->") || rest.starts_with("<=")) {
+      ++i;
+    } else if (text[i] == '"') {
+      for (++i; i < text.size() && text[i] != '"'; ++i)
+        i += text[i] == '\\';
+    } else if (StringRef(")]}>").contains(text[i])) {
+      depth = std::max(depth - 1, 0);
+    } else if (StringRef("([{<").contains(text[i]) && ++depth > kMaxDepth) {
+      StringRef before = text.take_front(i);
+      auto location = FileLineColLoc::get(file, before.count('\n') + 1,
+                                          i - before.rfind('\n'));
+      return emitError(location)
+             << "brackets are nested more than " << kMaxDepth << " deep";
+    }
+  }
+  return success();
+}
+
+static OwningOpRef<ModuleOp> parse(const llvm::SourceMgr &sources,
+                                   MLIRContext *context) {
+  const llvm::MemoryBuffer *buffer =
+      sources.getMemoryBuffer(sources.getMainFileID());
+  auto file = StringAttr::get(context, buffer->getBufferIdentifier());
+  Block block;
+  if (failed(verifyNesting(buffer->getBuffer(), file)) ||
+      failed(parseAsmSourceFile(sources, &block, ParserConfig(context))))
+    return nullptr;
+  return mlir::detail::constructContainerOpForParserIfNecessary<ModuleOp>(
+      &block, context, FileLineColLoc::get(file, 0, 0));
+}
+
+static LogicalResult compile(const llvm::SourceMgr &sources,
+                             const VortexCompileOptions &options,
+                             MLIRContext *context, VortexProgram &program) {
+  auto emitOptionError = [&] { return emitError(UnknownLoc::get(context)); };
+  StringRef targetName = options.target ? options.target : "cpu";
+  bool emulated = targetName == kEmulatedTarget;
+  const Target *target =
+      lookupTarget(emulated ? "cpu" : targetName, emitOptionError);
+  if (!target)
+    return failure();
+  if (options.output != VORTEX_OUTPUT_IMAGE &&
+      options.output != VORTEX_OUTPUT_PTX)
+    return emitOptionError()
+           << "unknown kind of output " << static_cast<int>(options.output);
+  if (options.output == VORTEX_OUTPUT_PTX && !target->isGpu())
+    return emitOptionError()
+           << "expected a GPU target for PTX, but got '" << targetName << "'";
+
+  OwningOpRef<ModuleOp> module = parse(sources, context);
+  if (!module)
+    return failure();
+  PassManager pm(context);
+  if (target->isGpu())
+    buildLowerToPTXPipeline(pm, {targetName.str()});
+  else if (emulated)
+    buildLowerToEmulatorPipeline(pm);
+  else
+    buildLowerToCPUPipeline(pm);
+  if (failed(pm.run(*module)))
+    return failure();
+
+  if (auto ptx = module->lookupSymbol<LLVM::GlobalOp>(kPtxSymbol))
+    program.ptx = cast<StringAttr>(ptx.getValueAttr()).str();
+  if (options.output == VORTEX_OUTPUT_PTX)
+    return success();
+
+  FailureOr<std::string> object = emitHostObject(*module);
+  if (failed(object))
+    return failure();
+  if (llvm::Error error = LoadedObject::load(*object, kDescriptorSymbol)
+                              .moveInto(program.object))
+    return emitError(module->getLoc())
+           << "cannot load the compiled code: " << toString(std::move(error));
+  return success();
+}
+
+/// Checks that options from a newer header ask for nothing that we lack.
+static LogicalResult verifySize(const VortexCompileOptions &options,
+                                MLIRContext *context) {
+  if (options.size < sizeof(options))
+    return emitError(UnknownLoc::get(context))
+           << "expected options of at least " << sizeof(options)
+           << " bytes, but their size is " << options.size;
+  StringRef bytes(reinterpret_cast<const char *>(&options), options.size);
+  if (bytes.find_first_not_of('\0', sizeof(options)) != StringRef::npos)
+    return emitError(UnknownLoc::get(context))
+           << "an option is set that is newer than this library, which knows "
+           << sizeof(options) << " of their " << options.size << " bytes";
+  return success();
+}
+
+VortexProgram *vortexCompile(const char *source, size_t length,
+                             const VortexCompileOptions *options) {
+  VortexCompileOptions known = {};
+  if (options && options->size >= sizeof(known))
+    known = *options;
+
+  DialectRegistry registry;
+  registerDialects(registry);
+  registerCodeGenTranslations(registry);
+  // Starting threads would take longer than they save.
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy(
+          source ? StringRef(source, length) : StringRef(),
+          known.fileName ? known.fileName : "<source>"),
+      SMLoc());
+  DiagnosticForwarder diagnostics(&context, sources, known);
+
+  auto program = std::make_unique<VortexProgram>();
+  if ((options && failed(verifySize(*options, &context))) ||
+      failed(compile(sources, known, &context, *program))) {
+    if (!diagnostics.hasReportedError())
+      emitError(UnknownLoc::get(&context), "a pass failed without saying why");
+  }
+  // Some upstream passes report an error, and then carry on.
+  return diagnostics.hasReportedError() ? nullptr : program.release();
+}
+
+const char *vortexProgramGetPtx(const VortexProgram *program) {
+  return program && program->ptx ? program->ptx->c_str() : nullptr;
+}
+
+const VortexModuleImage *vortexProgramGetImage(const VortexProgram *program) {
+  if (!program || !program->object)
+    return nullptr;
+  return static_cast<const VortexModuleImage *>(program->object->getRoot());
+}
+
+void vortexProgramDestroy(VortexProgram *program) { delete program; }

@@ -1,0 +1,3 @@
+vortex_add_library(VortexHostToLLVM
+  Descriptor.cpp HostToABI.cpp HostToLLVM.cpp LinkKernels.cpp
+  LINK VortexLLVMCommon VortexTarget VortexTileDialect)

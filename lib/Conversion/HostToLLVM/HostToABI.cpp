@@ -1,0 +1,232 @@
+//===- HostToABI.cpp - Functions to entry points --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Descriptor.h"
+#include "vortex/Conversion/HostToLLVM/Passes.h"
+#include "vortex/Conversion/LLVMCommon/Lowering.h"
+#include "vortex/Runtime/ABI.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+namespace mlir::vortex {
+#define GEN_PASS_DEF_CONVERTHOSTTOABIPASS
+#include "vortex/Conversion/HostToLLVM/Passes.h.inc"
+} // namespace mlir::vortex
+
+using namespace mlir;
+using namespace mlir::vortex;
+namespace abi = ::vortex::abi;
+
+/// Loads the field that lies `offset` bytes into a struct of the ABI.
+static Value loadField(ImplicitLocOpBuilder &b, Type type, Value base,
+                       size_t offset) {
+  auto index = static_cast<int64_t>(offset / sizeof(int64_t));
+  return LLVM::LoadOp::create(b, type, getWordAddress(b, base, index));
+}
+
+/// Whether an `abi::Buffer` says all that there is to know of such a memref.
+static bool isBuffer(Type type) {
+  auto memref = dyn_cast<MemRefType>(type);
+  if (!memref || memref.getRank() == 0 || !memref.isStrided())
+    return false;
+  auto [strides, offset] = memref.getStridesAndOffset();
+  return offset == 0 && ShapedType::isStaticShape(strides) &&
+         ShapedType::isStaticShape(memref.getShape().drop_front());
+}
+
+/// Checks that `op` is a function that the runtime can call.
+static LogicalResult verifyHostFunction(Operation *op) {
+  auto function = dyn_cast<func::FuncOp>(op);
+  if (!function)
+    return op->emitOpError("cannot be compiled: expected a func.func");
+  if (function.isExternal())
+    return function.emitOpError("cannot be compiled: it has no body");
+  auto signature =
+      op->getAttrOfType<tile::SignatureAttr>(tile::SignatureAttr::kAttrName);
+  if (!signature)
+    return function.emitOpError()
+           << "cannot be compiled: it has no '"
+           << tile::SignatureAttr::kAttrName
+           << "', which --vortex-lower-to-linalg gives to Vortex functions";
+
+  // The workspace and the status follow the parameters.
+  size_t numBuffers = 2;
+  SmallVector<StringRef> names = {function.getName()};
+  for (tile::ParameterAttr parameter : signature.getParameters()) {
+    numBuffers += parameter.toABI().kind == abi::Kind::Table ? 3 : 1;
+    names.push_back(parameter.getName());
+  }
+  if (llvm::any_of(names, [](StringRef name) { return name.contains('\0'); }))
+    return function.emitOpError("has a name with a zero byte in it");
+  ArrayRef<Type> types = function.getArgumentTypes();
+  if (types.size() != numBuffers + 1 || !types.back().isIndex() ||
+      !llvm::all_of(types.drop_back(), isBuffer) ||
+      function.getNumResults() != 0)
+    return function.emitOpError()
+           << "expected " << numBuffers
+           << " memrefs, dynamic in their first size at most, then an index, "
+              "and no results, but got "
+           << function.getFunctionType();
+  return success();
+}
+
+static bool waitsForPreviousKernel(gpu::GPUFuncOp kernel) {
+  return kernel
+      .walk([](NVVM::GriddepcontrolOp op) {
+        return op.getKind() == NVVM::GridDepActionKind::wait
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+namespace {
+class HostConversion {
+public:
+  explicit HostConversion(ModuleOp module)
+      : module(module), converter(module.getContext()), packing(converter),
+        pointer(LLVM::LLVMPointerType::get(module.getContext())) {}
+
+  LogicalResult run(const Target &target);
+
+private:
+  LLVM::LLVMFuncOp createEntry(func::FuncOp function, size_t index);
+  void lowerLaunch(gpu::LaunchFuncOp launch, LLVM::LLVMFuncOp entry);
+
+  ModuleOp module;
+  HostTypeConverter converter;
+  ArgumentPacking packing;
+  Type pointer;
+  DenseMap<StringAttr, int64_t> kernelIndices;
+};
+} // namespace
+
+void HostConversion::lowerLaunch(gpu::LaunchFuncOp launch,
+                                 LLVM::LLVMFuncOp entry) {
+  ImplicitLocOpBuilder b(launch.getLoc(), launch);
+  SmallVector<Value> scalars;
+  for (Value operand : launch.getKernelOperands())
+    packing.flatten(b, operand, scalars);
+
+  auto atStart =
+      ImplicitLocOpBuilder::atBlockBegin(launch.getLoc(), &entry.front());
+  Value count = createI64(atStart, static_cast<int64_t>(scalars.size()));
+  Value values =
+      LLVM::AllocaOp::create(atStart, pointer, b.getI64Type(), count);
+  Value addresses = LLVM::AllocaOp::create(atStart, pointer, pointer, count);
+  for (auto [index, scalar] : llvm::enumerate(scalars)) {
+    auto word = static_cast<int64_t>(index);
+    Value address = getWordAddress(b, values, word);
+    LLVM::StoreOp::create(b, scalar, address);
+    LLVM::StoreOp::create(b, address, getWordAddress(b, addresses, word));
+  }
+
+  Value blocks = launch.getGridSizeX();
+  if (!blocks.getType().isInteger(64))
+    blocks = blocks.getType().isIndex()
+                 ? packing.toLLVM(b, blocks)
+                 : arith::ExtUIOp::create(b, b.getI64Type(), blocks);
+  Value call = entry.getArgument(0);
+  auto type = LLVM::LLVMFunctionType::get(
+      LLVM::LLVMVoidType::get(b.getContext()),
+      {pointer, b.getI64Type(), b.getI64Type(), pointer});
+  LLVM::CallOp::create(
+      b, type,
+      ValueRange{loadField(b, pointer, call, offsetof(abi::Call, launch)), call,
+                 createI64(b, kernelIndices.at(launch.getKernelName())), blocks,
+                 addresses});
+  launch.erase();
+}
+
+LLVM::LLVMFuncOp HostConversion::createEntry(func::FuncOp function,
+                                             size_t index) {
+  ImplicitLocOpBuilder b(function.getLoc(), function);
+  auto entry = LLVM::LLVMFuncOp::create(
+      b, "vortex.entry." + std::to_string(index),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
+                                  pointer),
+      LLVM::Linkage::Internal);
+  // An entry point only copies a few words, so it is compiled the quick way.
+  entry.setNoInline(true);
+  entry.setOptimizeNone(true);
+  b.setInsertionPointToStart(entry.addEntryBlock(b));
+
+  Value call = entry.getArgument(0);
+  Value buffers = loadField(b, pointer, call, offsetof(abi::Call, buffers));
+  SmallVector<Value> scalars;
+  size_t offset = 0;
+  for (Type type : function.getArgumentTypes().drop_back()) {
+    scalars.push_back(
+        loadField(b, pointer, buffers, offset + offsetof(abi::Buffer, data)));
+    if (cast<MemRefType>(type).isDynamicDim(0))
+      scalars.push_back(loadField(b, b.getI64Type(), buffers,
+                                  offset + offsetof(abi::Buffer, size)));
+    offset += sizeof(abi::Buffer);
+  }
+  scalars.push_back(
+      loadField(b, b.getI64Type(), call, offsetof(abi::Call, processors)));
+  packing.moveBody(b, function, scalars);
+  entry.walk([&](gpu::LaunchFuncOp launch) { lowerLaunch(launch, entry); });
+  return entry;
+}
+
+LogicalResult HostConversion::run(const Target &target) {
+  FailureOr<gpu::GPUModuleOp> linked = getLinkedKernels(module);
+  if (failed(linked))
+    return failure();
+  SmallVector<KernelDescription> kernels;
+  for (auto kernel : linked->getOps<gpu::GPUFuncOp>()) {
+    FailureOr<LaunchShape> shape = LaunchShape::get(kernel);
+    if (failed(shape) || failed(packing.getScalarTypes(kernel)))
+      return failure();
+    kernelIndices[kernel.getNameAttr()] = static_cast<int64_t>(kernels.size());
+    kernels.push_back(
+        {kernel.getName(), *shape, waitsForPreviousKernel(kernel)});
+  }
+
+  SmallVector<func::FuncOp> sources;
+  for (Operation &op : module.getOps()) {
+    if (&op == *linked)
+      continue;
+    if (failed(verifyHostFunction(&op)) ||
+        failed(packing.getScalarTypes(cast<FunctionOpInterface>(op))))
+      return failure();
+    sources.push_back(cast<func::FuncOp>(op));
+  }
+  if (sources.empty())
+    return emitError(module.getLoc(), "expected a function to compile");
+
+  SmallVector<FunctionDescription> functions;
+  for (auto [index, function] : llvm::enumerate(sources)) {
+    functions.push_back({function.getName(),
+                         function->getAttrOfType<tile::SignatureAttr>(
+                             tile::SignatureAttr::kAttrName),
+                         createEntry(function, index)});
+    function.erase();
+  }
+  // No launch is left, and no attribute of the user's is meant for LLVM.
+  module->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+  emitDescriptor(b, target, functions, kernels);
+  return success();
+}
+
+namespace {
+struct ConvertHostToABIPass
+    : mlir::vortex::impl::ConvertHostToABIPassBase<ConvertHostToABIPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    const Target *chip =
+        lookupTarget(target, [&] { return emitError(module.getLoc()); });
+    if (!chip || failed(HostConversion(module).run(*chip)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,2 @@
+vortex_add_library(VortexKernelsToCPU EmulateLanes.cpp KernelsToCPU.cpp
+  LINK VortexLLVMCommon)

@@ -1,0 +1,146 @@
+//===- KernelsToNVVM.cpp - Kernels to the LLVM and NVVM dialects ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "vortex/Conversion/KernelsToPTX/Passes.h"
+#include "vortex/Conversion/LLVMCommon/KernelABI.h"
+#include "vortex/Conversion/LLVMCommon/Lowering.h"
+
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
+#include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace mlir::vortex {
+#define GEN_PASS_DEF_CONVERTKERNELSTONVVMPASS
+#include "vortex/Conversion/KernelsToPTX/Passes.h.inc"
+} // namespace mlir::vortex
+
+using namespace mlir;
+using namespace mlir::vortex;
+
+/// Returns the address of dynamic shared memory. Upstream would make it a
+/// static array of one byte, whose stores LLVM may delete.
+static Value getSharedMemory(ImplicitLocOpBuilder &b, gpu::GPUModuleOp module) {
+  constexpr StringLiteral kName = "vortex_shared";
+  constexpr uint64_t kAlignment = 128;
+  auto global = module.lookupSymbol<LLVM::GlobalOp>(kName);
+  if (!global) {
+    auto atStart = OpBuilder::atBlockBegin(module.getBody());
+    global = LLVM::GlobalOp::create(
+        atStart, module.getLoc(), LLVM::LLVMArrayType::get(b.getI8Type(), 0),
+        /*isConstant=*/false, LLVM::Linkage::External, kName, Attribute(),
+        kAlignment, static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
+  }
+  return LLVM::AddressOfOp::create(b, global);
+}
+
+/// Replaces a kernel by an `llvm.func` with the same body.
+static LogicalResult convertSignature(gpu::GPUFuncOp kernel,
+                                      ArgumentPacking &packing) {
+  FailureOr<LaunchShape> shape = LaunchShape::get(kernel);
+  FailureOr<SmallVector<Type>> types = packing.getScalarTypes(kernel);
+  if (failed(shape) || failed(types))
+    return failure();
+
+  auto module = cast<gpu::GPUModuleOp>(kernel->getParentOp());
+  kernel.walk([&](gpu::DynamicSharedMemoryOp op) {
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    Value parts[] = {getSharedMemory(b, module),
+                     createI64(b, shape->sharedBytes)};
+    ArrayRef<Value> scalars = parts;
+    op.replaceAllUsesWith(packing.rebuild(b, op.getType(), scalars));
+    op.erase();
+  });
+
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  auto function = LLVM::LLVMFuncOp::create(
+      b, kernel.getName(),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
+                                  *types));
+  function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                    b.getUnitAttr());
+  function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
+                    kernel.getKnownBlockSizeAttr());
+  // This one gives the thread's index a range.
+  gpu::GPUDialect::KnownBlockSizeAttrHelper(b.getContext())
+      .setAttr(function, kernel.getKnownBlockSizeAttr());
+  b.setInsertionPointToStart(function.addEntryBlock(b));
+  packing.moveBody(b, kernel, SmallVector<Value>(function.getArguments()));
+  kernel.erase();
+  return success();
+}
+
+namespace {
+/// LLVM drops its own prefetch, and has NVVM's only from sm_90.
+struct PrefetchLowering : ConvertOpToLLVMPattern<memref::PrefetchOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+  LogicalResult
+  matchAndRewrite(memref::PrefetchOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (op.getMemRefType().getMemorySpace())
+      return failure();
+    Value address =
+        getStridedElementPtr(rewriter, op.getLoc(), op.getMemRefType(),
+                             adaptor.getMemref(), adaptor.getIndices());
+    rewriter.replaceOpWithNewOp<NVVM::InlinePtxOp>(
+        op, TypeRange(), address, ValueRange(), "prefetch.L2 [$0];", Value());
+    return success();
+  }
+};
+
+struct ConvertKernelsToNVVMPass
+    : mlir::vortex::impl::ConvertKernelsToNVVMPassBase<
+          ConvertKernelsToNVVMPass> {
+  void runOnOperation() override {
+    if (failed(convert(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult convert(gpu::GPUModuleOp module) {
+    MLIRContext *context = &getContext();
+    LLVMTypeConverter converter(context);
+    configureGpuToNVVMTypeConverter(converter);
+    converter.addConversion([=](nvgpu::DeviceAsyncTokenType) {
+      return IntegerType::get(context, 32);
+    });
+
+    ArgumentPacking packing(converter);
+    for (auto kernel :
+         llvm::make_early_inc_range(module.getOps<gpu::GPUFuncOp>()))
+      if (failed(convertSignature(kernel, packing)))
+        return failure();
+
+    RewritePatternSet patterns(context);
+    // These include calls to libdevice, which must lose to LLVM's intrinsics.
+    populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
+    populateNVGPUToNVVMConversionPatterns(converter, patterns);
+    patterns.add<PrefetchLowering>(converter, /*benefit=*/2);
+    if (failed(lowerToLLVM(module, converter, std::move(patterns),
+                           {LLVM::LLVMDialect::getDialectNamespace(),
+                            NVVM::NVVMDialect::getDialectNamespace()})))
+      return failure();
+    for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+      if (function.isExternal())
+        return emitError(function.getLoc())
+               << "a kernel needs '" << function.getName()
+               << "', but is linked with no library";
+
+    // Some NVVM ops have no intrinsic, and become inline assembly.
+    RewritePatternSet inlineAssembly(context);
+    populateNVVMToLLVMConversionPatterns(inlineAssembly);
+    ConversionTarget target(*context);
+    target.addLegalDialect<LLVM::LLVMDialect>();
+    return applyPartialConversion(module, target, std::move(inlineAssembly));
+  }
+};
+} // namespace

@@ -1,0 +1,1 @@
+vortex_add_library(VortexLLVMCommon KernelABI.cpp Lowering.cpp)

@@ -1,0 +1,2 @@
+vortex_add_library(VortexLegalizeKernels LegalizeKernels.cpp NarrowFloats.cpp
+  LINK VortexTarget)

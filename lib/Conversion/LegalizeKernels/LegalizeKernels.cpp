@@ -1,0 +1,121 @@
+//===- LegalizeKernels.cpp - Kernels to ops that a target has -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Patterns.h"
+#include "vortex/Conversion/LegalizeKernels/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::vortex {
+#define GEN_PASS_DEF_LEGALIZEKERNELSPASS
+#include "vortex/Conversion/LegalizeKernels/Passes.h.inc"
+} // namespace mlir::vortex
+
+using namespace mlir;
+using namespace mlir::vortex;
+
+/// Upstream verifies `nvgpu.mma.sync` on bf16, but cannot lower it.
+static LogicalResult lowerBF16Mma(nvgpu::MmaSyncOp op,
+                                  PatternRewriter &rewriter) {
+  VectorType accumulator = op.getMatrixC().getType();
+  if (!op.getMatrixA().getType().getElementType().isBF16() ||
+      !accumulator.getElementType().isF32())
+    return failure();
+
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  auto toRegisters = [&](TypedValue<VectorType> fragment) {
+    SmallVector<Value> registers;
+    for (int64_t i = 0; i < fragment.getType().getDimSize(0); ++i) {
+      Value word =
+          vector::BitCastOp::create(b, VectorType::get(1, b.getI32Type()),
+                                    vector::ExtractOp::create(b, fragment, i));
+      registers.push_back(vector::ExtractOp::create(b, word, 0));
+    }
+    return registers;
+  };
+  SmallVector<Value> lhs = toRegisters(op.getMatrixA());
+  SmallVector<Value> rhs = toRegisters(op.getMatrixB());
+  SmallVector<Value> sums;
+  for (int64_t i = 0; i < accumulator.getDimSize(0); ++i)
+    for (int64_t j = 0; j < accumulator.getDimSize(1); ++j)
+      sums.push_back(vector::ExtractOp::create(b, op.getMatrixC(),
+                                               ArrayRef<int64_t>{i, j}));
+
+  auto resultType = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), SmallVector<Type>(sums.size(), b.getF32Type()));
+  Value result = NVVM::MmaOp::create(
+      b, resultType, lhs, rhs, sums, op.getMmaShapeAsArray(),
+      /*b1Op=*/std::nullopt, /*intOverflow=*/std::nullopt,
+      std::array{NVVM::MMATypes::bf16, NVVM::MMATypes::bf16},
+      std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+  for (auto [index, sum] : llvm::enumerate(sums))
+    sum = LLVM::ExtractValueOp::create(b, result, static_cast<int64_t>(index));
+  rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, accumulator, sums);
+  return success();
+}
+
+static void populateMathPatterns(RewritePatternSet &patterns) {
+  auto all = [](StringRef) { return true; };
+  populateMathF32ExpansionPatterns(patterns, all);
+  // Upstream's sine and cosine are wrong for large arguments.
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return name != math::SinOp::getOperationName() &&
+           name != math::CosOp::getOperationName();
+  });
+  math::populateExpansionPatterns(patterns,
+                                  {"acosh", "asinh", "atanh", "clampf", "cosh",
+                                   "exp2", "fpowi", "rsqrt", "sinh"});
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+}
+
+/// Whether every target does `op` without a call to a library.
+static bool isNative(Operation *op) {
+  return !isa<math::MathDialect>(op->getDialect()) ||
+         isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
+             math::CountLeadingZerosOp, math::CountTrailingZerosOp,
+             math::CtPopOp, math::FloorOp, math::FmaOp, math::IsFiniteOp,
+             math::IsNaNOp, math::RoundEvenOp, math::RoundOp, math::SqrtOp,
+             math::TruncOp>(op);
+}
+
+namespace {
+struct LegalizeKernelsPass
+    : mlir::vortex::impl::LegalizeKernelsPassBase<LegalizeKernelsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    gpu::GPUModuleOp module = getOperation();
+    const Target *chip =
+        lookupTarget(target, [&] { return emitError(module.getLoc()); });
+    if (!chip)
+      return signalPassFailure();
+
+    RewritePatternSet patterns(&getContext());
+    populateNarrowFloatPatterns(patterns, *chip);
+    populateMathPatterns(patterns);
+    patterns.add(lowerBF16Mma);
+    if (failed(applyPatternsGreedily(module, std::move(patterns))))
+      return signalPassFailure();
+
+    module.walk([&](Operation *op) {
+      if (!op->getDialect() || isNative(op))
+        return;
+      op->emitOpError() << "on " << op->getOperand(0).getType()
+                        << " is not supported in a kernel";
+      signalPassFailure();
+    });
+  }
+};
+} // namespace

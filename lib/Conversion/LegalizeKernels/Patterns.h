@@ -1,0 +1,23 @@
+//===- Patterns.h - Patterns for narrow floats ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_CONVERSION_LEGALIZEKERNELS_PATTERNS_H
+#define VORTEX_LIB_CONVERSION_LEGALIZEKERNELS_PATTERNS_H
+
+#include "vortex/Target/Target.h"
+
+#include "mlir/IR/PatternMatch.h"
+
+namespace mlir::vortex {
+
+/// Adds patterns that leave only those ops on bf16 and fp8 that `target` does
+/// well.
+void populateNarrowFloatPatterns(RewritePatternSet &patterns,
+                                 const Target &target);
+
+} // namespace mlir::vortex
+
+#endif // VORTEX_LIB_CONVERSION_LEGALIZEKERNELS_PATTERNS_H

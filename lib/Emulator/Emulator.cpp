@@ -1,0 +1,309 @@
+//===- Emulator.cpp - Runs the lanes of a GPU on the host -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "vortex/Emulator/Emulator.h"
+
+#include "Fibre.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <string>
+#include <vector>
+
+using namespace vortex::emulator;
+
+static constexpr int kPoison = 0xff;
+
+namespace {
+/// Where a lane has stopped.
+enum class Stop { None, SyncBlock, SyncWarp, Ballot, Shuffle, Mma, End };
+
+/// An asynchronous copy that has not arrived.
+struct Copy {
+  char *to;
+  int64_t bytes, group;
+  char data[16];
+};
+
+void runLane();
+
+struct Lane {
+  Fibre fibre{runLane};
+  Stop stop = Stop::None;
+  int64_t site = 0;
+  /// The operands and the result of the collective that the lane is in.
+  uint32_t value = 0, sourceLane = 0, result = 0;
+  MmaFragments *fragments = nullptr;
+  std::deque<Copy> copies;
+  int64_t committedGroups = 0;
+};
+
+struct alignas(128) SharedLine {
+  char bytes[128];
+};
+
+/// The block that this host thread runs. Its lanes serve the next block too.
+struct Block {
+  void (*body)(void **, int64_t, int64_t) = nullptr;
+  void **arguments = nullptr;
+  int64_t index = 0, blocks = 0, sharedBytes = 0;
+  std::vector<SharedLine> shared;
+  std::deque<Lane> lanes;
+  /// The thread that is running.
+  int64_t thread = 0;
+
+  Lane &lane() { return lanes[thread]; }
+};
+
+thread_local Block current;
+
+void runLane() {
+  current.body(current.arguments, current.index, current.blocks);
+  current.lane().stop = Stop::End;
+}
+} // namespace
+
+[[noreturn]] static void fail(const std::string &message) {
+  std::string text = "error: lane emulator: block " +
+                     std::to_string(current.index) + ", thread " +
+                     std::to_string(current.thread) + ": " + message + "\n";
+  std::fputs(text.c_str(), stderr);
+  std::_Exit(1);
+}
+
+//===----------------------------------------------------------------------===//
+// Collectives
+//===----------------------------------------------------------------------===//
+
+static float widen(uint16_t bits, bool isBF16) {
+  if (isBF16) {
+    uint32_t word = uint32_t{bits} << 16;
+    float value = 0;
+    std::memcpy(&value, &word, sizeof(value));
+    return value;
+  }
+  int exponent = (bits >> 10) & 0x1f;
+  int fraction = bits & 0x3ff;
+  float magnitude = 0;
+  if (exponent == 0x1f)
+    magnitude = fraction ? NAN : INFINITY;
+  else if (exponent == 0)
+    magnitude = std::ldexp(static_cast<float>(fraction), -24);
+  else
+    magnitude = std::ldexp(static_cast<float>(fraction | 0x400), exponent - 25);
+  return bits & 0x8000 ? -magnitude : magnitude;
+}
+
+/// Does `mma.sync.m16n8k16` with the fragment layouts of the PTX manual.
+static void multiply(Lane *const *warp) {
+  float a[16][16], b[8][16];
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const MmaFragments &fragments = *warp[lane]->fragments;
+    bool isBF16 = warp[lane]->value;
+    int group = lane / 4, pair = 2 * (lane % 4);
+    for (int i = 0; i < 8; ++i)
+      a[group + (i & 2 ? 8 : 0)][pair + (i & 1) + (i & 4 ? 8 : 0)] =
+          widen(fragments.a[i], isBF16);
+    for (int i = 0; i < 4; ++i)
+      b[group][pair + (i & 1) + (i & 2 ? 8 : 0)] =
+          widen(fragments.b[i], isBF16);
+  }
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (int i = 0; i < 4; ++i) {
+      int row = (lane / 4) + (i & 2 ? 8 : 0);
+      int column = (2 * (lane % 4)) + (i & 1);
+      float &result = warp[lane]->fragments->c[i];
+      double sum = result;
+      for (int k = 0; k < 16; ++k)
+        sum += static_cast<double>(a[row][k]) * b[column][k];
+      result = static_cast<float>(sum);
+    }
+  }
+}
+
+/// Does the collective at which a whole warp has stopped.
+static void exchange(Lane *const *warp) {
+  if (warp[0]->stop == Stop::Mma)
+    return multiply(warp);
+  uint32_t ballot = 0;
+  for (int lane = 0; lane < kLanes; ++lane)
+    ballot |= (warp[lane]->value & 1) << lane;
+  for (int lane = 0; lane < kLanes; ++lane)
+    warp[lane]->result = warp[0]->stop == Stop::Shuffle
+                             ? warp[warp[lane]->sourceLane % kLanes]->value
+                             : ballot;
+}
+
+//===----------------------------------------------------------------------===//
+// Scheduling
+//===----------------------------------------------------------------------===//
+
+static std::string describe(const Lane &lane) {
+  if (lane.stop == Stop::End)
+    return "the end of the kernel";
+  constexpr const char *kNames[] = {"",       "block barrier", "warp barrier",
+                                    "ballot", "shuffle",       "mma.sync"};
+  return "collective " + std::to_string(lane.site) + " (" +
+         kNames[static_cast<int>(lane.stop)] + ")";
+}
+
+/// Checks that the threads in [first, last) have stopped at the same place.
+static void checkConverged(int64_t first, int64_t last) {
+  const Lane &leader = current.lanes[first];
+  for (int64_t thread = first + 1; thread < last; ++thread) {
+    const Lane &lane = current.lanes[thread];
+    if (lane.stop == leader.stop &&
+        (lane.stop == Stop::End || lane.site == leader.site))
+      continue;
+    current.thread = thread;
+    fail("reached " + describe(lane) + ", but thread " + std::to_string(first) +
+         " reached " + describe(leader));
+  }
+}
+
+/// Runs a warp to the end of the kernel or to a barrier of the block.
+static void runWarp(int64_t first, int64_t size) {
+  Lane *warp[kLanes] = {};
+  for (int64_t i = 0; i < size; ++i)
+    warp[i] = &current.lanes[first + i];
+  // Every other warp runs backwards, so that no order of lanes is always safe.
+  bool backwards = (current.index + (first / kLanes)) % 2 != 0;
+  while (true) {
+    for (int64_t i = 0; i < size; ++i) {
+      current.thread = first + (backwards ? size - 1 - i : i);
+      current.lane().fibre.resume();
+    }
+    checkConverged(first, first + size);
+    const Lane &leader = current.lanes[first];
+    if (leader.stop == Stop::End || leader.stop == Stop::SyncBlock)
+      return;
+    if (size != kLanes)
+      fail("reached " + describe(leader) + " in a warp of " +
+           std::to_string(size) + " lanes");
+    exchange(warp);
+  }
+}
+
+/// Suspends this lane until its collective is done, and returns its result.
+static uint32_t meet(Stop stop, int64_t site, bool isWholeWarp) {
+  Lane &lane = current.lane();
+  lane.stop = stop;
+  lane.site = site;
+  if (!isWholeWarp)
+    fail(describe(lane) + " leaves out some lanes, which is not emulated");
+  lane.fibre.suspend();
+  return lane.result;
+}
+
+void vortexEmulatorRunBlock(void (*lane)(void **, int64_t, int64_t),
+                            void **arguments, int64_t block, int64_t blocks,
+                            int64_t threads, int64_t sharedBytes) {
+  current.body = lane;
+  current.arguments = arguments;
+  current.index = block;
+  current.blocks = blocks;
+  current.sharedBytes = sharedBytes;
+  current.shared.resize((sharedBytes / sizeof(SharedLine)) + 1);
+  std::memset(current.shared.data(), kPoison, sharedBytes);
+  while (static_cast<int64_t>(current.lanes.size()) < threads)
+    current.lanes.emplace_back();
+  for (Lane &each : current.lanes)
+    each.copies.clear();
+
+  do {
+    for (int64_t first = 0; first < threads; first += kLanes)
+      runWarp(first, std::min<int64_t>(kLanes, threads - first));
+    checkConverged(0, threads);
+  } while (current.lanes[0].stop != Stop::End);
+}
+
+int64_t vortexEmulatorThreadId() { return current.thread; }
+
+void vortexEmulatorSyncBlock(int64_t site) {
+  meet(Stop::SyncBlock, site, true);
+}
+
+void vortexEmulatorSyncWarp(int64_t site, uint32_t mask) {
+  meet(Stop::SyncWarp, site, mask == UINT32_MAX);
+}
+
+uint32_t vortexEmulatorBallot(int64_t site, uint32_t mask, uint32_t vote) {
+  current.lane().value = vote;
+  return meet(Stop::Ballot, site, mask == UINT32_MAX);
+}
+
+uint32_t vortexEmulatorShuffle(int64_t site, uint32_t width, uint32_t value,
+                               uint32_t sourceLane) {
+  current.lane().value = value;
+  current.lane().sourceLane = sourceLane;
+  return meet(Stop::Shuffle, site, width == kLanes);
+}
+
+void vortexEmulatorMma(int64_t site, MmaFragments *fragments, int64_t isBF16) {
+  current.lane().fragments = fragments;
+  current.lane().value = isBF16 != 0;
+  meet(Stop::Mma, site, true);
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+void *vortexEmulatorSharedMemory() { return current.shared.data(); }
+
+static void checkBounds(const char *address, int64_t bytes, const void *begin,
+                        int64_t size, const char *what) {
+  int64_t offset =
+      reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(begin);
+  if (offset < 0 || offset > size - bytes)
+    fail("an access of " + std::to_string(bytes) + " bytes at offset " +
+         std::to_string(offset) + " is outside " + what + " of " +
+         std::to_string(std::max<int64_t>(size, 0)) + " bytes");
+}
+
+void vortexEmulatorCheckAccess(const char *address, int64_t bytes,
+                               int64_t alignment, const char *begin,
+                               const char *end, int64_t isShared) {
+  if (bytes == 0)
+    return;
+  if (isShared)
+    checkBounds(address, bytes, current.shared.data(), current.sharedBytes,
+                "shared memory");
+  checkBounds(address, bytes, begin, end - begin, "its buffer");
+  if (reinterpret_cast<uintptr_t>(address) % alignment != 0)
+    fail("an access at offset " + std::to_string(address - begin) +
+         " of its buffer is not aligned to " + std::to_string(alignment) +
+         " bytes");
+}
+
+void vortexEmulatorCopyAsync(char *to, const char *from, int64_t bytes,
+                             int64_t fromBytes) {
+  if ((bytes != 4 && bytes != 8 && bytes != 16) || fromBytes < 0 ||
+      fromBytes > bytes)
+    fail("cannot copy " + std::to_string(fromBytes) + " bytes into " +
+         std::to_string(bytes) + " asynchronously");
+  Lane &lane = current.lane();
+  Copy copy = {to, bytes, lane.committedGroups, {}};
+  std::copy_n(from, fromBytes, copy.data);
+  lane.copies.push_back(copy);
+  std::memset(to, kPoison, bytes);
+}
+
+void vortexEmulatorCommitGroup() { ++current.lane().committedGroups; }
+
+void vortexEmulatorWaitGroups(int64_t pending) {
+  Lane &lane = current.lane();
+  while (!lane.copies.empty() &&
+         lane.copies.front().group < lane.committedGroups - pending) {
+    const Copy &copy = lane.copies.front();
+    std::memcpy(copy.to, copy.data, copy.bytes);
+    lane.copies.pop_front();
+  }
+}

@@ -1,0 +1,8 @@
+vortex_add_library(VortexPipelines Pipelines.cpp
+  LINK
+  VortexHostToLLVM
+  VortexKernelsToCPU
+  VortexKernelsToPTX
+  VortexLegalizeKernels
+  VortexToTile
+)

@@ -1,0 +1,91 @@
+//===- Pipelines.cpp - The order of the passes ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "vortex/Pipelines/Pipelines.h"
+
+#include "vortex/Conversion/HostToLLVM/Passes.h"
+#include "vortex/Conversion/KernelsToCPU/Passes.h"
+#include "vortex/Conversion/KernelsToPTX/Passes.h"
+#include "vortex/Conversion/LegalizeKernels/Passes.h"
+#include "vortex/Conversion/VortexToTile/Passes.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+
+void mlir::vortex::buildLowerToLinalgPipeline(OpPassManager &pm) {
+  pm.addPass(createConvertVortexToTilePass());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCSEPass());
+}
+
+void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
+                                           const PipelineOptions &options) {
+  buildLowerToLinalgPipeline(pm);
+
+  // Levels 3 to 6.
+
+  pm.addNestedPass<gpu::GPUModuleOp>(
+      createLegalizeKernelsPass({options.target}));
+}
+
+/// Level 7 for the host: entry points, and the module's descriptor.
+static void addHostPasses(OpPassManager &pm, const std::string &target) {
+  pm.addPass(createLinkKernelsPass());
+  pm.addPass(createConvertHostToABIPass({target}));
+}
+
+void mlir::vortex::buildLowerToPTXPipeline(OpPassManager &pm,
+                                           const PipelineOptions &options) {
+  buildLowerToGPUPipeline(pm, options);
+  addHostPasses(pm, options.target);
+  pm.addNestedPass<gpu::GPUModuleOp>(createConvertKernelsToNVVMPass());
+  pm.addPass(createEmitPTXPass({options.target}));
+  pm.addPass(createConvertHostToLLVMPass());
+}
+
+void mlir::vortex::buildLowerToCPUPipeline(OpPassManager &pm) {
+  buildLowerToGPUPipeline(pm, {"cpu"});
+  addHostPasses(pm, "cpu");
+  pm.addPass(createConvertKernelsToCPUPass());
+  pm.addPass(createConvertHostToLLVMPass());
+}
+
+void mlir::vortex::buildLowerToEmulatorPipeline(OpPassManager &pm) {
+  buildLowerToGPUPipeline(pm, {"sm_80"});
+  pm.addNestedPass<gpu::GPUModuleOp>(createLegalizeKernelsPass({"cpu"}));
+  addHostPasses(pm, "cpu");
+  pm.addPass(createEmulateLanesPass());
+  pm.addPass(createConvertHostToLLVMPass());
+}
+
+namespace {
+struct CommandLineOptions : PassPipelineOptions<CommandLineOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The target's name"),
+                             llvm::cl::init(PipelineOptions().target)};
+};
+} // namespace
+
+void mlir::vortex::registerPipelines() {
+  PassPipelineRegistration<>(
+      "vortex-lower-to-linalg",
+      "Lower Vortex ops to linalg between gathers and stores",
+      buildLowerToLinalgPipeline);
+  PassPipelineRegistration<CommandLineOptions>(
+      "vortex-lower-to-gpu", "Lower to gpu.module and gpu.launch_func",
+      [](OpPassManager &pm, const CommandLineOptions &options) {
+        buildLowerToGPUPipeline(pm, {options.target});
+      });
+  PassPipelineRegistration<CommandLineOptions>(
+      "vortex-lower-to-ptx", "Lower to PTX, and host code in the LLVM dialect",
+      [](OpPassManager &pm, const CommandLineOptions &options) {
+        buildLowerToPTXPipeline(pm, {options.target});
+      });
+}

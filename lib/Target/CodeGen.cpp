@@ -1,0 +1,148 @@
+//===- CodeGen.cpp - The LLVM dialect to PTX or machine code --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "vortex/Target/CodeGen.h"
+
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/SubtargetFeature.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace mlir::vortex;
+
+/// Our own passes have tiled, unrolled and vectorised, so LLVM only tidies up.
+/// That takes a fraction of the time of -O2, and keeps the schedule as chosen.
+static constexpr StringLiteral kPasses =
+    "early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(loop-rotate,licm),vector-combine,early-cse,"
+    "instcombine<no-verify-fixpoint>,adce,simplifycfg";
+
+namespace {
+/// What LLVM must be told to compile for a machine.
+struct Machine {
+  llvm::Triple triple;
+  std::string processor, features;
+  llvm::CodeGenFileType output;
+};
+
+/// Takes LLVM's errors, on which it would otherwise end the process.
+struct ErrorCollector : llvm::DiagnosticHandler {
+  bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
+    if (info.getSeverity() == llvm::DS_Error && first.empty()) {
+      llvm::raw_string_ostream os(first);
+      llvm::DiagnosticPrinterRawOStream printer(os);
+      info.print(printer);
+    }
+    return true;
+  }
+  std::string first;
+};
+} // namespace
+
+static void initializeBackEnds() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+}
+
+static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+
+  llvm::FunctionPassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, kPasses));
+  for (llvm::Function &function : module) {
+    function.setDoesNotThrow();
+    if (!function.isDeclaration() && !function.hasOptNone())
+      passes.run(function, functions);
+  }
+}
+
+static FailureOr<std::string> emit(Operation *op, const Machine &description) {
+  initializeBackEnds();
+  std::string error;
+  const llvm::Target *backEnd =
+      llvm::TargetRegistry::lookupTarget(description.triple, error);
+  if (!backEnd)
+    return emitError(op->getLoc()) << "LLVM has no back end: " << error;
+  std::unique_ptr<llvm::TargetMachine> machine(backEnd->createTargetMachine(
+      description.triple, description.processor, description.features,
+      llvm::TargetOptions(), llvm::Reloc::PIC_));
+
+  llvm::LLVMContext context;
+  auto collector = std::make_unique<ErrorCollector>();
+  const std::string &firstError = collector->first;
+  context.setDiagnosticHandler(std::move(collector));
+  std::unique_ptr<llvm::Module> module =
+      translateModuleToLLVMIR(op, context, "vortex");
+  if (!module)
+    return emitError(op->getLoc(), "cannot translate to LLVM IR");
+  module->setTargetTriple(description.triple);
+  module->setDataLayout(machine->createDataLayout());
+  optimize(*module, *machine);
+
+  SmallString<0> code;
+  llvm::raw_svector_ostream os(code);
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, os, nullptr, description.output))
+    return emitError(op->getLoc())
+           << "LLVM cannot emit code for " << description.triple.str();
+  passes.run(*module);
+  if (!firstError.empty())
+    return emitError(op->getLoc()) << "LLVM failed: " << firstError;
+  return std::string(code);
+}
+
+void mlir::vortex::registerCodeGenTranslations(DialectRegistry &registry) {
+  registerBuiltinDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+FailureOr<std::string> mlir::vortex::emitPtx(Operation *module,
+                                             const Target &target) {
+  return emit(module, {llvm::Triple("nvptx64-nvidia-cuda"), target.name.str(),
+                       "+ptx" + std::to_string(target.ptxVersion),
+                       llvm::CodeGenFileType::AssemblyFile});
+}
+
+FailureOr<std::string> mlir::vortex::emitHostObject(Operation *module) {
+  llvm::SubtargetFeatures features;
+  for (const auto &feature : llvm::sys::getHostCPUFeatures())
+    features.AddFeature(feature.getKey(), feature.getValue());
+  return emit(module, {llvm::Triple(llvm::sys::getProcessTriple()),
+                       llvm::sys::getHostCPUName().str(), features.getString(),
+                       llvm::CodeGenFileType::ObjectFile});
+}

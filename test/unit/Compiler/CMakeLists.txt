@@ -1,0 +1,7 @@
+add_executable(vortex-compiler-tests
+  EmulatorTest.cpp FloatsTest.cpp)
+target_link_libraries(vortex-compiler-tests PRIVATE
+  VortexCompiler VortexMLIRHeaders LLVMSupport GTest::gmock GTest::gtest_main)
+target_link_options(vortex-compiler-tests PRIVATE
+  LINKER:--gc-sections LINKER:--as-needed)
+add_test(NAME compiler COMMAND vortex-compiler-tests)

@@ -1,0 +1,2 @@
+add_executable(vortex-compile vortex-compile.cpp)
+target_link_libraries(vortex-compile PRIVATE VortexToolsCommon VortexCompiler)

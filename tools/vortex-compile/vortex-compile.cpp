@@ -1,0 +1,125 @@
+//===- vortex-compile.cpp - Compiles MLIR to PTX or a cubin ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tool.h"
+
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Program.h"
+
+using namespace llvm;
+using namespace vortex::tools;
+
+namespace {
+enum class Emit { Ptx, Cubin, Object, Header };
+
+struct Options {
+  cl::OptionCategory category{"Options"};
+  cl::opt<std::string> input{cl::Positional, cl::desc("<input.mlir>"),
+                             cl::init("-"), cl::cat(category)};
+  cl::opt<std::string> output{
+      "o", cl::desc("The output file (default: standard output)"),
+      cl::value_desc("path"), cl::init("-"), cl::cat(category)};
+  cl::opt<std::string> target{
+      "target", cl::desc("sm_80 (the default), sm_86, sm_89 or sm_90a"),
+      cl::value_desc("name"), cl::init("sm_80"), cl::cat(category)};
+  cl::opt<Emit> emit{
+      "emit", cl::desc("What to write"), cl::init(Emit::Ptx),
+      cl::values(
+          clEnumValN(Emit::Ptx, "ptx", "One PTX module (the default)"),
+          clEnumValN(Emit::Cubin, "cubin", "Machine code, made by ptxas"),
+          clEnumValN(Emit::Object, "object", "Not supported yet"),
+          clEnumValN(Emit::Header, "header", "Not supported yet")),
+      cl::cat(category)};
+  cl::opt<bool> remarks{"remarks", cl::desc("Say why code misses a fast path"),
+                        cl::cat(category)};
+};
+} // namespace
+
+static Expected<std::string> findPtxas() {
+  if (ErrorOr<std::string> path = sys::findProgramByName("ptxas"))
+    return *path;
+  for (const std::optional<std::string> &root :
+       {sys::Process::GetEnv("CUDA_HOME"), sys::Process::GetEnv("CUDA_PATH"),
+        std::optional<std::string>("/usr/local/cuda")}) {
+    if (!root || root->empty())
+      continue;
+    SmallString<128> path(*root);
+    sys::path::append(path, "bin", "ptxas");
+    if (sys::fs::can_execute(path))
+      return std::string(path);
+  }
+  return createStringError(
+      "--emit=cubin needs ptxas from the CUDA Toolkit, but it is not on PATH "
+      "or under CUDA_HOME, CUDA_PATH or /usr/local/cuda; --emit=ptx needs no "
+      "toolkit");
+}
+
+static Error createTemporary(StringRef suffix, SmallString<128> &path,
+                             FileRemover &remover) {
+  if (std::error_code error =
+          sys::fs::createTemporaryFile("vortex", suffix, path))
+    return createStringError("cannot create a temporary file: " +
+                             error.message());
+  remover.setFile(path);
+  return Error::success();
+}
+
+static Expected<std::unique_ptr<MemoryBuffer>> assemble(StringRef ptx,
+                                                        StringRef target) {
+  Expected<std::string> ptxas = findPtxas();
+  if (!ptxas)
+    return ptxas.takeError();
+  SmallString<128> input, output;
+  FileRemover inputRemover, outputRemover;
+  if (Error error = createTemporary("ptx", input, inputRemover))
+    return error;
+  if (Error error = createTemporary("cubin", output, outputRemover))
+    return error;
+  if (Error error = writeFile(input, ptx))
+    return error;
+
+  std::string problem;
+  int status = sys::ExecuteAndWait(
+      *ptxas, {*ptxas, "--gpu-name", target, "--output-file", output, input},
+      /*Env=*/std::nullopt, /*Redirects=*/{}, /*SecondsToWait=*/0,
+      /*MemoryLimit=*/0, &problem);
+  if (status != 0)
+    return createStringError(
+        "'" + *ptxas + "' failed: " +
+        (status < 0 ? problem : "exit status " + std::to_string(status)));
+  Expected<std::unique_ptr<MemoryBuffer>> cubin = readFile(output);
+  if (cubin && (*cubin)->getBufferSize() == 0)
+    return createStringError("'" + *ptxas + "' wrote nothing");
+  return cubin;
+}
+
+static Error run(const Options &options) {
+  if (options.emit == Emit::Object || options.emit == Emit::Header)
+    return createStringError("object files and headers are not supported yet; "
+                             "expected --emit=ptx or --emit=cubin");
+  Expected<Program> program = compileFile(options.input, options.target,
+                                          VORTEX_OUTPUT_PTX, options.remarks);
+  if (!program)
+    return program.takeError();
+  StringRef ptx = vortexProgramGetPtx(program->get());
+  if (options.emit == Emit::Ptx)
+    return writeFile(options.output, ptx);
+
+  Expected<std::unique_ptr<MemoryBuffer>> cubin = assemble(ptx, options.target);
+  if (!cubin)
+    return cubin.takeError();
+  return writeFile(options.output, (*cubin)->getBuffer());
+}
+
+int main(int argc, char **argv) {
+  Options options;
+  return runTool(argc, argv, "Compiles Vortex programs for a GPU\n",
+                 options.category, [&] { return run(options); });
+}
