@@ -13,4 +13,6 @@ vortex_add_library(VortexInitAll InitAll.cpp
   VortexTarget
   VortexToTile
   VortexTileDialect
+  VortexTileToGPU
+  VortexTileTransforms
 )

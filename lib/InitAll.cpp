@@ -33,8 +33,10 @@
 #include "vortex/Conversion/KernelsToCPU/Passes.h"
 #include "vortex/Conversion/KernelsToPTX/Passes.h"
 #include "vortex/Conversion/LegalizeKernels/Passes.h"
+#include "vortex/Conversion/TileToGPU/Passes.h"
 #include "vortex/Conversion/VortexToTile/Passes.h"
 #include "vortex/Dialect/Tile/IR/TileDialect.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Vortex/IR/VortexDialect.h"
 #include "vortex/Pipelines/Pipelines.h"
 
@@ -66,5 +68,7 @@ void mlir::vortex::registerPasses() {
   registerKernelsToPTXPasses();
   registerLegalizeKernelsPasses();
   registerPipelines();
+  registerTileToGPUPasses();
   registerVortexToTilePasses();
+  tile::registerTilePasses();
 }

@@ -4,5 +4,7 @@ vortex_add_library(VortexPipelines Pipelines.cpp
   VortexKernelsToCPU
   VortexKernelsToPTX
   VortexLegalizeKernels
+  VortexTileToGPU
+  VortexTileTransforms
   VortexToTile
 )

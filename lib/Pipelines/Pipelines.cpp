@@ -10,9 +10,12 @@
 #include "vortex/Conversion/KernelsToCPU/Passes.h"
 #include "vortex/Conversion/KernelsToPTX/Passes.h"
 #include "vortex/Conversion/LegalizeKernels/Passes.h"
+#include "vortex/Conversion/TileToGPU/Passes.h"
 #include "vortex/Conversion/VortexToTile/Passes.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -29,8 +32,25 @@ void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
                                            const PipelineOptions &options) {
   buildLowerToLinalgPipeline(pm);
 
-  // Levels 3 to 6.
-
+  OpPassManager &function = pm.nest<func::FuncOp>();
+  // Level 3: kernels.
+  function.addPass(tile::createTileFormKernelsPass());
+  function.addPass(tile::createTilePlanMemoryPass());
+  function.addPass(tile::createTileSchedulePass({options.target}));
+  function.addPass(tile::createTileVerifySchedulePass());
+  // Level 4: tiles, then vectors.
+  function.addPass(tile::createTileSplitWorkPass());
+  function.addPass(tile::createTileAndFusePass());
+  function.addPass(tile::createTileVectorizePass());
+  // Level 5: stages.
+  function.addPass(tile::createTilePipelinePass());
+  // Level 6: lanes. The first takes GPU kernels, and the second CPU kernels.
+  function.addPass(tile::createTileDistributePass());
+  function.addPass(tile::createTileLowerToSimdPass());
+  function.addPass(createConvertTileToGPUPass());
+  pm.addPass(createGpuKernelOutliningPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createCanonicalizerPass());
   pm.addNestedPass<gpu::GPUModuleOp>(
       createLegalizeKernelsPass({options.target}));
 }

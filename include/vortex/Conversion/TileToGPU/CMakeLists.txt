@@ -1,0 +1,2 @@
+vortex_tablegen(TileToGPUIncGen Passes.td
+  Passes.h.inc "-gen-pass-decls -name TileToGPU")

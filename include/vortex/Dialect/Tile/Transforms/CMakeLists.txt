@@ -1,0 +1,2 @@
+vortex_tablegen(TilePassesIncGen Passes.td
+  Passes.h.inc "-gen-pass-decls -name Tile")

@@ -1,0 +1,138 @@
+//===- Passes.td - Passes of levels 3 to 6 --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_DIALECT_TILE_TRANSFORMS_PASSES_TD
+#define VORTEX_DIALECT_TILE_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Tile_Pass<string name> : Pass<name, "::mlir::func::FuncOp">;
+
+def TileFormKernelsPass : Tile_Pass<"tile-form-kernels"> {
+  let summary = "Decide which work shares a kernel";
+  let description = [{
+    Gives each `tile.rows` a `tile.kernel`, which takes over its schedule.
+    Kernels run in program order, which orders the reads and writes of a pool.
+  }];
+}
+
+def TilePlanMemoryPass : Tile_Pass<"tile-plan-memory"> {
+  let summary = "Make every value a buffer that the caller owns";
+  let description = [{
+    Rewrites a function to take its arguments and results as memrefs, followed
+    by the workspace, the status words and the number of processors. A table
+    becomes its three arrays. Values that cross from one kernel to another get a
+    place in the workspace, shared between values that are never live together.
+    What the user declared is kept in the attribute `tile.signature`.
+  }];
+  let dependentDialects = ["TileDialect"];
+}
+
+def TileSchedulePass : Tile_Pass<"tile-schedule"> {
+  let summary = "Choose what each kernel's schedule leaves open";
+  let description = [{
+    The only pass that makes choices. It takes the largest step that fits a
+    worker's registers, up to a few kilobytes of pages, and as many workers as
+    fit the shared memory. A remark says why a contraction misses the tensor
+    cores.
+
+    On the CPU, `lanes`, `mma` and `warps` have no meaning and are replaced, so
+    that a program tuned for a GPU still runs.
+  }];
+  let options = [
+    Option<"targetName", "target", "std::string", [{"cpu"}],
+           "The target to schedule for">,
+  ];
+}
+
+def TileVerifySchedulePass : Tile_Pass<"tile-verify-schedule"> {
+  let summary = "Check each schedule against its kernel and its target";
+}
+
+def TileSplitWorkPass : Tile_Pass<"tile-split-work"> {
+  let summary = "Give each worker an equal share of the positions";
+  let description = [{
+    Replaces `tile.rows` by a loop over the part of each row that falls in the
+    worker's share. Row lengths are read by the kernel, never by the host. The
+    start of a row weighs as much as one step, so that short rows are spread as
+    evenly as long ones. The workers also check the table between them.
+  }];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect",
+    "::mlir::math::MathDialect",
+    "::mlir::NVVM::NVVMDialect",
+  ];
+}
+
+def TileAndFusePass : Tile_Pass<"tile-and-fuse"> {
+  let summary = "Tile the stores, and fuse all that they depend on";
+  let description = [{
+    Every tile is static, and may reach past the end of its axis. Gathers and
+    stores mask the excess, and reductions see their identity there. Tiling a
+    summed axis changes the order of the sum.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect",
+    "::mlir::linalg::LinalgDialect",
+  ];
+}
+
+def TileVectorizePass : Tile_Pass<"tile-vectorize"> {
+  let summary = "Turn tiles into vectors";
+  let description = [{
+    No tensor is left, so a kernel needs no bufferization. Contractions that the
+    schedule sends to the tensor cores become `vector.contract`. Work on batched
+    values alone moves out of the loop over pages.
+  }];
+  let dependentDialects = [
+    "::mlir::ub::UBDialect",
+    "::mlir::vector::VectorDialect",
+  ];
+}
+
+def TilePipelinePass : Tile_Pass<"tile-pipeline"> {
+  let summary = "Fetch pages several steps before they are used";
+  let description = [{
+    On a GPU, each read of pages in a loop becomes an asynchronous copy into a
+    ring of `stages` slots and a read of the oldest slot, which is refilled at
+    once. Page ids are loaded a step before their copy. Each warp has its own
+    ring, so no loop holds a block-wide barrier. On the CPU the copy is a
+    prefetch.
+  }];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect",
+    "::mlir::nvgpu::NVGPUDialect",
+  ];
+}
+
+def TileDistributePass : Tile_Pass<"tile-distribute"> {
+  let summary = "Spread the vectors of GPU kernels over the lanes of a warp";
+  let description = [{
+    Gives each vector a layout, and replaces it by the scalars that one lane
+    holds. Reads become wide loads, reductions become FMAs and shuffles, and
+    `vector.contract` becomes `nvgpu.mma.sync`. A vector that is wanted in two
+    layouts is computed in both. Only the result of a contraction has to move
+    between lanes, which a remark points out.
+  }];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect",
+    "::mlir::math::MathDialect",
+    "::mlir::nvgpu::NVGPUDialect",
+    "::mlir::vector::VectorDialect",
+  ];
+}
+
+def TileLowerToSimdPass : Tile_Pass<"tile-lower-to-simd"> {
+  let summary = "Lower the reads, writes and sums of CPU kernels";
+  let description = [{
+    The CPU's counterpart of `--tile-distribute`. Vectors stay whole; reads and
+    writes become masked loads and stores, and sums of products become
+    `vector.fma`.
+  }];
+  let dependentDialects = ["::mlir::vector::VectorDialect"];
+}
+
+#endif // VORTEX_DIALECT_TILE_TRANSFORMS_PASSES_TD

@@ -1,0 +1,52 @@
+//===- Kernels.h - What passes ask about a kernel -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_DIALECT_TILE_UTILS_KERNELS_H
+#define VORTEX_DIALECT_TILE_UTILS_KERNELS_H
+
+#include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Target/Target.h"
+
+namespace mlir::vortex::tile {
+
+/// Marks the argument of a planned function that holds the status words.
+constexpr StringLiteral kStatusAttrName = "tile.status";
+/// Marks the argument that gives the number of processors.
+constexpr StringLiteral kProcessorsAttrName = "tile.processors";
+
+/// A complete `#vortex.schedule`, and the target that it is for.
+struct Schedule {
+  /// Reports a kernel whose schedule is incomplete, or breaks a limit of the
+  /// target that holds whatever the kernel computes.
+  static FailureOr<Schedule> get(KernelOp kernel);
+
+  const Target *target;
+  SmallVector<int64_t> tile;
+  int64_t lanes;
+  bool mma;
+  int64_t stages;
+  int64_t warps;
+  int64_t blocks;
+};
+
+/// Calls `transform` on each kernel in `root`, until one fails.
+LogicalResult forEachKernel(
+    Operation *root,
+    function_ref<LogicalResult(KernelOp, const Schedule &)> transform);
+
+/// Returns the op that defines `table`, or reports at `user` that memory has
+/// not been planned.
+FailureOr<TableOpInterface> getTableOp(Value table, Operation *user);
+
+/// Gives the kernel its own copy of each constant that it uses.
+void sinkConstants(KernelOp kernel);
+
+/// Follows `tile.row_table` and `tile.last_pages` back to their source.
+Value getRootTable(Value table);
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_DIALECT_TILE_UTILS_KERNELS_H

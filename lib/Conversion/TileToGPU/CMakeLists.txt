@@ -1,0 +1,1 @@
+vortex_add_library(VortexTileToGPU TileToGPU.cpp LINK VortexTileUtils)

@@ -1,0 +1,152 @@
+//===- TileToGPU.cpp - From kernels to launches ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "vortex/Conversion/TileToGPU/Passes.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/Utils/Kernels.h"
+
+namespace mlir::vortex {
+#define GEN_PASS_DEF_CONVERTTILETOGPUPASS
+#include "vortex/Conversion/TileToGPU/Passes.h.inc"
+} // namespace mlir::vortex
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+static int64_t getRingBytes(RingOp ring) {
+  MemRefType type = ring.getType();
+  return type.getNumElements() * getElementBytes(type);
+}
+
+static FailureOr<Value> findArgument(KernelOp kernel, StringRef marker) {
+  auto function = kernel->getParentOfType<func::FuncOp>();
+  for (BlockArgument argument : function.getArguments())
+    if (function.getArgAttr(argument.getArgNumber(), marker))
+      return argument;
+  return kernel.emitOpError() << "expected an argument marked '" << marker
+                              << "'; run --tile-plan-memory";
+}
+
+static void lowerReport(ReportOp report, Value status) {
+  ImplicitLocOpBuilder b(report.getLoc(), report);
+  IndexBuilder ib(b);
+  b.setInsertionPointToStart(
+      scf::IfOp::create(b, report.getCondition()).thenBlock());
+  Value word = ib.cast(ib.add(ib.mul(report.getValue(), 2), 1), b.getI64Type());
+  memref::StoreOp::create(b, word, status,
+                          ib.get(static_cast<int64_t>(report.getFault())));
+  report.erase();
+}
+
+static void lowerSync(SyncOp sync) {
+  ImplicitLocOpBuilder b(sync.getLoc(), sync);
+  NVVM::SyncWarpOp::create(b,
+                           arith::ConstantIntOp::create(b, b.getI32Type(), -1));
+  sync.erase();
+}
+
+/// Each ring becomes an array with an entry for each warp.
+static void lowerRings(ImplicitLocOpBuilder &b, ArrayRef<RingOp> rings,
+                       Value warp, int64_t warps) {
+  IndexBuilder ib(b);
+  int64_t start = 0;
+  for (RingOp ring : rings) {
+    MemRefType type = ring.getType();
+    Value memory = gpu::DynamicSharedMemoryOp::create(
+        b, MemRefType::get({ShapedType::kDynamic}, b.getI8Type(),
+                           MemRefLayoutAttrInterface(), type.getMemorySpace()));
+    Value offset = ib.add(ib.mul(warp, getRingBytes(ring)), start);
+    ring.replaceAllUsesWith(
+        memref::ViewOp::create(b, type, memory, offset, ValueRange())
+            .getResult());
+    start += warps * getRingBytes(ring);
+    ring.erase();
+  }
+}
+
+static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
+  const Target &target = *schedule.target;
+  std::optional<Value> status = findArgument(kernel, kStatusAttrName);
+  std::optional<Value> processors =
+      status ? std::optional<Value>(findArgument(kernel, kProcessorsAttrName))
+             : std::nullopt;
+  if (!status || !processors)
+    return failure();
+
+  // Slots are powers of two, so the largest first keeps every one aligned.
+  SmallVector<RingOp> rings(kernel.getOps<RingOp>());
+  llvm::sort(rings, [](RingOp x, RingOp y) {
+    return getRingBytes(x) > getRingBytes(y);
+  });
+  int64_t sharedBytes = 0;
+  for (RingOp ring : rings)
+    sharedBytes += schedule.warps * getRingBytes(ring);
+  if (sharedBytes > target.maxSharedBytesPerBlock)
+    return kernel.emitOpError()
+           << "needs " << sharedBytes << " bytes of shared memory, but "
+           << target.name << " allows " << target.maxSharedBytesPerBlock;
+
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  IndexBuilder ib(b);
+  Value one = ib.get(1);
+  Value blocks = ib.mul(*processors, schedule.blocks);
+  if (Value useful = kernel.getMaxWorkers())
+    blocks = ib.max(ib.min(blocks, ib.ceilDiv(useful, schedule.warps)), one);
+  Value threads = ib.get(schedule.warps * target.lanes);
+  Value shared;
+  if (sharedBytes > 0)
+    shared = arith::ConstantIntOp::create(b, b.getI32Type(), sharedBytes);
+  auto launch =
+      gpu::LaunchOp::create(b, blocks, one, one, threads, one, one, shared);
+
+  b.setInsertionPointToStart(&launch.getBody().front());
+  if (target.hasDependentLaunch()) {
+    NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+    NVVM::GriddepcontrolOp::create(b,
+                                   NVVM::GridDepActionKind::launch_dependents);
+  }
+  Value warp = target.isGpu() ? ib.div(launch.getThreadIds().x, target.lanes)
+                              : ib.get(0);
+  Value worker = ib.add(ib.mul(launch.getBlockIds().x, schedule.warps), warp);
+  Value workers = ib.mul(launch.getGridSize().x, schedule.warps);
+  lowerRings(b, rings, warp, schedule.warps);
+  kernel.walk([&](ReportOp report) { lowerReport(report, *status); });
+  kernel.walk(lowerSync);
+  sinkConstants(kernel);
+
+  IRRewriter(b.getContext())
+      .inlineBlockBefore(kernel.getBody(), gpu::TerminatorOp::create(b),
+                         {worker, workers});
+  kernel.erase();
+  return success();
+}
+
+namespace {
+struct ConvertTileToGPUPass
+    : mlir::vortex::impl::ConvertTileToGPUPassBase<ConvertTileToGPUPass> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (failed(forEachKernel(function, lowerKernel)))
+      return signalPassFailure();
+    IRRewriter rewriter(function);
+    (void)runRegionDCE(rewriter, function.getBody());
+
+    WalkResult walk = function.walk([](Operation *op) -> WalkResult {
+      if (!isa_and_present<TileDialect>(op->getDialect()))
+        return success();
+      return op->emitOpError() << "is left from an earlier level";
+    });
+    if (walk.wasInterrupted())
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,168 @@
+//===- Footprint.cpp - What one step of a schedule costs ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Footprint.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+std::string tile::explainMissingMma(linalg::LinalgOp op) {
+  if (!getMmaOperandType(op))
+    return llvm::formatv("no 16-bit type holds both {0} and {1} exactly",
+                         getElementTypeOrSelf(op->getOperand(0)),
+                         getElementTypeOrSelf(op->getOperand(1)));
+  std::optional<ContractionLoops> loops =
+      ContractionLoops::get(op.getIndexingMapsArray());
+  if (!loops)
+    return "it does not sum over exactly one axis of both operands";
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  auto isUnit = [&](unsigned loop) { return ranges[loop] == 1; };
+  if (llvm::all_of(loops->free[0], isUnit) ||
+      llvm::all_of(loops->free[1], isUnit))
+    return "one operand is a single line";
+  if (isUnit(loops->summed))
+    return "it sums a single product";
+  return "";
+}
+
+std::optional<MmaPlan>
+tile::planMma(const KernelAxes::Use<linalg::LinalgOp> &use,
+              ArrayRef<int64_t> tile) {
+  linalg::LinalgOp op = use.op;
+  if (!isSumOfProducts(op) || !getMmaOperandType(op))
+    return std::nullopt;
+  return MmaPlan::get(op.getIndexingMapsArray(), use.select(tile));
+}
+
+static double multiply(ArrayRef<int64_t> sizes) {
+  double product = 1;
+  for (int64_t size : sizes)
+    product *= static_cast<double>(size);
+  return product;
+}
+
+namespace {
+/// A gather or a store, at the sizes of one step.
+struct TileAccess {
+  template <typename OpTy>
+  TileAccess(KernelAxes::Use<OpTy> use, ArrayRef<int64_t> tile,
+             const Target &target)
+      : axes(use.axes), shape(use.select(tile)), format(use.op.getFormat()),
+        isRead(std::is_same_v<OpTy, GatherOp>) {
+    MemRefType buffer = use.op.getBuffer().getType();
+    elementBytes = getElementBytes(buffer);
+    width = getAccessWidth(buffer, ArrayRef(shape).drop_front(hasPages()),
+                           target.accessBytes);
+  }
+
+  bool hasPages() const { return format != Format::Batched; }
+  bool streams() const { return isRead && hasPages(); }
+  double getBytes() const {
+    return multiply(shape) * static_cast<double>(elementBytes);
+  }
+
+  SmallVector<unsigned> axes;
+  SmallVector<int64_t> shape;
+  Format format;
+  bool isRead;
+  int64_t elementBytes;
+  int64_t width;
+};
+} // namespace
+
+/// Predicts how much of each axis one lane holds. Like the distribution pass,
+/// it follows an MMA if there is one, and otherwise the largest read of pages.
+static SmallVector<int64_t> predictLocalTile(const KernelAxes &axes,
+                                             ArrayRef<TileAccess> accesses,
+                                             ArrayRef<int64_t> tile,
+                                             const Schedule &schedule) {
+  SmallVector<int64_t> local(tile);
+  if (!schedule.target->isGpu() || accesses.empty())
+    return local;
+  auto spread = [&](ArrayRef<unsigned> spreadAxes, const Layout &layout) {
+    for (auto [axis, axisLayout] : llvm::zip_equal(spreadAxes, layout))
+      local[axis] = std::min(local[axis], tile[axis] / axisLayout.lanes);
+  };
+
+  bool hasMma = false;
+  for (const auto &use : axes.computations) {
+    std::optional<MmaPlan> plan = planMma(use, tile);
+    if (!schedule.mma || !plan)
+      continue;
+    hasMma = true;
+    for (auto operand : {MmaPlan::Operand::A, MmaPlan::Operand::B})
+      spread(use.axes, plan->getLoopLayout(operand, use.select(tile), 1));
+  }
+  if (!hasMma) {
+    const TileAccess &leader = *llvm::max_element(
+        accesses, [](const TileAccess &x, const TileAccess &y) {
+          return std::tuple(x.streams(), x.hasPages(), x.getBytes()) <
+                 std::tuple(y.streams(), y.hasPages(), y.getBytes());
+        });
+    spread(leader.axes,
+           getCoalescedLayout(leader.shape, leader.width, schedule.lanes));
+  }
+  return local;
+}
+
+Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
+                         const Schedule &schedule) {
+  const Target &target = *schedule.target;
+  SmallVector<TileAccess> accesses;
+  for (const auto &use : axes.gathers)
+    accesses.emplace_back(use, tile, target);
+  for (const auto &use : axes.stores)
+    accesses.emplace_back(use, tile, target);
+  SmallVector<int64_t> local = predictLocalTile(axes, accesses, tile, schedule);
+  auto countLocal = [&](ArrayRef<unsigned> someAxes) {
+    return multiply(llvm::map_to_vector(
+        someAxes, [&](unsigned axis) { return local[axis]; }));
+  };
+
+  Footprint result;
+  double writtenBytes = 0;
+  for (const TileAccess &access : accesses) {
+    double elements = countLocal(access.axes);
+    double pieces = elements / static_cast<double>(access.width);
+    // A masked access is several instructions, and a narrow one keeps an
+    // address or a mask beside its data.
+    result.instructions += 8 * pieces;
+    // A batched operand is widened once, and stays so for the whole row.
+    bool isWidened = !access.streams() && !(schedule.mma && access.isRead);
+    int64_t bytes = isWidened ? 4 : std::max<int64_t>(access.elementBytes, 2);
+    result.registers +=
+        std::max(elements * static_cast<double>(bytes) / 4, 2 * pieces);
+    if (access.hasPages())
+      result.registers += 2 * countLocal(KernelAxes::kPages);
+
+    if (!access.isRead)
+      writtenBytes += access.getBytes();
+    if (!access.streams())
+      continue;
+    result.streamedBytes += access.getBytes();
+    if (access.width * access.elementBytes >= kMinAsyncCopyBytes)
+      result.slotBytes += access.getBytes();
+  }
+  if (result.streamedBytes == 0)
+    result.streamedBytes = writtenBytes;
+
+  for (const auto &use : axes.computations) {
+    linalg::LinalgOp op = use.op;
+    bool isMma = schedule.mma && planMma(use, tile);
+    result.instructions += countLocal(use.axes) / (isMma ? 2 : 1);
+    if (op.getNumReductionLoops() == 0)
+      continue;
+    // An MMA spreads its result's columns over half as many lanes as B's.
+    for (OpOperand &init : op.getDpsInitsMutable())
+      result.registers +=
+          (isMma ? 2 : 1) * countLocal(applyPermutationMap<unsigned>(
+                                op.getMatchingIndexingMap(&init), use.axes));
+  }
+  return result;
+}

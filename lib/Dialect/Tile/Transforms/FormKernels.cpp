@@ -1,0 +1,40 @@
+//===- FormKernels.cpp - Decide which work shares a kernel ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
+
+namespace mlir::vortex::tile {
+#define GEN_PASS_DEF_TILEFORMKERNELSPASS
+#include "vortex/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace mlir::vortex::tile
+
+using namespace mlir;
+using namespace mlir::vortex::tile;
+
+namespace {
+struct TileFormKernelsPass
+    : mlir::vortex::tile::impl::TileFormKernelsPassBase<TileFormKernelsPass> {
+  void runOnOperation() override {
+    SmallVector<RowsOp> loops;
+    getOperation().walk([&](RowsOp rows) {
+      if (!isa<KernelOp>(rows->getParentOp()))
+        loops.push_back(rows);
+    });
+    for (RowsOp rows : loops) {
+      if (rows->getParentOp() != getOperation()) {
+        rows.emitOpError() << "must stand directly in a function, but is in '"
+                           << rows->getParentOp()->getName() << "'";
+        return signalPassFailure();
+      }
+      OpBuilder b(rows);
+      auto kernel = KernelOp::create(b, rows.getLoc(), rows.getScheduleAttr());
+      rows.removeScheduleAttr();
+      rows->moveBefore(kernel.getBody(), kernel.getBody()->end());
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,152 @@
+//===- Fragments.cpp - Computing on one lane's part of a vector -----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Fragments.h"
+
+#include "Lanes.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+SmallVector<Value> tile::buildReduction(ImplicitLocOpBuilder &b,
+                                        vector::CombiningKind kind,
+                                        const Fragment &source,
+                                        ArrayRef<bool> isReduced,
+                                        bool fuseProducts) {
+  SmallVector<int64_t> keptShape(source.shape);
+  int64_t laneBits = 0;
+  for (auto [size, axis, reduced] :
+       llvm::zip_equal(keptShape, source.layout, isReduced)) {
+    if (reduced) {
+      size = 1;
+      laneBits |= axis.getLaneBits();
+    }
+  }
+  SmallVector<int64_t> keptStrides = computeStrides(keptShape);
+  for (auto [stride, reduced] : llvm::zip_equal(keptStrides, isReduced))
+    if (reduced)
+      stride = 0;
+
+  SmallVector<Value> sums(llvm::product_of(keptShape));
+  for (int64_t i : llvm::seq(source.size())) {
+    Value term = source.elements[i];
+    Value &sum = sums[linearize(source.getPosition(i), keptStrides)];
+    auto product = term.getDefiningOp<arith::MulFOp>();
+    if (!sum)
+      sum = term;
+    else if (fuseProducts && product)
+      sum = math::FmaOp::create(b, product.getLhs(), product.getRhs(), sum);
+    else
+      sum = vector::makeArithReduction(b, b.getLoc(), kind, term, sum);
+  }
+
+  for (int64_t bit = 1; bit < kWarpLanes; bit *= 2) {
+    if (!(laneBits & bit))
+      continue;
+    Value distance = IndexBuilder(b).get(bit);
+    for (Value &sum : sums) {
+      Value other = buildShuffle(b, sum, distance, gpu::ShuffleMode::XOR);
+      sum = vector::makeArithReduction(b, b.getLoc(), kind, other, sum);
+    }
+  }
+  return sums;
+}
+
+/// Packs elements into the rows of two that `nvgpu.mma.sync` takes.
+static Value packPairs(ImplicitLocOpBuilder &b, ArrayRef<Value> elements) {
+  auto type = VectorType::get({static_cast<int64_t>(elements.size()) / 2, 2},
+                              elements.front().getType());
+  return vector::FromElementsOp::create(b, type, elements);
+}
+
+Fragment tile::buildMmas(ImplicitLocOpBuilder &b, vector::ContractionOp op,
+                         const MmaLayouts &mma, ArrayRef<Fragment> operands) {
+  const MmaPlan &plan = mma.plan;
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  Fragment result = operands[2];
+
+  // One instruction takes two of the lane's rows, one column of B, which gives
+  // two of the result, and four elements of K.
+  const unsigned *rowLoop = llvm::find_if(
+      plan.m, [&](unsigned loop) { return mma.localSizes[loop] > 1; });
+  SmallVector<int64_t> steps(mma.localSizes.size(), 1);
+  steps[*rowLoop] = 2;
+  steps[plan.k] = 4;
+  for (SmallVector<int64_t> origin :
+       StaticTileOffsetRange(mma.localSizes, steps)) {
+    auto locate = [&](unsigned operand, int64_t row, int64_t n, int64_t k) {
+      SmallVector<int64_t> loops = origin;
+      loops[*rowLoop] += row;
+      loops[plan.n] = n;
+      loops[plan.k] += k;
+      return operands[operand].getElement(
+          applyPermutationMap<int64_t>(maps[operand], loops));
+    };
+    int64_t n = origin[plan.n];
+    unsigned inputA = plan.inputA, inputB = 1 - inputA;
+    SmallVector<Value> a, bValues, c;
+    SmallVector<int64_t> sums;
+    for (int64_t half : {0, 1}) {
+      for (int64_t row : {0, 1})
+        for (int64_t k : {2 * half, 2 * half + 1})
+          a.push_back(operands[inputA].elements[locate(inputA, row, n, k)]);
+      for (int64_t i : {0, 1}) {
+        bValues.push_back(
+            operands[inputB].elements[locate(inputB, 0, n, 2 * half + i)]);
+        sums.push_back(locate(2, half, 2 * n + i, 0));
+        c.push_back(result.elements[sums.back()]);
+      }
+    }
+    Value packedA = packPairs(b, a), packedB = packPairs(b, bValues);
+    Value d = nvgpu::MmaSyncOp::create(
+        b, packedA, packedB, packPairs(b, c),
+        b.getI64ArrayAttr({MmaPlan::kM, MmaPlan::kN, MmaPlan::kK}));
+    for (int64_t i : llvm::seq<int64_t>(4))
+      result.elements[sums[i]] =
+          vector::ExtractOp::create(b, d, ArrayRef<int64_t>{i / 2, i % 2});
+  }
+  return result;
+}
+
+void tile::buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
+                             Fragment &result, Value lane) {
+  IndexBuilder ib(b);
+  SmallVector<int64_t> strides = computeStrides(source.shape);
+  for (int64_t i : llvm::seq(result.size())) {
+    // Which lane holds the element, and as which of its own? A shuffle cannot
+    // choose the second, so each possible one is fetched.
+    Value holder = ib.get(0), element = ib.get(0);
+    SmallVector<int64_t, kWarpLanes> elementOfLane(kWarpLanes, 0);
+    for (auto [local, to, from, stride] : llvm::zip_equal(
+             result.getPosition(i), result.layout, source.layout, strides)) {
+      int64_t period = from.run * from.lanes;
+      Value index = ib.add(to.buildOffset(b, lane), to.getIndex(local));
+      Value part = ib.rem(ib.div(index, from.run), from.lanes);
+      holder = ib.add(holder, ib.mul(part, from.stride));
+      Value runStart = ib.mul(ib.div(index, period), from.run);
+      Value own = ib.add(runStart, ib.rem(index, from.run));
+      element = ib.add(element, ib.mul(own, stride));
+      for (int64_t someLane : llvm::seq(kWarpLanes)) {
+        int64_t known = to.getOffset(someLane) + to.getIndex(local);
+        elementOfLane[someLane] +=
+            (known / period * from.run + known % from.run) * stride;
+      }
+    }
+    Value value;
+    for (int64_t candidate :
+         SetVector<int64_t>(llvm::from_range, elementOfLane)) {
+      Value fetched = buildShuffle(b, source.elements[candidate], holder,
+                                   gpu::ShuffleMode::IDX);
+      value = value ? ib.select(ib.eq(element, candidate), fetched, value)
+                    : fetched;
+    }
+    result.elements.push_back(value);
+  }
+}

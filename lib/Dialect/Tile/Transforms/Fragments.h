@@ -1,0 +1,53 @@
+//===- Fragments.h - Computing on one lane's part of a vector -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_FRAGMENTS_H
+#define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_FRAGMENTS_H
+
+#include "LayoutAnalysis.h"
+
+namespace mlir::vortex::tile {
+
+/// The elements of a vector that one lane holds, in row-major order.
+struct Fragment {
+  Fragment(ArrayRef<int64_t> vectorShape, const Layout &layout)
+      : layout(layout), shape(getLocalShape(vectorShape, layout)) {}
+
+  int64_t size() const { return llvm::product_of(shape); }
+  SmallVector<int64_t> getPosition(int64_t element) const {
+    return delinearize(element, computeStrides(shape));
+  }
+  int64_t getElement(ArrayRef<int64_t> position) const {
+    return linearize(position, computeStrides(shape));
+  }
+  Value at(ArrayRef<int64_t> position) const {
+    return elements[getElement(position)];
+  }
+
+  Layout layout;
+  SmallVector<int64_t> shape;
+  SmallVector<Value> elements;
+};
+
+/// Reduces within the lane, and then across lanes. All lanes that hold an
+/// element of the result get the same bits. With `fuseProducts`, terms that are
+/// products go into an FMA.
+SmallVector<Value> buildReduction(ImplicitLocOpBuilder &b,
+                                  vector::CombiningKind kind,
+                                  const Fragment &source,
+                                  ArrayRef<bool> isReduced, bool fuseProducts);
+
+/// Builds the MMAs of a contraction, and returns the new accumulator.
+Fragment buildMmas(ImplicitLocOpBuilder &b, vector::ContractionOp op,
+                   const MmaLayouts &mma, ArrayRef<Fragment> operands);
+
+/// Moves elements between lanes, to fill `result` in its own layout.
+void buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
+                       Fragment &result, Value lane);
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_FRAGMENTS_H

@@ -1,0 +1,170 @@
+//===- KernelAxes.cpp - The axes that a schedule tiles --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "KernelAxes.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+/// Checks that the ops beside the stores can be recomputed for each tile.
+static LogicalResult verifyBody(Block *body) {
+  WalkResult result = body->walk([&](Operation *op) -> WalkResult {
+    if (op->getBlock() == body && isa<GatherOp, StoreOp, tensor::EmptyOp>(op))
+      return success();
+    auto structured = dyn_cast<linalg::LinalgOp>(op);
+    if (op->getBlock() == body && structured &&
+        structured.hasPureTensorSemantics())
+      return success();
+    if (isMemoryEffectFree(op) &&
+        llvm::none_of(op->getOperandTypes(), llvm::IsaPred<ShapedType>) &&
+        llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>))
+      return success();
+    return op->emitOpError()
+           << "cannot be tiled: a kernel holds gathers, stores, linalg ops on "
+              "tensors, and scalar code without side effects";
+  });
+  return failure(result.wasInterrupted());
+}
+
+FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel) {
+  KernelAxes result;
+  SmallVector<StoreOp> stores;
+  kernel.walk([&](StoreOp store) { stores.push_back(store); });
+  if (stores.empty())
+    return result;
+  StoreOp first = stores.front();
+  if (failed(verifyBody(first->getBlock())))
+    return failure();
+
+  for (StoreOp store : stores) {
+    if (store->getBlock() != first->getBlock() ||
+        store.getFrom() != first.getFrom() || store.getTo() != first.getTo())
+      return store.emitOpError()
+             << "expected the stores of a kernel to cover the same positions";
+    RankedTensorType type = store.getValue().getType();
+    SmallVector<unsigned> axes{kPages};
+    for (int64_t size : type.getShape().drop_front())
+      axes.push_back(result.addAxis(size));
+    result.stores.push_back({store, axes});
+    if (failed(result.visit(store.getValue(), axes, store)))
+      return failure();
+  }
+  return result;
+}
+
+unsigned KernelAxes::addAxis(int64_t size) {
+  sizes.push_back(size);
+  return sizes.size() - 1;
+}
+
+/// Appends a use, unless it is there already.
+template <typename OpTy>
+static bool insertUse(SmallVectorImpl<KernelAxes::Use<OpTy>> &uses, OpTy op,
+                      ArrayRef<unsigned> axes) {
+  if (llvm::any_of(uses, [&](KernelAxes::Use<OpTy> &use) {
+        return use.op == op && ArrayRef(use.axes) == axes;
+      }))
+    return false;
+  uses.push_back({op, llvm::to_vector(axes)});
+  return true;
+}
+
+LogicalResult KernelAxes::visit(Value value, ArrayRef<unsigned> axes,
+                                Operation *user) {
+  auto type = cast<RankedTensorType>(value.getType());
+  for (auto [size, axis] : llvm::zip_equal(type.getShape(), axes))
+    if (ShapedType::isDynamic(size) != (axis == kPages) || size == 0 ||
+        size != sizes[axis])
+      return user->emitOpError()
+             << "expected the axis of pages to be dynamic and the others to "
+                "have static, positive sizes, but got "
+             << type;
+
+  Operation *producer = value.getDefiningOp();
+  if (!producer || producer->getBlock() != user->getBlock())
+    return user->emitOpError() << "expected tensors from inside the kernel";
+  if (auto op = dyn_cast<linalg::LinalgOp>(producer))
+    return visit(op, cast<OpResult>(value), axes);
+  if (auto gather = dyn_cast<GatherOp>(producer))
+    insertUse(gathers, gather, axes);
+  return success();
+}
+
+LogicalResult KernelAxes::visit(linalg::LinalgOp op, OpResult result,
+                                ArrayRef<unsigned> axes) {
+  for (AffineMap map : op.getIndexingMapsArray())
+    if (!map.isProjectedPermutation())
+      return op.emitOpError() << "expected indexing maps that only permute and "
+                                 "drop loops, but got "
+                              << AffineMapAttr::get(map);
+
+  AffineMap resultMap = op.getIndexingMapMatchingResult(result);
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  SmallVector<unsigned> loopAxes;
+  for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
+    std::optional<unsigned> position =
+        resultMap.getResultPosition(getAffineDimExpr(loop, op.getContext()));
+    if (position.has_value() != (iterator == utils::IteratorType::parallel))
+      return op.emitOpError() << "expected loop " << loop
+                              << " to index the result if and only if it is "
+                                 "parallel";
+    if (position) {
+      loopAxes.push_back(axes[*position]);
+      continue;
+    }
+    if (ShapedType::isDynamic(ranges[loop]))
+      return op.emitOpError() << "cannot reduce along the pages of a row";
+    auto [entry, isNew] = reducedAxes.try_emplace({op, loop});
+    if (isNew)
+      entry->second = addAxis(ranges[loop]);
+    loopAxes.push_back(entry->second);
+  }
+  if (!insertUse(computations, op, loopAxes))
+    return success();
+
+  for (OpOperand &operand : op->getOpOperands())
+    if (isa<RankedTensorType>(operand.get().getType()) &&
+        failed(visit(operand.get(),
+                     applyPermutationMap<unsigned>(
+                         op.getMatchingIndexingMap(&operand), loopAxes),
+                     op)))
+      return failure();
+  return success();
+}
+
+FailureOr<SmallVector<int64_t>> KernelAxes::expandTile(ArrayRef<int64_t> tile,
+                                                       Location loc) const {
+  SmallVector<int64_t> expected = compressTile(sizes);
+  if (tile.size() != expected.size()) {
+    InFlightDiagnostic diagnostic = emitError(loc);
+    diagnostic << "expected " << expected.size()
+               << " tile sizes in the schedule, for axes of sizes [pages";
+    for (int64_t size : llvm::drop_begin(expected))
+      diagnostic << ", " << size;
+    return diagnostic << "], but got " << tile.size();
+  }
+  const int64_t *next = tile.begin();
+  return llvm::map_to_vector(
+      sizes, [&](int64_t size) { return size == 1 ? size : *next++; });
+}
+
+SmallVector<int64_t> KernelAxes::compressTile(ArrayRef<int64_t> tile) const {
+  SmallVector<int64_t> result;
+  for (auto [size, tileSize] : llvm::zip_equal(sizes, tile))
+    if (size != 1)
+      result.push_back(tileSize);
+  return result;
+}
+
+int64_t KernelAxes::countInnerSteps(ArrayRef<int64_t> tile) const {
+  uint64_t steps = 1;
+  for (auto [size, tileSize] : llvm::drop_begin(llvm::zip_equal(sizes, tile)))
+    steps = llvm::SaturatingMultiply(steps, llvm::divideCeil(size, tileSize));
+  return static_cast<int64_t>(std::min<uint64_t>(steps, INT64_MAX));
+}

@@ -1,0 +1,68 @@
+//===- KernelAxes.h - The axes that a schedule tiles ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_KERNELAXES_H
+#define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_KERNELAXES_H
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "vortex/Dialect/Tile/IR/TileOps.h"
+
+namespace mlir::vortex::tile {
+
+/// The iteration space of a kernel that is not tiled yet. Its axes are the
+/// pages, then each store's tile axes and each loop that a linalg op reduces,
+/// in the order that a walk back from the stores meets them. Every other loop
+/// follows one of these.
+class KernelAxes {
+public:
+  static constexpr unsigned kPages = 0;
+
+  /// An op, and the axis of each of its loops. One op may have several.
+  template <typename OpTy>
+  struct Use {
+    /// Picks this op's loops out of a list with an entry for each axis.
+    SmallVector<int64_t> select(ArrayRef<int64_t> perAxis) const {
+      return llvm::map_to_vector(axes, [&](unsigned i) { return perAxis[i]; });
+    }
+
+    OpTy op;
+    SmallVector<unsigned> axes;
+  };
+
+  /// Reports anything in the kernel that cannot be tiled.
+  static FailureOr<KernelAxes> get(KernelOp kernel);
+
+  /// A schedule leaves out axes of size 1. These convert its `tile` to and from
+  /// a size for each axis; the first reports a list of the wrong length.
+  FailureOr<SmallVector<int64_t>> expandTile(ArrayRef<int64_t> tile,
+                                             Location loc) const;
+  SmallVector<int64_t> compressTile(ArrayRef<int64_t> tile) const;
+
+  /// How many steps it takes to cover one group of pages.
+  int64_t countInnerSteps(ArrayRef<int64_t> tile) const;
+
+  unsigned getReducedAxis(Operation *op, unsigned loop) const {
+    return reducedAxes.at({op, loop});
+  }
+
+  /// The size of each axis; dynamic for the pages.
+  SmallVector<int64_t> sizes{ShapedType::kDynamic};
+  SmallVector<Use<StoreOp>> stores;
+  SmallVector<Use<GatherOp>> gathers;
+  SmallVector<Use<linalg::LinalgOp>> computations;
+
+private:
+  unsigned addAxis(int64_t size);
+  LogicalResult visit(Value value, ArrayRef<unsigned> axes, Operation *user);
+  LogicalResult visit(linalg::LinalgOp op, OpResult result,
+                      ArrayRef<unsigned> axes);
+
+  DenseMap<std::pair<Operation *, unsigned>, unsigned> reducedAxes;
+};
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_KERNELAXES_H

@@ -1,0 +1,69 @@
+//===- Lanes.cpp - Exchanges between the lanes of a worker ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Lanes.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/Utils/Layout.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+Value tile::buildLaneId(ImplicitLocOpBuilder &b, const Target &target) {
+  if (target.lanes == 1)
+    return IndexBuilder(b).get(0);
+  return gpu::LaneIdOp::create(b, b.getIndexAttr(target.lanes));
+}
+
+Value tile::buildShuffle(ImplicitLocOpBuilder &b, Value value, Value lane,
+                         gpu::ShuffleMode mode) {
+  IndexBuilder ib(b);
+  Type type = value.getType();
+  Type i32 = b.getI32Type();
+  auto shuffle = [&](Value part) { return buildShuffle(b, part, lane, mode); };
+  if (type == i32 || type.isF32()) {
+    Value offset = ib.cast(lane, i32);
+    Value width = arith::ConstantIntOp::create(b, i32, kWarpLanes);
+    return gpu::ShuffleOp::create(b, value, offset, width, mode)
+        .getShuffleResult();
+  }
+  if (type.isIndex())
+    return ib.fromInteger(shuffle(ib.cast(value, b.getI64Type())));
+  unsigned bits = type.getIntOrFloatBitWidth();
+  if (isa<FloatType>(type)) {
+    Value word = arith::BitcastOp::create(b, b.getIntegerType(bits), value);
+    return arith::BitcastOp::create(b, type, shuffle(word));
+  }
+  if (bits < 32)
+    return arith::TruncIOp::create(
+        b, type, shuffle(arith::ExtUIOp::create(b, i32, value)));
+
+  Value result = arith::ConstantIntOp::create(b, type, 0);
+  for (unsigned start = 0; start < bits; start += 32) {
+    Value shift = arith::ConstantIntOp::create(b, type, start);
+    Value word = b.createOrFold<arith::ShRUIOp>(value, shift);
+    word = shuffle(arith::TruncIOp::create(b, i32, word));
+    word = arith::ExtUIOp::create(b, type, word);
+    result = b.createOrFold<arith::OrIOp>(
+        b.createOrFold<arith::ShLIOp>(word, shift), result);
+  }
+  return result;
+}
+
+Value tile::buildVoteCount(ImplicitLocOpBuilder &b, const Target &target,
+                           Value condition) {
+  IndexBuilder ib(b);
+  if (target.lanes == 1)
+    return ib.select(condition, 1, 0);
+  Type i32 = b.getI32Type();
+  Value everyLane = arith::ConstantIntOp::create(b, i32, -1);
+  Value votes = NVVM::VoteSyncOp::create(b, i32, everyLane, condition,
+                                         NVVM::VoteSyncKind::ballot);
+  return ib.fromInteger(math::CtPopOp::create(b, votes));
+}

@@ -1,0 +1,29 @@
+//===- Lanes.h - Exchanges between the lanes of a worker ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_LANES_H
+#define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_LANES_H
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "vortex/Target/Target.h"
+
+namespace mlir::vortex::tile {
+
+/// Builds the lane's number, which is zero where a worker has one lane.
+Value buildLaneId(ImplicitLocOpBuilder &b, const Target &target);
+
+/// Builds a shuffle of a scalar of any type, over the whole warp. `lane` is an
+/// index, and is what `mode` takes.
+Value buildShuffle(ImplicitLocOpBuilder &b, Value value, Value lane,
+                   gpu::ShuffleMode mode);
+
+/// Builds the number of lanes in which `condition` holds, as an index.
+Value buildVoteCount(ImplicitLocOpBuilder &b, const Target &target,
+                     Value condition);
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_LANES_H

@@ -1,0 +1,314 @@
+//===- LayoutAnalysis.cpp - The layouts that each vector is needed in -----===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "LayoutAnalysis.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
+
+/// A scalar has the shape of a 0-D vector.
+static ArrayRef<int64_t> getShape(Value value) {
+  auto type = dyn_cast<VectorType>(value.getType());
+  return type ? type.getShape() : ArrayRef<int64_t>();
+}
+
+//===----------------------------------------------------------------------===//
+// Kinds of op
+//===----------------------------------------------------------------------===//
+
+std::optional<SmallVector<int64_t>> tile::getAxisMapping(Operation *op) {
+  if (!isa<vector::BroadcastOp, vector::TransposeOp, vector::ShapeCastOp,
+           vector::ExtractOp>(op))
+    return std::nullopt;
+  ArrayRef<int64_t> from = getShape(op->getOperand(0));
+  ArrayRef<int64_t> to = getShape(op->getResult(0));
+  SmallVector<int64_t> mapping(from.size(), -1);
+  if (auto transpose = dyn_cast<vector::TransposeOp>(op)) {
+    mapping = invertPermutationVector(transpose.getPermutation());
+  } else if (isa<vector::BroadcastOp>(op)) {
+    std::iota(mapping.begin(), mapping.end(), to.size() - from.size());
+  } else {
+    // Only axes of size 1 may come and go.
+    auto isReal = [](int64_t size) { return size != 1; };
+    if (!llvm::equal(llvm::make_filter_range(from, isReal),
+                     llvm::make_filter_range(to, isReal)))
+      return std::nullopt;
+    const int64_t *next = to.begin();
+    for (auto [size, axis] : llvm::zip_equal(from, mapping)) {
+      if (!isReal(size))
+        continue;
+      next = std::find_if(next, to.end(), isReal);
+      axis = next++ - to.begin();
+    }
+  }
+  for (auto [size, axis] : llvm::zip_equal(from, mapping))
+    if (size == 1)
+      axis = -1;
+  return mapping;
+}
+
+std::optional<SmallVector<bool>> tile::getReducedAxes(Operation *op) {
+  if (auto reduction = dyn_cast<vector::MultiDimReductionOp>(op))
+    return reduction.getReductionMask();
+  if (isa<vector::ReductionOp>(op))
+    return SmallVector<bool>(getShape(op->getOperand(0)).size(), true);
+  return std::nullopt;
+}
+
+std::optional<MmaLayouts> MmaLayouts::get(vector::ContractionOp op) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  SmallVector<int64_t> sizes;
+  op.getIterationBounds(sizes);
+  std::optional<MmaPlan> plan = MmaPlan::get(maps, sizes);
+  if (!plan || op.getKind() != vector::CombiningKind::ADD ||
+      !isa<BFloat16Type, Float16Type>(op.getLhsType().getElementType()) ||
+      !getElementTypeOrSelf(op.getAcc()).isF32())
+    return std::nullopt;
+
+  // A run is 16 bytes of the narrowest operand, as it lies in memory.
+  bool isWidened = op.getLhs().getDefiningOp<arith::ExtFOp>() ||
+                   op.getRhs().getDefiningOp<arith::ExtFOp>();
+  int64_t run = isWidened ? 16 : 8;
+  using Operand = MmaPlan::Operand;
+  Layout a = plan->getLoopLayout(Operand::A, sizes, run);
+  Layout b = plan->getLoopLayout(Operand::B, sizes, run);
+  Layout c = plan->getLoopLayout(Operand::Accumulator, sizes, run);
+
+  MmaLayouts result{*plan, getLocalShape(sizes, a), {}};
+  result.localSizes[plan->n] /= MmaPlan::kN;
+  for (auto [i, layout] : {std::pair(plan->inputA, &a),
+                           std::pair(1 - plan->inputA, &b), std::pair(2U, &c)})
+    for (unsigned axis : llvm::seq(maps[i].getNumResults()))
+      result.operands[i].push_back((*layout)[maps[i].getDimPosition(axis)]);
+  return result;
+}
+
+static LogicalResult verifyDistributable(Operation *op) {
+  SmallVector<Value> values(op->getOperands());
+  llvm::append_range(values, op->getResults());
+  if (llvm::none_of(values, isVector))
+    return success();
+  for (Value value : values)
+    if (!llvm::all_of(getShape(value), llvm::isPowerOf2_64))
+      return op->emitOpError() << "expected vector sizes that are powers of "
+                                  "two, but got "
+                               << value.getType();
+
+  if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
+    if (MmaLayouts::get(contraction))
+      return success();
+    return op->emitOpError() << "expected a sum in f32 of 16-bit products, "
+                                "over at least 16 x 8 x 16";
+  }
+  SplatElementsAttr splat;
+  if (isa<ReadOp, WriteOp, CopyAsyncOp, ReadStageOp, PageIdsOp, vector::StepOp,
+          scf::ForOp>(op) ||
+      (isa<scf::YieldOp>(op) && isa<scf::ForOp>(op->getParentOp())) ||
+      OpTrait::hasElementwiseMappableTraits(op) ||
+      matchPattern(op, m_Constant(&splat)) || getAxisMapping(op) ||
+      getReducedAxes(op))
+    return success();
+  return op->emitOpError() << "cannot be distributed over lanes";
+}
+
+//===----------------------------------------------------------------------===//
+// Preferences
+//===----------------------------------------------------------------------===//
+
+bool LayoutAnalysis::isWeaker(const Preference &x, const Preference &y) {
+  auto getStrength = [](const Preference &p) {
+    return std::tuple(p.source, llvm::popcount<uint64_t>(getLaneBits(p.layout)),
+                      p.bytes);
+  };
+  return getStrength(x) < getStrength(y);
+}
+
+LayoutAnalysis::Preference
+LayoutAnalysis::preferCoalesced(Source source, VectorType type,
+                                int64_t width) const {
+  return {source, type.getNumElements() * getElementBytes(type),
+          getCoalescedLayout(type.getShape(), width, schedule->lanes)};
+}
+
+LayoutAnalysis::Preference LayoutAnalysis::getPreference(Value vector) {
+  if (auto entry = preferences.find(vector); entry != preferences.end())
+    return entry->second;
+  Preference preference = computePreference(vector);
+  return preferences[vector] = preference;
+}
+
+LayoutAnalysis::Preference LayoutAnalysis::computePreference(Value vector) {
+  Preference best{Source::None, 0, Layout(getShape(vector).size())};
+  Operation *op = vector.getDefiningOp();
+  if (!op || !isVector(vector))
+    return best;
+  auto type = cast<VectorType>(vector.getType());
+  int64_t accessBytes = schedule->target->accessBytes;
+
+  if (auto read = dyn_cast<ReadOp>(op))
+    return preferCoalesced(read.getLive() ? Source::Pages : Source::Batched,
+                           type, getAccessWidth(read, accessBytes));
+  if (isa<ReadStageOp>(op)) {
+    // The last axis of a 1-D slot is the pages.
+    int64_t width = type.getRank() == 1
+                        ? 1
+                        : std::min(accessBytes / getElementBytes(type),
+                                   type.getShape().back());
+    return preferCoalesced(Source::Pages, type, width);
+  }
+  if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
+    if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction))
+      return {Source::Mma, 0, mma->operands[2]};
+  }
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return getPreference(
+        loop.getYieldedValues()[cast<OpResult>(vector).getResultNumber()]);
+
+  if (std::optional<SmallVector<int64_t>> mapping = getAxisMapping(op)) {
+    Preference source = getPreference(op->getOperand(0));
+    for (auto [axis, layout] : llvm::zip_equal(*mapping, source.layout))
+      if (axis >= 0)
+        best.layout[axis] = layout;
+    return {source.source, source.bytes, best.layout};
+  }
+  if (std::optional<SmallVector<bool>> reduced = getReducedAxes(op)) {
+    Preference source = getPreference(op->getOperand(0));
+    Layout kept;
+    for (auto [isReduced, layout] : llvm::zip_equal(*reduced, source.layout))
+      if (!isReduced)
+        kept.push_back(layout);
+    return {source.source, source.bytes, kept};
+  }
+  for (Value operand : llvm::make_filter_range(op->getOperands(), isVector))
+    best = std::max(best, getPreference(operand), isWeaker);
+  return best;
+}
+
+Layout LayoutAnalysis::getTransferLayout(TransferOpInterface op) {
+  Preference own =
+      preferCoalesced(Source::Write, op.getVectorType(),
+                      getAccessWidth(op, schedule->target->accessBytes));
+  if (auto write = dyn_cast<WriteOp>(op.getOperation()))
+    return std::max(own, getPreference(write.getValue()), isWeaker).layout;
+  return own.layout;
+}
+
+//===----------------------------------------------------------------------===//
+// Demands
+//===----------------------------------------------------------------------===//
+
+/// The kept axes are laid out as in `result`, and each reduced axis takes as
+/// many of the lanes that it would like as are still free.
+Layout LayoutAnalysis::getReductionLayout(Value source,
+                                          ArrayRef<bool> isReduced,
+                                          const Layout &result) {
+  Layout layout = getPreference(source).layout;
+  int64_t taken = getLaneBits(result);
+  const AxisLayout *kept = result.begin();
+  for (auto [axis, reduced] : llvm::zip_equal(layout, isReduced)) {
+    if (!reduced) {
+      axis = *kept++;
+      continue;
+    }
+    AxisLayout wanted = axis;
+    for (int64_t stride = 1; axis.getLaneBits() & taken;) {
+      axis = AxisLayout::get(wanted.lanes, stride, wanted.run);
+      stride *= 2;
+      if (stride * wanted.lanes > kWarpLanes) {
+        wanted.lanes /= 2;
+        stride = 1;
+      }
+    }
+    taken |= axis.getLaneBits();
+  }
+  return layout;
+}
+
+Layout LayoutAnalysis::getOperandLayout(OpOperand &operand,
+                                        const Layout &result) {
+  Operation *op = operand.getOwner();
+  if (auto transfer = dyn_cast<TransferOpInterface>(op)) {
+    Layout layout = isa<ReadOp>(op) ? result : getTransferLayout(transfer);
+    if (operand.get() == transfer.getTiles())
+      layout.truncate(1);
+    return layout;
+  }
+  if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
+    if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction))
+      return mma->operands[operand.getOperandNumber()];
+  }
+  if (std::optional<SmallVector<int64_t>> mapping = getAxisMapping(op))
+    return llvm::map_to_vector<4>(*mapping, [&](int64_t axis) {
+      return axis < 0 ? AxisLayout() : result[axis];
+    });
+  std::optional<SmallVector<bool>> reduced = getReducedAxes(op);
+  if (reduced && operand.getOperandNumber() == 0)
+    return getReductionLayout(operand.get(), *reduced, result);
+  return result;
+}
+
+/// A loop's result shares the layouts of the value that the loop carries.
+static Value getRepresentative(Value vector) {
+  if (auto loop = vector.getDefiningOp<scf::ForOp>())
+    return loop.getTiedLoopRegionIterArg(cast<OpResult>(vector));
+  return vector;
+}
+
+void LayoutAnalysis::demand(Value vector, const Layout &layout) {
+  SmallVector<std::pair<Value, Layout>> worklist{{vector, layout}};
+  while (!worklist.empty()) {
+    auto [value, wanted] = worklist.pop_back_val();
+    value = getRepresentative(value);
+    if (llvm::is_contained(demands[value], wanted))
+      continue;
+    demands[value].push_back(wanted);
+
+    if (auto carried = dyn_cast<BlockArgument>(value)) {
+      auto loop = cast<scf::ForOp>(carried.getOwner()->getParentOp());
+      worklist.emplace_back(loop.getTiedLoopInit(carried)->get(), wanted);
+      worklist.emplace_back(loop.getTiedLoopYieldedValue(carried)->get(),
+                            wanted);
+      continue;
+    }
+    for (OpOperand &operand : value.getDefiningOp()->getOpOperands())
+      if (isVector(operand.get()))
+        worklist.emplace_back(operand.get(), getOperandLayout(operand, wanted));
+  }
+}
+
+FailureOr<LayoutAnalysis> LayoutAnalysis::get(KernelOp kernel,
+                                              const Schedule &schedule) {
+  WalkResult walk = kernel.walk([&](Operation *op) -> WalkResult {
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isVector))
+      if (!kernel.getBodyRegion().isAncestor(operand.getParentRegion()))
+        return op->emitOpError() << "expected vectors from inside the kernel";
+    return verifyDistributable(op);
+  });
+  if (walk.wasInterrupted())
+    return failure();
+
+  LayoutAnalysis analysis(schedule);
+  kernel.walk([&](Operation *op) {
+    if (isa<scf::ForOp, scf::YieldOp>(op) ||
+        llvm::any_of(op->getResults(), isVector))
+      return;
+    for (OpOperand &operand : op->getOpOperands())
+      if (isVector(operand.get()))
+        analysis.demand(operand.get(), analysis.getOperandLayout(operand, {}));
+  });
+  return analysis;
+}
+
+ArrayRef<Layout> LayoutAnalysis::getLayouts(Value vector) const {
+  auto entry = demands.find(getRepresentative(vector));
+  return entry == demands.end() ? ArrayRef<Layout>() : entry->second;
+}

@@ -1,0 +1,264 @@
+//===- Pipeline.cpp - Fetch pages before they are used --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/SCF/Transforms/Transforms.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "vortex/Dialect/Tile/Utils/Kernels.h"
+#include "vortex/Dialect/Tile/Utils/Layout.h"
+
+namespace mlir::vortex::tile {
+#define GEN_PASS_DEF_TILEPIPELINEPASS
+#include "vortex/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace mlir::vortex::tile
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+namespace {
+/// Splits the reads of one loop from their uses, assigns every op to a stage,
+/// and lets upstream's pipeliner shift the stages against each other.
+class LoopPipeliner {
+public:
+  LoopPipeliner(KernelOp kernel, const Schedule &schedule, scf::ForOp loop)
+      : b(loop.getLoc(), loop), kernel(kernel), schedule(schedule), loop(loop) {
+    b.setInsertionPointToStart(loop.getBody());
+  }
+
+  LogicalResult run(ArrayRef<ReadOp> reads);
+
+private:
+  /// The parts of a step, in the order in which the pipelined loop runs them.
+  /// The ids come first, so that they arrive while the warp waits for its slot.
+  enum Part { LoadIds, Receive, Fetch, Compute, NumParts };
+
+  /// Puts the ops that `build` makes in `part`.
+  void addTo(Part part, function_ref<void()> build);
+  Value recompute(Value value, Part part);
+  Value buildSlot();
+  RingOp buildRing(ReadOp read);
+  void buildCopies(ArrayRef<ReadOp> reads);
+  void buildPrefetches(ArrayRef<ReadOp> reads);
+
+  ImplicitLocOpBuilder b;
+  KernelOp kernel;
+  const Schedule &schedule;
+  scf::ForOp loop;
+  DenseMap<Operation *, Part> parts;
+  std::array<IRMapping, NumParts> recomputed;
+};
+} // namespace
+
+void LoopPipeliner::addTo(Part part, function_ref<void()> build) {
+  build();
+  for (Operation &op :
+       llvm::make_range(loop.getBody()->begin(), b.getInsertionPoint()))
+    parts.try_emplace(&op, part);
+}
+
+/// Clones the address arithmetic behind `value` into `part`, which is cheaper
+/// than carrying it from stage to stage. Only page ids are carried.
+Value LoopPipeliner::recompute(Value value, Part part) {
+  Operation *op = value ? value.getDefiningOp() : nullptr;
+  if (!op || op->getParentOp() != loop)
+    return value;
+  if (isa<PageIdsOp>(op) && schedule.target->isGpu())
+    part = LoadIds;
+  IRMapping &mapping = recomputed[part];
+  if (!mapping.contains(value)) {
+    for (Value operand : op->getOperands())
+      mapping.map(operand, recompute(operand, part));
+    parts[b.clone(*op, mapping)] = part;
+  }
+  return mapping.lookup(value);
+}
+
+Value LoopPipeliner::buildSlot() {
+  IndexBuilder ib(b);
+  Value distance = ib.sub(loop.getInductionVar(), loop.getLowerBound());
+  return ib.rem(ib.div(distance, loop.getStep()), schedule.stages);
+}
+
+RingOp LoopPipeliner::buildRing(ReadOp read) {
+  VectorType type = read.getType();
+  SmallVector<int64_t> shape{schedule.stages};
+  llvm::append_range(shape, type.getShape());
+  auto space =
+      gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup);
+  auto ringType = MemRefType::get(shape, type.getElementType(),
+                                  MemRefLayoutAttrInterface(), space);
+
+  // An MMA's operands have four lanes on a line, each reading 16 bytes.
+  int64_t pieceBytes = 16 * (schedule.mma ? 4 : schedule.lanes);
+  int64_t lineBytes = shape.back() * getElementBytes(type);
+  IntegerAttr swizzle;
+  if (pieceBytes < 128 && lineBytes % 128 == 0 && type.getRank() > 1)
+    swizzle = b.getI64IntegerAttr(pieceBytes);
+
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(kernel.getBody());
+  return RingOp::create(b, ringType, swizzle);
+}
+
+void LoopPipeliner::buildCopies(ArrayRef<ReadOp> reads) {
+  auto rings =
+      llvm::map_to_vector(reads, [&](ReadOp read) { return buildRing(read); });
+  Value group;
+  addTo(Fetch, [&] {
+    Value slot = buildSlot();
+    for (auto [read, ring] : llvm::zip_equal(llvm::to_vector(reads), rings)) {
+      Value tiles = recompute(read.getTiles(), Fetch);
+      Value live = recompute(read.getLive(), Fetch);
+      auto offsets = llvm::map_to_vector(
+          read.getOffsets(), [&](Value x) { return recompute(x, Fetch); });
+      CopyAsyncOp::create(b, read.getFormat(), read.getBuffer(), tiles, live,
+                          offsets, ring, slot);
+    }
+    group = nvgpu::DeviceAsyncCreateGroupOp::create(
+        b, b.getType<nvgpu::DeviceAsyncTokenType>(), ValueRange());
+  });
+  addTo(Receive, [&] {
+    auto newer = static_cast<int32_t>(schedule.stages - 1);
+    nvgpu::DeviceAsyncWaitOp::create(b, group, b.getI32IntegerAttr(newer));
+    SyncOp::create(b);
+    Value slot = buildSlot();
+    for (auto [read, ring] : llvm::zip_equal(llvm::to_vector(reads), rings))
+      read.replaceAllUsesWith(
+          ReadStageOp::create(b, read.getType(), ring, slot).getResult());
+    // The slot is refilled next.
+    SyncOp::create(b);
+  });
+}
+
+void LoopPipeliner::buildPrefetches(ArrayRef<ReadOp> reads) {
+  addTo(Fetch, [&] {
+    for (ReadOp read : reads) {
+      Value tiles = recompute(read.getTiles(), Fetch);
+      Value live = recompute(read.getLive(), Fetch);
+      auto offsets = llvm::map_to_vector(
+          read.getOffsets(), [&](Value x) { return recompute(x, Fetch); });
+      PrefetchOp::create(b, read.getFormat(), read.getBuffer(), tiles, live,
+                         offsets, read.getType());
+    }
+  });
+}
+
+/// Lets the first copies start before the loop's invariants are computed, which
+/// wait for loads of their own.
+static void sinkInvariants(scf::ForOp loop) {
+  Operation *position = loop;
+  for (Operation &op : llvm::make_early_inc_range(llvm::make_range(
+           std::next(loop->getReverseIterator()), loop->getBlock()->rend()))) {
+    bool isNeededEarlier = llvm::any_of(op.getUsers(), [&](Operation *user) {
+      return loop->getBlock()->findAncestorOpInBlock(*user)->isBeforeInBlock(
+          position);
+    });
+    if (isPure(&op) && !isNeededEarlier) {
+      op.moveBefore(position);
+      position = &op;
+    }
+  }
+}
+
+LogicalResult LoopPipeliner::run(ArrayRef<ReadOp> reads) {
+  bool isGpu = schedule.target->isGpu();
+  if (isGpu)
+    buildCopies(reads);
+  else
+    buildPrefetches(reads);
+
+  scf::PipeliningOption options;
+  options.supportDynamicLoops = true;
+  options.peelEpilogue = false;
+  options.getScheduleFn = [&](scf::ForOp, auto &order) {
+    unsigned fetchStage = isGpu ? 1 : 0;
+    unsigned lastStage = fetchStage + schedule.stages;
+    for (auto [part, stage] :
+         {std::pair(LoadIds, 0U), std::pair(Receive, lastStage),
+          std::pair(Fetch, fetchStage), std::pair(Compute, lastStage)})
+      for (Operation &op : loop.getBody()->without_terminator())
+        if (parts.lookup_or(&op, Compute) == part)
+          order.emplace_back(&op, stage);
+  };
+  // Past the loop's end, only a copy does harm. Its group is still committed,
+  // so that the wait counts the same groups in every step.
+  options.predicateFn = [](RewriterBase &rewriter, Operation *op,
+                           Value isInLoop) -> Operation * {
+    if (!isa<CopyAsyncOp>(op))
+      return op;
+    OpBuilder::InsertionGuard guard(rewriter);
+    rewriter.setInsertionPoint(op);
+    auto guarded = scf::IfOp::create(rewriter, op->getLoc(), isInLoop);
+    rewriter.moveOpBefore(op, guarded.thenYield());
+    return guarded;
+  };
+
+  IRRewriter rewriter(loop);
+  std::optional<scf::ForOp> pipelined =
+      scf::pipelineForLoop(rewriter, loop, options);
+  if (!pipelined)
+    return emitError(b.getLoc()) << "cannot pipeline this loop";
+  sinkInvariants(*pipelined);
+  return success();
+}
+
+/// Whether `value` can be computed for a later step of `loop`.
+static bool isKnownAhead(Value value, scf::ForOp loop) {
+  if (loop.isDefinedOutsideOfLoop(value) || value == loop.getInductionVar())
+    return true;
+  Operation *op = value.getDefiningOp();
+  return op && isMemoryEffectFree(op) && op->getNumRegions() == 0 &&
+         llvm::all_of(op->getOperands(), [&](Value operand) {
+           return isKnownAhead(operand, loop);
+         });
+}
+
+static LogicalResult pipeline(KernelOp kernel, const Schedule &schedule) {
+  if (schedule.stages == 0)
+    return success();
+  const Target &target = *schedule.target;
+  SmallVector<scf::ForOp> loops;
+  kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
+  for (scf::ForOp loop : loops) {
+    SmallVector<ReadOp> reads;
+    for (ReadOp read : loop.getOps<ReadOp>()) {
+      if (!read.getLive() || !llvm::all_of(read->getOperands(), [&](Value x) {
+            return isKnownAhead(x, loop);
+          }))
+        continue;
+      int64_t bytes = getAccessWidth(read, target.accessBytes) *
+                      getElementBytes(read.getType());
+      if (target.isGpu() && bytes < kMinAsyncCopyBytes)
+        emitRemark(read.getLoc())
+            << "tiles are loaded directly, not through a ring: their lines "
+               "come in pieces of "
+            << bytes << " bytes, but a copy moves at least "
+            << kMinAsyncCopyBytes;
+      else
+        reads.push_back(read);
+    }
+    if (!reads.empty() &&
+        failed(LoopPipeliner(kernel, schedule, loop).run(reads)))
+      return failure();
+  }
+  IRRewriter rewriter(kernel);
+  (void)runRegionDCE(rewriter, kernel.getBodyRegion());
+  return success();
+}
+
+namespace {
+struct TilePipelinePass : tile::impl::TilePipelinePassBase<TilePipelinePass> {
+  void runOnOperation() override {
+    if (failed(forEachKernel(getOperation(), pipeline)))
+      signalPassFailure();
+  }
+};
+} // namespace

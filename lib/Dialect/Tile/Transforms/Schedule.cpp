@@ -1,0 +1,294 @@
+//===- Schedule.cpp - Choose what a schedule leaves open ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Footprint.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
+
+namespace mlir::vortex::tile {
+#define GEN_PASS_DEF_TILESCHEDULEPASS
+#include "vortex/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace mlir::vortex::tile
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+namespace {
+/// What one step may cost. Instructions are bounded for compile time.
+struct Budget {
+  double streamedBytes;
+  double registers;
+  double instructions;
+};
+
+// With addresses and loop state, 112 registers leave room for 16 warps on a
+// multiprocessor. Two 4 KB slots for each keep the memory system busy.
+constexpr Budget kGpuBudget{4096, 112, 640};
+constexpr int64_t kGpuStages = 2;
+constexpr int64_t kGpuWarps = 8;
+constexpr int64_t kGpuBlocks = 2;
+
+constexpr Budget kCpuBudget{1024, 1024, 1280};
+constexpr double kCpuPrefetchBytes = 4096;
+/// More tasks than threads, in case a thread is held up.
+constexpr int64_t kCpuBlocks = 4;
+
+/// Shared memory that the driver keeps for each block.
+constexpr double kReservedSharedBytes = 1024;
+
+class Scheduler {
+public:
+  Scheduler(KernelOp kernel, KernelAxes axes, const Target &target)
+      : kernel(kernel), axes(std::move(axes)), target(target),
+        budget(target.isGpu() ? kGpuBudget : kCpuBudget),
+        given(kernel.getScheduleAttr()),
+        schedule{&target, {}, 1, false, 0, 1, kCpuBlocks} {
+    if (!given)
+      given = ScheduleAttr::get(kernel.getContext(), {}, {}, {}, {}, {}, {});
+  }
+
+  LogicalResult run();
+
+private:
+  using Tile = SmallVector<int64_t>;
+
+  void chooseMma();
+  void padForMma(Tile &tile) const;
+  double getExcess(const Tile &tile) const;
+  bool shrink(Tile &tile, bool shortenLines) const;
+  Tile chooseTile() const;
+  Tile chooseLanesAndTile();
+  void chooseGpuLaunch(const Tile &tile);
+
+  KernelOp kernel;
+  KernelAxes axes;
+  const Target &target;
+  Budget budget;
+  ScheduleAttr given;
+  Schedule schedule;
+  /// The contractions that the tile must keep on the tensor cores.
+  SmallVector<KernelAxes::Use<linalg::LinalgOp>> mmas;
+};
+} // namespace
+
+/// Whether padding to an instruction's size would leave it mostly idle.
+static bool isTooSmallForMma(linalg::LinalgOp op) {
+  double products = 1;
+  for (int64_t range : op.getStaticLoopRanges())
+    products *= ShapedType::isDynamic(range) ? 1 : static_cast<double>(range);
+  // Pages fill the instruction's rows if only one operand depends on them.
+  if (llvm::count_if(op.getDpsInputs(), [](Value input) {
+        return !cast<ShapedType>(input.getType()).hasStaticShape();
+      }) == 1)
+    products *= MmaPlan::kM;
+  return 4 * products < MmaPlan::kM * MmaPlan::kN * MmaPlan::kK;
+}
+
+void Scheduler::chooseMma() {
+  for (const auto &use : axes.computations) {
+    if (!isSumOfProducts(use.op))
+      continue;
+    std::string reason = explainMissingMma(use.op);
+    if (reason.empty() && given.getMma() == false)
+      reason = "the schedule has mma = false";
+    if (reason.empty() && !given.getMma() && isTooSmallForMma(use.op))
+      reason = "it would fill less than a quarter of one instruction";
+    if (reason.empty() && !given.getTile().empty() &&
+        !planMma(use, schedule.tile))
+      reason = "the schedule's tile is smaller than 16 x 8 x 16";
+    if (reason.empty())
+      mmas.push_back(use);
+    else
+      emitRemark(use.op->getLoc())
+          << "contraction runs on FMA units, not tensor cores: " << reason;
+  }
+  schedule.mma = given.getMma().value_or(!mmas.empty());
+}
+
+/// Grows the tile until each contraction in `mmas` holds a whole instruction.
+void Scheduler::padForMma(Tile &tile) const {
+  for (auto use : mmas) {
+    std::optional<ContractionLoops> loops =
+        ContractionLoops::get(use.op.getIndexingMapsArray());
+    if (!loops || planMma(use, tile))
+      continue;
+    // Pad where it wastes least: the pages, or else the longest axis.
+    auto getRoom = [&](unsigned axis) {
+      return axis == KernelAxes::kPages ? INT64_MAX : axes.sizes[axis];
+    };
+    auto findRoomiest = [&](ArrayRef<unsigned> someLoops) {
+      return use
+          .axes[*llvm::max_element(someLoops, [&](unsigned x, unsigned y) {
+            return getRoom(use.axes[x]) < getRoom(use.axes[y]);
+          })];
+    };
+    unsigned m = findRoomiest(loops->free[0]), n = findRoomiest(loops->free[1]);
+    if (getRoom(m) < getRoom(n))
+      std::swap(m, n);
+    unsigned k = use.axes[loops->summed];
+    tile[k] = std::max(tile[k], MmaPlan::kK);
+    tile[n] = std::max(tile[n], MmaPlan::kN);
+    while (!planMma(use, tile))
+      tile[m] *= 2;
+  }
+}
+
+/// How far a step is over its budget; zero if it fits.
+double Scheduler::getExcess(const Tile &tile) const {
+  Footprint footprint = Footprint::get(axes, tile, schedule);
+  return std::max(footprint.registers / budget.registers - 1, 0.0) +
+         std::max(footprint.instructions / budget.instructions - 1, 0.0);
+}
+
+/// Halves the axis that helps most, if any helps. An axis along which memory is
+/// contiguous is a candidate only with `shortenLines`.
+bool Scheduler::shrink(Tile &tile, bool shortenLines) const {
+  Tile best = tile;
+  // A gain of a few percent is not worth twice the steps.
+  double excess = getExcess(tile);
+  double lowest = std::max(0.9 * (excess + 1) - 1, excess * 1e-6);
+  for (unsigned axis : llvm::seq<unsigned>(tile.size())) {
+    bool isLine = llvm::any_of(axes.gathers, [&](const auto &use) {
+      return !use.axes.empty() && use.axes.back() == axis;
+    });
+    if (tile[axis] == 1 || (isLine && !shortenLines))
+      continue;
+    Tile candidate = tile;
+    candidate[axis] /= 2;
+    padForMma(candidate);
+    if (double remaining = getExcess(candidate); remaining < lowest) {
+      lowest = remaining;
+      best = candidate;
+    }
+  }
+  return std::exchange(tile, best) != best;
+}
+
+Scheduler::Tile Scheduler::chooseTile() const {
+  Tile tile{1};
+  for (int64_t size : llvm::drop_begin(axes.sizes))
+    tile.push_back(std::min(static_cast<int64_t>(llvm::PowerOf2Ceil(size)),
+                            ScheduleAttr::kMaxTileSize));
+  padForMma(tile);
+  while (shrink(tile, /*shortenLines=*/false) ||
+         shrink(tile, /*shortenLines=*/true))
+    ;
+
+  if (axes.stores.empty())
+    return tile;
+  StoreOp store = axes.stores.front().op;
+  auto table = store.getTable().getDefiningOp<TableOpInterface>();
+  if (table && table.hasOnePositionPerRow())
+    return tile;
+  for (;;) {
+    Tile larger = tile;
+    larger[KernelAxes::kPages] *= 2;
+    if (getExcess(larger) > 0 ||
+        Footprint::get(axes, larger, schedule).streamedBytes >
+            budget.streamedBytes)
+      return tile;
+    tile = larger;
+  }
+}
+
+/// Fewer lanes on a line mean fewer shuffles, but more registers for batched
+/// operands. Eight lanes still read a whole cache line.
+Scheduler::Tile Scheduler::chooseLanesAndTile() {
+  SmallVector<int64_t> candidates{1};
+  if (target.isGpu())
+    candidates = {8, 16, 32};
+  if (std::optional<int64_t> lanes = given.getLanes(); lanes && target.isGpu())
+    candidates = {*lanes};
+
+  auto getRank = [&](const Tile &tile) {
+    return std::tuple(getExcess(tile), axes.countInnerSteps(tile),
+                      -tile[KernelAxes::kPages]);
+  };
+  std::optional<std::tuple<decltype(getRank({})), int64_t, Tile>> best;
+  for (int64_t lanes : candidates) {
+    schedule.lanes = std::min(lanes, target.lanes);
+    Tile tile = given.getTile().empty() ? chooseTile() : schedule.tile;
+    auto rank = getRank(tile);
+    if (!best || rank < std::get<0>(*best))
+      best = {rank, lanes, tile};
+  }
+  schedule.lanes = std::get<1>(best.value());
+  return std::get<2>(best.value());
+}
+
+void Scheduler::chooseGpuLaunch(const Tile &tile) {
+  double slotBytes = Footprint::get(axes, tile, schedule).slotBytes;
+  // A ring in an inner loop would drain at every page.
+  bool wantsRing = slotBytes > 0 && axes.countInnerSteps(tile) == 1;
+  schedule.stages = given.getStages().value_or(wantsRing ? kGpuStages : 0);
+  auto getBlockBytes = [&] {
+    return slotBytes * static_cast<double>(schedule.stages) *
+           static_cast<double>(schedule.warps);
+  };
+  auto overflows = [&] {
+    return getBlockBytes() > static_cast<double>(target.maxSharedBytesPerBlock);
+  };
+
+  schedule.warps = given.getWarps().value_or(kGpuWarps);
+  while (!given.getWarps() && schedule.warps > 1 && overflows())
+    schedule.warps /= 2;
+  while (!given.getStages() && schedule.stages > 0 && overflows())
+    --schedule.stages;
+
+  auto resident =
+      static_cast<int64_t>(static_cast<double>(target.sharedBytesPerProcessor) /
+                           (getBlockBytes() + kReservedSharedBytes));
+  int64_t wanted = kGpuWarps * kGpuBlocks / schedule.warps;
+  schedule.blocks = given.getBlocks().value_or(
+      std::max<int64_t>(std::min(wanted, resident), 1));
+}
+
+LogicalResult Scheduler::run() {
+  if (!given.getTile().empty()) {
+    std::optional<Tile> tile =
+        axes.expandTile(given.getTile(), kernel.getLoc());
+    if (!tile)
+      return failure();
+    schedule.tile = *tile;
+  }
+  if (target.isGpu())
+    chooseMma();
+  Tile tile = chooseLanesAndTile();
+  if (target.isGpu()) {
+    chooseGpuLaunch(tile);
+  } else {
+    double stepBytes = Footprint::get(axes, tile, schedule).streamedBytes;
+    auto steps = static_cast<int64_t>(kCpuPrefetchBytes / (stepBytes + 1)) + 1;
+    schedule.stages = given.getStages().value_or(
+        axes.gathers.empty() ? 0 : std::min<int64_t>(steps, 8));
+    schedule.blocks = given.getBlocks().value_or(kCpuBlocks);
+  }
+
+  kernel.setTarget(target.name);
+  kernel.setScheduleAttr(ScheduleAttr::get(
+      kernel.getContext(), axes.compressTile(tile), schedule.lanes,
+      schedule.mma, schedule.stages, schedule.warps, schedule.blocks));
+  return success();
+}
+
+namespace {
+struct TileSchedulePass : tile::impl::TileSchedulePassBase<TileSchedulePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    const Target *target =
+        lookupTarget(targetName, [&] { return emitError(function.getLoc()); });
+    if (!target)
+      return signalPassFailure();
+    for (KernelOp kernel : function.getOps<KernelOp>()) {
+      std::optional<KernelAxes> axes = KernelAxes::get(kernel);
+      if (!axes || failed(Scheduler(kernel, *axes, *target).run()))
+        return signalPassFailure();
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,281 @@
+//===- SplitWork.cpp - Give each worker an equal share --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Lanes.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "vortex/Dialect/Tile/Utils/Kernels.h"
+
+namespace mlir::vortex::tile {
+#define GEN_PASS_DEF_TILESPLITWORKPASS
+#include "vortex/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace mlir::vortex::tile
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+namespace {
+/// Expands one op that covers a whole table into one worker's part of it.
+///
+/// Rows and their positions are laid end to end on a line, with a gap of one
+/// step between rows for the cost of starting one. Each worker takes an equal
+/// stretch of that line.
+class WorkSplitter {
+public:
+  WorkSplitter(Operation *op, KernelOp kernel, const Schedule &schedule,
+               TableOpInterface table)
+      : b(op->getLoc(), op), ib(b), kernel(kernel), target(*schedule.target),
+        table(table), step(schedule.tile.front()) {
+    lane = buildLaneId(b, target);
+    numRows = table.buildNumRows(b);
+  }
+
+  void split(RowsOp rows);
+  void split(ExportTableOp exported);
+
+private:
+  using Operand = IndexBuilder::Operand;
+
+  /// These leave the builder inside the new op.
+  scf::ForOp enterFor(Operand from, Operand to, Operand by,
+                      ValueRange carried = {});
+  void enterIf(Value condition);
+
+  void setMaxWorkers(function_ref<Value()> build);
+  void buildTableCheck();
+  Value buildLineStart(Value row) {
+    Value begin = table.buildRowBegin(b, row);
+    return ib.add(begin, ib.mul(row, step));
+  }
+  Value buildProbe(Value row, Value stride);
+  Value buildSearch(Value point, Value stride, Value firstProbe);
+  void inlineBody(RowsOp rows, Value row, Value from, Value to);
+  void splitByRows(RowsOp rows);
+  void splitByPositions(RowsOp rows);
+
+  ImplicitLocOpBuilder b;
+  IndexBuilder ib;
+  KernelOp kernel;
+  const Target &target;
+  TableOpInterface table;
+  int64_t step;
+  Value lane;
+  Value numRows;
+};
+} // namespace
+
+scf::ForOp WorkSplitter::enterFor(Operand from, Operand to, Operand by,
+                                  ValueRange carried) {
+  Value lower = ib.get(from), upper = ib.get(to), stride = ib.get(by);
+  auto loop = scf::ForOp::create(b, lower, upper, stride, carried);
+  b.setInsertionPointToStart(loop.getBody());
+  return loop;
+}
+
+void WorkSplitter::enterIf(Value condition) {
+  b.setInsertionPointToStart(scf::IfOp::create(b, condition).thenBlock());
+}
+
+void WorkSplitter::setMaxWorkers(function_ref<Value()> build) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(kernel);
+  kernel.getMaxWorkersMutable().assign(build());
+}
+
+/// A search may skip a bad row, so every row is checked apart from the work.
+/// The last workers do it, since rounding leaves them the least to do.
+void WorkSplitter::buildTableCheck() {
+  OpBuilder::InsertionGuard guard(b);
+  Value workers = kernel.getNumWorkers();
+  Value fromLast = ib.sub(ib.sub(workers, 1), kernel.getWorker());
+  Value first = ib.add(ib.mul(fromLast, target.lanes), lane);
+  scf::ForOp loop = enterFor(first, numRows, ib.mul(workers, target.lanes));
+  table.buildRowCheck(b, loop.getInductionVar());
+}
+
+/// Where on the line the row starts that this lane tries in a round.
+Value WorkSplitter::buildProbe(Value row, Value stride) {
+  Value probed = ib.add(row, ib.mul(ib.add(lane, 1), stride));
+  return buildLineStart(ib.min(probed, numRows));
+}
+
+/// Finds the last row that starts at or before `point`. Each lane tries one row
+/// in a round, so a warp needs two rounds for a thousand rows.
+Value WorkSplitter::buildSearch(Value point, Value stride, Value firstProbe) {
+  SmallVector<Value> state{ib.get(0), stride, firstProbe};
+  SmallVector<Type> results(2, b.getIndexType());
+  auto loop = scf::WhileOp::create(
+      b, results, state,
+      [&](OpBuilder &inner, Location, ValueRange args) {
+        OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointToEnd(inner.getBlock());
+        Value passed = buildVoteCount(b, target, ib.le(args[2], point));
+        Value row = ib.add(args[0], ib.mul(passed, args[1]));
+        scf::ConditionOp::create(b, ib.lt(1, args[1]),
+                                 ValueRange{row, args[1]});
+      },
+      [&](OpBuilder &inner, Location, ValueRange args) {
+        OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointToEnd(inner.getBlock());
+        Value finer = ib.ceilDiv(args[1], target.lanes + 1);
+        scf::YieldOp::create(
+            b, ValueRange{args[0], finer, buildProbe(args[0], finer)});
+      });
+  return loop.getResult(0);
+}
+
+void WorkSplitter::inlineBody(RowsOp rows, Value row, Value from, Value to) {
+  OpBuilder::InsertionGuard guard(b);
+  enterIf(ib.lt(from, to));
+  IRRewriter(b.getContext())
+      .inlineBlockBefore(rows.getBody(), b.getBlock(), b.getInsertionPoint(),
+                         {row, from, to});
+}
+
+void WorkSplitter::splitByRows(RowsOp rows) {
+  setMaxWorkers([&] { return table.buildNumRows(b); });
+  Value share = ib.ceilDiv(numRows, kernel.getNumWorkers());
+  Value first = ib.mul(kernel.getWorker(), share);
+  Value row = enterFor(first, ib.min(ib.add(first, share), numRows), 1)
+                  .getInductionVar();
+  inlineBody(rows, row, row, table.buildRowEnd(b, row));
+}
+
+void WorkSplitter::splitByPositions(RowsOp rows) {
+  setMaxWorkers([&] {
+    Value steps = ib.ceilDiv(table.buildCapacity(b), step);
+    return ib.add(steps, table.buildNumRows(b));
+  });
+
+  // The first probe does not depend on the length, so both load together.
+  Value stride = ib.ceilDiv(numRows, target.lanes + 1);
+  Value firstProbe = buildProbe(ib.get(0), stride);
+  Value steps = ib.ceilDiv(buildLineStart(numRows), step);
+  Value share = ib.mul(ib.ceilDiv(steps, kernel.getNumWorkers()), step);
+  Value shareBegin = ib.mul(kernel.getWorker(), share);
+  Value shareEnd = ib.add(shareBegin, share);
+  Value firstRow = buildSearch(shareBegin, stride, firstProbe);
+
+  // Walk on while the row before left something of the share.
+  SmallVector<Value> state{firstRow, ib.lt(firstRow, numRows)};
+  scf::WhileOp::create(
+      b, b.getIndexType(), state,
+      [&](OpBuilder &inner, Location loc, ValueRange args) {
+        scf::ConditionOp::create(inner, loc, args[1], args[0]);
+      },
+      [&](OpBuilder &inner, Location, ValueRange args) {
+        OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointToEnd(inner.getBlock());
+        Value row = args[0];
+        Value begin = table.buildRowBegin(b, row);
+        Value end = table.buildRowEnd(b, row);
+        Value gaps = ib.mul(row, step);
+        Value from = ib.max(begin, ib.sub(shareBegin, gaps));
+        Value limit = ib.sub(shareEnd, gaps);
+        inlineBody(rows, row, from, ib.min(end, limit));
+
+        Value next = ib.add(row, 1);
+        Value hasRoom = ib.lt(ib.add(end, step), limit);
+        scf::YieldOp::create(
+            b, ValueRange{next, ib.bitAnd(hasRoom, ib.lt(next, numRows))});
+      });
+}
+
+void WorkSplitter::split(RowsOp rows) {
+  buildTableCheck();
+  if (table.hasOnePositionPerRow())
+    splitByRows(rows);
+  else
+    splitByPositions(rows);
+}
+
+/// One worker scans the rows' lengths, a lane for each row.
+void WorkSplitter::split(ExportTableOp exported) {
+  setMaxWorkers([&] { return ib.get(1); });
+  buildTableCheck();
+  enterIf(ib.eq(kernel.getWorker(), 0));
+  Type i32 = b.getI32Type();
+  auto store = [&](Operand value, Value array, Operand index) {
+    OpBuilder::InsertionGuard guard(b);
+    enterIf(ib.lt(index, b.createOrFold<memref::DimOp>(array, 0)));
+    Value narrow = ib.cast(value, i32);
+    memref::StoreOp::create(b, narrow, array, ib.get(index));
+  };
+  store(0, exported.getIndptr(), 0);
+
+  scf::ForOp loop = enterFor(0, numRows, target.lanes, ib.get(0));
+  Value row = ib.add(loop.getInductionVar(), lane);
+  Value isRow = ib.lt(row, numRows);
+  Value safeRow = ib.min(row, ib.sub(numRows, 1));
+  Value begin = table.buildRowBegin(b, safeRow);
+  Value length = ib.max(ib.sub(table.buildRowEnd(b, safeRow), begin), 0);
+  length = ib.select(isRow, length, 0);
+
+  Value sum = length;
+  for (int64_t distance = 1; distance < target.lanes; distance *= 2) {
+    Value below = buildShuffle(b, sum, ib.get(distance), gpu::ShuffleMode::UP);
+    sum = ib.add(sum, ib.select(ib.le(distance, lane), below, 0));
+  }
+  Value end = ib.add(loop.getRegionIterArg(0), sum);
+  Value total = end;
+  if (target.lanes > 1)
+    total =
+        buildShuffle(b, end, ib.get(target.lanes - 1), gpu::ShuffleMode::IDX);
+  b.setInsertionPoint(scf::YieldOp::create(b, total));
+
+  enterIf(isRow);
+  store(end, exported.getIndptr(), ib.add(row, 1));
+  store(table.buildLastPageLen(b, row), exported.getLastPageLen(), row);
+  Value start = ib.sub(end, length);
+  Value page = enterFor(0, length, 1).getInductionVar();
+  Value id = ib.fromInteger(table.buildPageId(b, row, ib.add(begin, page)));
+  Value isTooLarge = ib.lt(INT32_MAX, id);
+  ReportOp::create(b, Fault::PageOutsidePool, id, isTooLarge);
+  store(ib.select(isTooLarge, -1, id), exported.getIndices(),
+        ib.add(start, page));
+}
+
+template <typename OpTy>
+static LogicalResult splitAll(KernelOp kernel, const Schedule &schedule) {
+  for (OpTy op : llvm::to_vector(kernel.getOps<OpTy>())) {
+    std::optional<TableOpInterface> table = getTableOp(op.getTable(), op);
+    if (!table)
+      return failure();
+    WorkSplitter(op, kernel, schedule, *table).split(op);
+    op.erase();
+  }
+  return success();
+}
+
+static LogicalResult splitWork(KernelOp kernel, const Schedule &schedule) {
+  WalkResult walk = kernel.walk([](LastPageLenOp op) {
+    std::optional<TableOpInterface> table = getTableOp(op.getTable(), op);
+    if (!table)
+      return WalkResult::interrupt();
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    op.replaceAllUsesWith(table->buildLastPageLen(b, op.getRow()));
+    op.erase();
+    return WalkResult::advance();
+  });
+  return success(!walk.wasInterrupted() &&
+                 succeeded(splitAll<RowsOp>(kernel, schedule)) &&
+                 succeeded(splitAll<ExportTableOp>(kernel, schedule)));
+}
+
+namespace {
+struct TileSplitWorkPass
+    : tile::impl::TileSplitWorkPassBase<TileSplitWorkPass> {
+  void runOnOperation() override {
+    if (failed(forEachKernel(getOperation(), splitWork)))
+      signalPassFailure();
+  }
+};
+} // namespace

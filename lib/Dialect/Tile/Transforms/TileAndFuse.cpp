@@ -1,0 +1,309 @@
+//===- TileAndFuse.cpp - Tile the stores and fuse their producers ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// Each op tiles itself through `TilingInterface`. The loops are built here,
+// because upstream's drivers give each root a loop nest of its own and shrink
+// the last tile, whereas all stores share one loop over pages and every tile
+// keeps its static size.
+
+#include "KernelAxes.h"
+#include "mlir/Analysis/SliceAnalysis.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "vortex/Dialect/Tile/Utils/Contraction.h"
+#include "vortex/Dialect/Tile/Utils/Kernels.h"
+
+namespace mlir::vortex::tile {
+#define GEN_PASS_DEF_TILEANDFUSEPASS
+#include "vortex/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace mlir::vortex::tile
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+namespace {
+/// A static piece of a tensor or of an iteration space.
+struct Window {
+  Window select(AffineMap map) const {
+    return {applyPermutationMap<OpFoldResult>(map, offsets),
+            applyPermutationMap<int64_t>(map, sizes)};
+  }
+  bool operator==(const Window &other) const {
+    return offsets == other.offsets && sizes == other.sizes;
+  }
+
+  SmallVector<OpFoldResult> offsets;
+  SmallVector<int64_t> sizes;
+};
+
+class Tiler {
+public:
+  Tiler(KernelOp kernel, const KernelAxes &axes, ArrayRef<int64_t> tile)
+      : b(kernel.getLoc(), kernel), axes(axes), tile(tile) {}
+
+  LogicalResult run();
+
+private:
+  using BodyFn = function_ref<SmallVector<Value>(const Window &, ValueRange)>;
+  /// A loop of a window, and the axis that it follows.
+  using LoopAxis = std::pair<unsigned, unsigned>;
+
+  SmallVector<Value> buildLoops(Window window, ArrayRef<LoopAxis> loops,
+                                ValueRange carried, BodyFn buildBody);
+  Operation *buildTiledOp(Operation *op, const Window &window);
+  Value fuse(Value value, const Window &window);
+  SmallVector<Value> fuse(linalg::LinalgOp op, OpResult result,
+                          const Window &window);
+  void maskPadding(linalg::LinalgOp op, linalg::LinalgOp tiled,
+                   const Window &window);
+
+  ImplicitLocOpBuilder b;
+  const KernelAxes &axes;
+  ArrayRef<int64_t> tile;
+  /// The tiles that are in scope, so that a value with two users is fused once.
+  SmallVector<std::tuple<Value, Window, Value>> fused;
+  bool hasFailed = false;
+};
+} // namespace
+
+/// Builds a loop for each of `loops` that takes more than one step.
+SmallVector<Value> Tiler::buildLoops(Window window, ArrayRef<LoopAxis> loops,
+                                     ValueRange carried, BodyFn buildBody) {
+  if (loops.empty())
+    return buildBody(window, carried);
+  auto [loop, axis] = loops.front();
+  window.offsets[loop] = b.getIndexAttr(0);
+  window.sizes[loop] = tile[axis];
+  if (tile[axis] >= axes.sizes[axis])
+    return buildLoops(window, loops.drop_front(), carried, buildBody);
+
+  IndexBuilder ib(b);
+  Value zero = ib.get(0), size = ib.get(axes.sizes[axis]);
+  auto forOp = scf::ForOp::create(b, zero, size, ib.get(tile[axis]), carried);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(forOp.getBody());
+  window.offsets[loop] = forOp.getInductionVar();
+  size_t numInScope = fused.size();
+  SmallVector<Value> results = buildLoops(window, loops.drop_front(),
+                                          forOp.getRegionIterArgs(), buildBody);
+  fused.truncate(numInScope);
+  if (!results.empty())
+    scf::YieldOp::create(b, results);
+  return forOp.getResults();
+}
+
+/// The result's operands are slices, which the caller replaces.
+Operation *Tiler::buildTiledOp(Operation *op, const Window &window) {
+  std::optional<TilingResult> result =
+      cast<TilingInterface>(op).getTiledImplementation(
+          b, window.offsets,
+          getAsIndexOpFoldResult(b.getContext(), window.sizes));
+  assert(result && "KernelAxes admits only ops that tile");
+  return result->tiledOps.front();
+}
+
+Value Tiler::fuse(Value value, const Window &window) {
+  for (const auto &[original, originalWindow, result] : fused)
+    if (original == value && originalWindow == window)
+      return result;
+
+  auto result = cast<OpResult>(value);
+  Operation *producer = result.getOwner();
+  Value tiled;
+  if (auto op = dyn_cast<linalg::LinalgOp>(producer))
+    tiled = fuse(op, result, window)[result.getResultNumber()];
+  else if (isa<GatherOp>(producer))
+    tiled = buildTiledOp(producer, window)->getResult(0);
+  else
+    tiled = tensor::EmptyOp::create(b, producer->getLoc(), window.sizes,
+                                    getElementTypeOrSelf(value));
+  fused.emplace_back(value, window, tiled);
+  return tiled;
+}
+
+SmallVector<Value> Tiler::fuse(linalg::LinalgOp op, OpResult result,
+                               const Window &window) {
+  unsigned numLoops = op.getNumLoops();
+  Window domain{SmallVector<OpFoldResult>(numLoops, b.getIndexAttr(0)),
+                SmallVector<int64_t>(numLoops, 1)};
+  AffineMap resultMap = op.getIndexingMapMatchingResult(result);
+  for (unsigned i : llvm::seq(resultMap.getNumResults())) {
+    domain.offsets[resultMap.getDimPosition(i)] = window.offsets[i];
+    domain.sizes[resultMap.getDimPosition(i)] = window.sizes[i];
+  }
+  SmallVector<unsigned> reduced;
+  op.getReductionDims(reduced);
+  auto loops = llvm::map_to_vector(reduced, [&](unsigned loop) {
+    return LoopAxis(loop, axes.getReducedAxis(op, loop));
+  });
+
+  auto fuseOperand = [&](OpOperand &operand, const Window &step) {
+    if (!isa<RankedTensorType>(operand.get().getType()))
+      return operand.get();
+    return fuse(operand.get(),
+                step.select(op.getMatchingIndexingMap(&operand)));
+  };
+  SmallVector<Value> inits;
+  for (OpOperand &init : op.getDpsInitsMutable())
+    inits.push_back(fuseOperand(init, domain));
+
+  auto buildStep = [&](const Window &step, ValueRange carried) {
+    SmallVector<Value> operands;
+    for (OpOperand *input : op.getDpsInputOperands())
+      operands.push_back(fuseOperand(*input, step));
+    llvm::append_range(operands, carried);
+    auto tiled = cast<linalg::LinalgOp>(buildTiledOp(op, step));
+    tiled->setOperands(operands);
+    maskPadding(op, tiled, step);
+    return SmallVector<Value>(tiled->getResults());
+  };
+  return buildLoops(domain, loops, inits, buildStep);
+}
+
+/// Makes the part of a reduction's tile that lies past its axis harmless.
+void Tiler::maskPadding(linalg::LinalgOp op, linalg::LinalgOp tiled,
+                        const Window &window) {
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  SmallVector<unsigned> padded;
+  op.getReductionDims(padded);
+  llvm::erase_if(padded, [&](unsigned loop) {
+    return ranges[loop] % window.sizes[loop] == 0;
+  });
+  if (padded.empty())
+    return;
+
+  OpBuilder::InsertionGuard guard(b);
+  IndexBuilder ib(b);
+  // Builds `value` or `identity`, in a body whose loops are `map` of the op's.
+  auto buildMasked = [&](Value value, Value identity, AffineMap map) {
+    for (unsigned i : llvm::seq(map.getNumResults())) {
+      unsigned loop = map.getDimPosition(i);
+      if (!llvm::is_contained(padded, loop))
+        continue;
+      Value start =
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), window.offsets[loop]);
+      Value index = ib.add(linalg::IndexOp::create(b, i).getResult(), start);
+      value = ib.select(ib.lt(index, ranges[loop]), value, identity);
+    }
+    return value;
+  };
+
+  // Zeros in both operands keep a contraction a contraction, and a gather has
+  // them already.
+  if (isSumOfProducts(op) && ContractionLoops::get(op.getIndexingMapsArray())) {
+    for (OpOperand *input : tiled.getDpsInputOperands()) {
+      Value source = input->get();
+      if (source.getDefiningOp<GatherOp>())
+        continue;
+      b.setInsertionPoint(tiled);
+      auto type = cast<RankedTensorType>(source.getType());
+      Value zero = arith::ConstantOp::create(
+          b, cast<TypedAttr>(b.getZeroAttr(type.getElementType())));
+      auto mask = linalg::GenericOp::create(
+          b, type, ValueRange(), source,
+          b.getMultiDimIdentityMap(type.getRank()),
+          SmallVector<utils::IteratorType>(type.getRank(),
+                                           utils::IteratorType::parallel));
+      Block *body = b.createBlock(&mask.getRegion(), {}, type.getElementType(),
+                                  b.getLoc());
+      linalg::YieldOp::create(b,
+                              buildMasked(body->getArgument(0), zero,
+                                          tiled.getMatchingIndexingMap(input)));
+      input->set(mask.getResult(0));
+    }
+    return;
+  }
+
+  for (auto [i, sum] : llvm::enumerate(tiled.getRegionOutputArgs())) {
+    SmallVector<Operation *> combiners;
+    std::optional<TypedAttr> identity;
+    if (matchReduction(tiled.getRegionOutputArgs(), i, combiners) &&
+        combiners.size() == 1)
+      identity = arith::getNeutralElement(combiners.front());
+    if (!identity) {
+      op.emitOpError() << "expected a reduction by one arith op that has an "
+                          "identity";
+      hasFailed = true;
+      return;
+    }
+    Operation *combiner = combiners.front();
+    b.setInsertionPoint(combiner);
+    OpOperand &term = combiner->getOpOperand(combiner->getOperand(0) == sum);
+    term.set(buildMasked(term.get(), arith::ConstantOp::create(b, *identity),
+                         b.getMultiDimIdentityMap(op.getNumLoops())));
+  }
+}
+
+LogicalResult Tiler::run() {
+  IndexBuilder ib(b);
+  StoreOp last = axes.stores.back().op;
+  b.setInsertionPoint(last);
+  Value zero = ib.get(0), pages = ib.sub(last.getTo(), last.getFrom());
+  auto pageLoop =
+      scf::ForOp::create(b, zero, pages, ib.get(tile[KernelAxes::kPages]));
+  b.setInsertionPointToStart(pageLoop.getBody());
+
+  SmallVector<Operation *> unnested;
+  for (auto use : axes.stores) {
+    Window window{{use.axes.size(), pageLoop.getInductionVar()},
+                  use.select(tile)};
+    SmallVector<LoopAxis> loops;
+    for (auto [loop, axis] : llvm::drop_begin(llvm::enumerate(use.axes)))
+      loops.emplace_back(loop, axis);
+    buildLoops(window, loops, {}, [&](const Window &step, ValueRange) {
+      Value value = fuse(use.op.getValue(), step);
+      auto tiled = cast<StoreOp>(buildTiledOp(use.op, step));
+      tiled.getValueMutable().assign(value);
+      if (tiled->getParentOp() == pageLoop)
+        unnested.push_back(tiled);
+      return SmallVector<Value>();
+    });
+  }
+  // A step that covers whole pages reads them before it writes any.
+  if (unnested.size() == axes.stores.size())
+    for (Operation *store : unnested)
+      store->moveBefore(pageLoop.getBody()->getTerminator());
+  for (auto use : axes.stores)
+    use.op.erase();
+  return failure(hasFailed);
+}
+
+static LogicalResult tileAndFuse(KernelOp kernel, const Schedule &schedule) {
+  IRRewriter rewriter(kernel);
+  WalkResult walk = kernel.walk([&](linalg::LinalgOp op) -> WalkResult {
+    rewriter.setInsertionPoint(op);
+    if (isa<linalg::GenericOp, linalg::FillOp>(op) ||
+        succeeded(linalg::generalizeNamedOp(rewriter, op)))
+      return success();
+    return op.emitOpError() << "cannot be written as a 'linalg.generic'";
+  });
+  if (walk.wasInterrupted())
+    return failure();
+
+  std::optional<KernelAxes> axes = KernelAxes::get(kernel);
+  if (!axes)
+    return failure();
+  std::optional<SmallVector<int64_t>> tile =
+      axes->expandTile(schedule.tile, kernel.getLoc());
+  if (!tile ||
+      (!axes->stores.empty() && failed(Tiler(kernel, *axes, *tile).run())))
+    return failure();
+  (void)runRegionDCE(rewriter, kernel.getBodyRegion());
+  return success();
+}
+
+namespace {
+struct TileAndFusePass : tile::impl::TileAndFusePassBase<TileAndFusePass> {
+  void runOnOperation() override {
+    if (failed(forEachKernel(getOperation(), tileAndFuse)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,63 @@
+//===- Transfers.h - The accesses of one lane -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_TRANSFERS_H
+#define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_TRANSFERS_H
+
+#include "vortex/Dialect/Tile/Utils/Layout.h"
+
+namespace mlir::vortex::tile {
+
+/// One lane's part of a transfer, cut into pieces that are contiguous in
+/// memory. Pieces are in the row-major order of the lane's elements.
+class LaneTransfer {
+public:
+  struct Piece {
+    /// Where the piece starts among the lane's elements.
+    SmallVector<int64_t> position;
+    SmallVector<Value> indices;
+    /// Whether the piece is to be moved at all.
+    Value mask;
+  };
+
+  /// `tiles` are the lane's tile numbers. Reports any that lie outside the
+  /// buffer, unless `op` is a prefetch.
+  LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
+               const Layout &layout, Value lane, ArrayRef<Value> tiles,
+               int64_t maxBytes);
+
+  ArrayRef<Piece> getPieces() const { return pieces; }
+  VectorType getPieceType() const { return pieceType; }
+
+  Value buildLoad(const Piece &piece);
+  void buildStore(const Piece &piece, Value value);
+
+private:
+  llvm::MaybeAlign getAlignment() const;
+  Value buildVectorMask(const Piece &piece);
+
+  ImplicitLocOpBuilder &b;
+  TypedValue<MemRefType> buffer;
+  VectorType pieceType;
+  SmallVector<Piece> pieces;
+};
+
+/// Cuts what one lane holds of a vector into pieces of at most `maxWidth`
+/// neighbouring elements. Returns their width and the position of each.
+std::pair<int64_t, SmallVector<SmallVector<int64_t>>>
+cutIntoPieces(ArrayRef<int64_t> shape, const Layout &layout, int64_t maxWidth);
+
+/// Builds the page ids that one lane holds.
+FailureOr<SmallVector<Value>> buildPageIds(ImplicitLocOpBuilder &b,
+                                           PageIdsOp op, AxisLayout layout,
+                                           Value lane);
+
+/// Builds whether this is the first of the lanes that hold the same elements.
+Value buildIsOwner(ImplicitLocOpBuilder &b, const Layout &layout, Value lane);
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_TRANSFERS_H

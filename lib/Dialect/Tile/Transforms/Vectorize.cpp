@@ -1,0 +1,264 @@
+//===- Vectorize.cpp - Turn tiles into vectors ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "vortex/Dialect/Tile/Utils/Contraction.h"
+#include "vortex/Dialect/Tile/Utils/Kernels.h"
+
+namespace mlir::vortex::tile {
+#define GEN_PASS_DEF_TILEVECTORIZEPASS
+#include "vortex/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace mlir::vortex::tile
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+//===----------------------------------------------------------------------===//
+// One op at a time, between whole-tensor transfers that later cancel out
+//===----------------------------------------------------------------------===//
+
+static VectorType getVectorType(Value tensor) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  return VectorType::get(type.getShape(), type.getElementType());
+}
+
+static Value readTensor(ImplicitLocOpBuilder &b, Value tensor) {
+  VectorType type = getVectorType(tensor);
+  SmallVector<Value> origin(type.getRank(), IndexBuilder(b).get(0));
+  SmallVector<bool> inBounds(type.getRank(), true);
+  return vector::TransferReadOp::create(b, type, tensor, origin, std::nullopt,
+                                        ArrayRef(inBounds));
+}
+
+static Value writeTensor(ImplicitLocOpBuilder &b, Value vector, Value tensor) {
+  int64_t rank = getVectorType(tensor).getRank();
+  SmallVector<Value> origin(rank, IndexBuilder(b).get(0));
+  SmallVector<bool> inBounds(rank, true);
+  return vector::TransferWriteOp::create(b, vector, tensor, origin,
+                                         ArrayRef(inBounds))
+      .getResult();
+}
+
+/// Builds the tile numbers that a gather or store reaches, and how many count.
+template <typename OpTy>
+static FailureOr<std::pair<Value, Value>>
+buildTileNumbers(ImplicitLocOpBuilder &b, OpTy op, VectorType type) {
+  if (op.getFormat() == Format::Batched)
+    return std::pair<Value, Value>(op.getRow(), Value());
+  Value live = IndexBuilder(b).sub(op.getTo(), op.getFrom());
+  int64_t pages = type.getDimSize(0);
+  if (op.getFormat() == Format::Ragged) {
+    auto positions = VectorType::get(pages, b.getIndexType());
+    Value first = vector::BroadcastOp::create(b, positions, op.getFrom());
+    Value steps = vector::StepOp::create(b, positions);
+    return std::pair<Value, Value>(arith::AddIOp::create(b, first, steps),
+                                   live);
+  }
+  std::optional<TableOpInterface> table = getTableOp(op.getTable(), op);
+  if (!table)
+    return failure();
+  Value ids =
+      PageIdsOp::create(b, VectorType::get(pages, table->getPageIdType()),
+                        op.getTable(), op.getRow(), op.getFrom(), op.getTo());
+  return std::pair(ids, live);
+}
+
+static LogicalResult vectorize(ImplicitLocOpBuilder &b, GatherOp gather) {
+  VectorType type = getVectorType(gather);
+  std::optional<std::pair<Value, Value>> tiles =
+      buildTileNumbers(b, gather, type);
+  if (!tiles)
+    return failure();
+  Value read = ReadOp::create(b, type, gather.getFormat(), gather.getBuffer(),
+                              tiles->first, tiles->second, gather.getOffsets());
+  Value empty = tensor::EmptyOp::create(b, gather.getType(), ValueRange());
+  gather.replaceAllUsesWith(writeTensor(b, read, empty));
+  gather.erase();
+  return success();
+}
+
+static LogicalResult vectorize(ImplicitLocOpBuilder &b, StoreOp store) {
+  std::optional<std::pair<Value, Value>> tiles =
+      buildTileNumbers(b, store, getVectorType(store.getValue()));
+  if (!tiles)
+    return failure();
+  WriteOp::create(b, store.getFormat(), readTensor(b, store.getValue()),
+                  store.getBuffer(), tiles->first, tiles->second,
+                  store.getOffsets(), store.getFirstLine());
+  store.erase();
+  return success();
+}
+
+/// Builds `op` as a `vector.contract` of 16-bit operands, if it suits an MMA.
+static Value buildContraction(ImplicitLocOpBuilder &b, linalg::LinalgOp op) {
+  if (!isSumOfProducts(op))
+    return {};
+  Type operandType = getMmaOperandType(op);
+  if (!operandType ||
+      !MmaPlan::get(op.getIndexingMapsArray(), op.getStaticLoopRanges()))
+    return {};
+
+  SmallVector<Value, 2> inputs;
+  for (Value input : op.getDpsInputs()) {
+    Value vector = readTensor(b, input);
+    VectorType wide = getVectorType(input).clone(operandType);
+    inputs.push_back(vector.getType() == wide
+                         ? vector
+                         : arith::ExtFOp::create(b, wide, vector));
+  }
+  auto iterators = llvm::map_to_vector(
+      op.getIteratorTypesArray(), [&](utils::IteratorType type) -> Attribute {
+        return vector::IteratorTypeAttr::get(
+            b.getContext(), type == utils::IteratorType::parallel
+                                ? vector::IteratorType::parallel
+                                : vector::IteratorType::reduction);
+      });
+  Value init = op.getDpsInits().front();
+  Value sum = vector::ContractionOp::create(
+      b, inputs[0], inputs[1], readTensor(b, init), op.getIndexingMaps(),
+      b.getArrayAttr(iterators));
+  return writeTensor(b, sum, init);
+}
+
+static LogicalResult vectorize(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
+                               const Schedule &schedule) {
+  IRRewriter rewriter(b);
+  if (Value sum = schedule.mma ? buildContraction(b, op) : Value()) {
+    rewriter.replaceOp(op, sum);
+    return success();
+  }
+  std::optional<linalg::VectorizationResult> result =
+      linalg::vectorize(rewriter, op);
+  if (!result)
+    return op.emitOpError()
+           << "cannot be vectorized: expected a body of elementwise ops, and "
+              "reductions by a single arith op";
+  rewriter.replaceOp(op, result->replacements);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// The whole kernel
+//===----------------------------------------------------------------------===//
+
+static bool hasTensor(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
+         llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
+}
+
+static LogicalResult vectorizeOps(KernelOp kernel, const Schedule &schedule) {
+  SmallVector<Operation *> ops;
+  kernel.walk([&](Operation *op) {
+    if (isa<GatherOp, StoreOp, linalg::LinalgOp>(op))
+      ops.push_back(op);
+  });
+  for (Operation *op : ops) {
+    for (Type type : llvm::concat<Type>(llvm::to_vector(op->getOperandTypes()),
+                                        llvm::to_vector(op->getResultTypes())))
+      if (auto tensor = dyn_cast<TensorType>(type);
+          tensor && (!tensor.hasStaticShape() || tensor.getNumElements() == 0))
+        return op->emitOpError() << "expected static tiles, but got " << type
+                                 << "; run --tile-and-fuse";
+    ImplicitLocOpBuilder b(op->getLoc(), op);
+    LogicalResult result =
+        TypeSwitch<Operation *, LogicalResult>(op)
+            .Case<GatherOp, StoreOp>([&](auto op) { return vectorize(b, op); })
+            .Case([&](linalg::LinalgOp op) {
+              return vectorize(b, op, schedule);
+            });
+    if (failed(result))
+      return failure();
+  }
+  return success();
+}
+
+/// Forwards each transfer to the one that reads it, also round loops.
+static LogicalResult removeTensors(func::FuncOp function) {
+  MLIRContext *context = function.getContext();
+  RewritePatternSet set(context);
+  vector::populateVectorTransferPermutationMapLoweringPatterns(set);
+  scf::ForOp::getCanonicalizationPatterns(set, context);
+  FrozenRewritePatternSet patterns(std::move(set));
+
+  IRRewriter rewriter(context);
+  (void)applyPatternsGreedily(function, patterns);
+  function.walk([&](scf::ForOp loop) {
+    if (!hasTensor(loop))
+      return;
+    moveLoopInvariantCode(loop);
+    hoistLoopInvariantSubsets(rewriter, loop);
+  });
+  (void)applyPatternsGreedily(function, patterns);
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+
+  WalkResult walk =
+      function.walk([](vector::TransferReadOp read) -> WalkResult {
+        if (!read->getParentOfType<KernelOp>())
+          return success();
+        return emitError(read.getLoc())
+               << "reads a tensor whose elements were never set";
+      });
+  return failure(walk.wasInterrupted());
+}
+
+/// Moves batched reads, and all that depends on them alone, out of the loops
+/// of a row. Lanes meet before a write that could overtake another's access.
+static void placeAccesses(KernelOp kernel, const Schedule &schedule) {
+  DenseMap<Value, int64_t> numAccesses;
+  DenseSet<Value> written;
+  kernel.walk([&](TransferOpInterface op) {
+    ++numAccesses[op.getBuffer()];
+    if (isa<WriteOp>(op))
+      written.insert(op.getBuffer());
+  });
+  kernel.walk([&](WriteOp write) {
+    OpBuilder b(write);
+    if (schedule.target->isGpu() && numAccesses[write.getBuffer()] > 1)
+      SyncOp::create(b, write.getLoc());
+  });
+  kernel.walk([&](scf::ForOp loop) {
+    moveLoopInvariantCode(
+        &loop.getRegion(),
+        [&](Value value, Region *) {
+          return loop.isDefinedOutsideOfLoop(value);
+        },
+        [&](Operation *op, Region *) {
+          // The loops over a row's pages and tiles all run at least once.
+          if (isa<PageIdsOp>(op))
+            return isa<scf::IfOp, scf::ForOp>(loop->getParentOp());
+          auto read = dyn_cast<ReadOp>(op);
+          return read ? !written.contains(read.getBuffer()) : isPure(op);
+        },
+        [&](Operation *op, Region *) { op->moveBefore(loop); });
+  });
+}
+
+namespace {
+struct TileVectorizePass
+    : tile::impl::TileVectorizePassBase<TileVectorizePass> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.getOps<KernelOp>().empty())
+      return;
+    if (failed(forEachKernel(function, vectorizeOps)) ||
+        failed(removeTensors(function)) ||
+        failed(forEachKernel(function, [](KernelOp kernel, const Schedule &s) {
+          placeAccesses(kernel, s);
+          return success();
+        })))
+      signalPassFailure();
+  }
+};
+} // namespace

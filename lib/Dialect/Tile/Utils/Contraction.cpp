@@ -1,0 +1,115 @@
+//===- Contraction.cpp - Contractions and the tensor cores ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "vortex/Dialect/Tile/Utils/Contraction.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+// Upstream's `isaContractionOpInterface` looks through any unary op, such as an
+// `exp`, so it cannot say that the body is an MMA.
+bool tile::isSumOfProducts(linalg::LinalgOp op) {
+  if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1 ||
+      op.getNumReductionLoops() == 0)
+    return false;
+  Block *body = op.getBlock();
+  auto sum =
+      body->getTerminator()->getOperand(0).getDefiningOp<arith::AddFOp>();
+  if (!sum || !sum.getType().isF32() ||
+      !llvm::is_contained(sum->getOperands(), body->getArgument(2)))
+    return false;
+  Value term =
+      sum.getLhs() == body->getArgument(2) ? sum.getRhs() : sum.getLhs();
+  auto product = term.getDefiningOp<arith::MulFOp>();
+  if (!product)
+    return false;
+  SmallVector<Value, 2> factors;
+  for (Value factor : product->getOperands()) {
+    auto widening = factor.getDefiningOp<arith::ExtFOp>();
+    factors.push_back(widening ? widening.getIn() : factor);
+  }
+  return llvm::is_contained(factors, body->getArgument(0)) &&
+         llvm::is_contained(factors, body->getArgument(1));
+}
+
+Type tile::getMmaOperandType(linalg::LinalgOp op) {
+  Type wide;
+  for (Value input : op.getDpsInputs()) {
+    Type type = getElementTypeOrSelf(input);
+    if (isa<Float8E4M3FNType, Float8E5M2Type>(type))
+      continue;
+    if (!isa<BFloat16Type, Float16Type>(type) || (wide && wide != type))
+      return {};
+    wide = type;
+  }
+  return wide ? wide : Float16Type::get(op.getContext());
+}
+
+std::optional<ContractionLoops>
+ContractionLoops::get(ArrayRef<AffineMap> maps) {
+  ContractionLoops loops{};
+  unsigned numSummed = 0;
+  for (unsigned loop : llvm::seq(maps[0].getNumDims())) {
+    bool inLhs = maps[0].isFunctionOfDim(loop);
+    bool inRhs = maps[1].isFunctionOfDim(loop);
+    if (!maps[2].isFunctionOfDim(loop)) {
+      if (!inLhs || !inRhs)
+        return std::nullopt;
+      loops.summed = loop;
+      ++numSummed;
+    } else if (inLhs != inRhs) {
+      loops.free[inRhs].push_back(loop);
+    }
+  }
+  if (numSummed != 1)
+    return std::nullopt;
+  return loops;
+}
+
+std::optional<MmaPlan> MmaPlan::get(ArrayRef<AffineMap> maps,
+                                    ArrayRef<int64_t> sizes) {
+  std::optional<ContractionLoops> loops = ContractionLoops::get(maps);
+  if (!loops || sizes[loops->summed] < kK)
+    return std::nullopt;
+  auto getExtent = [&](unsigned input) {
+    int64_t extent = 1;
+    for (unsigned loop : loops->free[input])
+      extent *= sizes[loop];
+    return extent;
+  };
+  unsigned larger = getExtent(1) > getExtent(0);
+  for (unsigned a : {larger, 1 - larger})
+    for (unsigned n : loops->free[1 - a])
+      if (getExtent(a) >= kM && sizes[n] >= kN)
+        return MmaPlan{a, loops->free[a], n, loops->summed};
+  return std::nullopt;
+}
+
+// Lane 4g + t holds rows g and g + 8 of A and of the accumulator, column g of
+// B, columns 2t and 2t + 1 of the accumulator, and a quarter of K.
+Layout MmaPlan::getLoopLayout(Operand operand, ArrayRef<int64_t> sizes,
+                              int64_t run) const {
+  Layout layout(sizes.size());
+  if (operand == Operand::B) {
+    layout[n] = AxisLayout::get(8, 4, 1);
+  } else {
+    int64_t stride = 4;
+    for (unsigned loop : llvm::reverse(m)) {
+      int64_t lanes = std::min(sizes[loop], kWarpLanes / stride);
+      layout[loop] = AxisLayout::get(lanes, stride, 1);
+      stride *= lanes;
+    }
+  }
+  if (operand == Operand::Accumulator)
+    layout[n] = AxisLayout::get(4, 1, 2);
+  else
+    layout[k] = AxisLayout::get(4, 1, std::min(run, sizes[k] / 4));
+  return layout;
+}

@@ -1,0 +1,96 @@
+//===- Kernels.cpp - What passes ask about a kernel -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "vortex/Dialect/Tile/Utils/Kernels.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+static constexpr int64_t kMaxStages = 16;
+static constexpr int64_t kMaxBlocks = 1024;
+
+FailureOr<Schedule> Schedule::get(KernelOp kernel) {
+  ScheduleAttr attr = kernel.getScheduleAttr();
+  if (!kernel.getTarget() || !attr || attr.getTile().empty() ||
+      !attr.getLanes() || !attr.getMma() || !attr.getStages() ||
+      !attr.getWarps() || !attr.getBlocks())
+    return kernel.emitOpError()
+           << "expected a target and a full schedule; run --tile-schedule";
+  const Target *target =
+      lookupTarget(*kernel.getTarget(), [&] { return kernel.emitOpError(); });
+  if (!target)
+    return failure();
+
+  Schedule schedule{target,
+                    llvm::to_vector(attr.getTile()),
+                    attr.getLanes().value_or(0),
+                    attr.getMma().value_or(false),
+                    attr.getStages().value_or(0),
+                    attr.getWarps().value_or(0),
+                    attr.getBlocks().value_or(0)};
+  for (auto [field, value, limit] :
+       {std::tuple("lanes", schedule.lanes, target->lanes),
+        std::tuple("stages", schedule.stages, kMaxStages),
+        std::tuple("warps", schedule.warps, target->maxWarpsPerBlock),
+        std::tuple("blocks", schedule.blocks, kMaxBlocks)})
+    if (value > limit)
+      return emitError(kernel.getLoc())
+             << "schedule has " << field << " = " << value << ", but "
+             << target->name << " allows at most " << limit;
+  for (int64_t size : schedule.tile)
+    if (!llvm::isPowerOf2_64(size))
+      return emitError(kernel.getLoc())
+             << "expected the schedule's tile sizes to be powers of two, but "
+                "got "
+             << size;
+  if (schedule.mma && !target->isGpu())
+    return emitError(kernel.getLoc())
+           << "schedule has mma = true, but the CPU has no tensor cores";
+  return schedule;
+}
+
+LogicalResult tile::forEachKernel(
+    Operation *root,
+    function_ref<LogicalResult(KernelOp, const Schedule &)> transform) {
+  SmallVector<KernelOp> kernels;
+  root->walk([&](KernelOp kernel) { kernels.push_back(kernel); });
+  for (KernelOp kernel : kernels) {
+    std::optional<Schedule> schedule = Schedule::get(kernel);
+    if (!schedule || failed(transform(kernel, *schedule)))
+      return failure();
+  }
+  return success();
+}
+
+void tile::sinkConstants(KernelOp kernel) {
+  Region &body = kernel.getBodyRegion();
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(body, captured);
+  auto b = OpBuilder::atBlockBegin(kernel.getBody());
+  for (Value value : captured) {
+    Operation *op = value.getDefiningOp();
+    if (op && op->hasTrait<OpTrait::ConstantLike>())
+      replaceAllUsesInRegionWith(value, b.clone(*op)->getResult(0), body);
+  }
+}
+
+Value tile::getRootTable(Value table) {
+  while (isa_and_present<RowTableOp, LastPagesOp>(table.getDefiningOp()))
+    table = table.getDefiningOp()->getOperand(0);
+  return table;
+}
+
+FailureOr<TableOpInterface> tile::getTableOp(Value table, Operation *user) {
+  auto root = getRootTable(table).getDefiningOp<TableOpInterface>();
+  if (!root ||
+      !llvm::all_of(root->getOperandTypes(), llvm::IsaPred<MemRefType>))
+    return user->emitOpError() << "expected a table that is made of memrefs; "
+                                  "run --tile-plan-memory";
+  return table.getDefiningOp<TableOpInterface>();
+}
