@@ -90,8 +90,10 @@ ArgumentPacking::getScalarTypes(FunctionOpInterface function) {
   SmallVector<Type> scalars;
   for (Type type : function.getArgumentTypes()) {
     auto memref = dyn_cast<MemRefType>(type);
-    bool passable = memref ? memref.isStrided() && !memref.getMemorySpace()
-                           : type.isIntOrIndexOrFloat();
+    bool passable =
+        memref ? memref.isStrided() && !memref.getMemorySpace()
+               : type.isIndex() || (type.isIntOrFloat() &&
+                                    type.getIntOrFloatBitWidth() <= 64);
     if (!passable || !converter.convertType(type))
       return function.emitOpError()
              << "expected scalars and strided memrefs in the default memory "

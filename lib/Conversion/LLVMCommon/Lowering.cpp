@@ -15,6 +15,7 @@
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -48,9 +49,10 @@ HostTypeConverter::HostTypeConverter(MLIRContext *context)
       [=](BaseMemRefType, IntegerAttr) { return defaultSpace; });
 }
 
-/// Rewrites vector ops into those that have a counterpart in LLVM.
-static LogicalResult simplifyVectorOps(Operation *root) {
+/// Rewrites ops into those that have a counterpart in LLVM.
+static LogicalResult expandOps(Operation *root) {
   RewritePatternSet patterns(root->getContext());
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   vector::populateVectorToVectorCanonicalizationPatterns(patterns);
   vector::populateVectorBitCastLoweringPatterns(patterns);
   vector::populateVectorBroadcastLoweringPatterns(patterns);
@@ -107,7 +109,7 @@ LogicalResult mlir::vortex::lowerToLLVM(Operation *root,
                                         const LLVMTypeConverter &converter,
                                         RewritePatternSet patterns,
                                         ArrayRef<StringRef> dialects) {
-  if (failed(simplifyVectorOps(root)))
+  if (failed(expandOps(root)))
     return emitError(root->getLoc(), "vector lowering did not converge");
   if (failed(lowerStructuredOps(root)))
     return failure();

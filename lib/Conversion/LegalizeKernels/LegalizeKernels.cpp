@@ -8,7 +8,6 @@
 #include "vortex/Conversion/LegalizeKernels/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -69,15 +68,14 @@ static LogicalResult lowerBF16Mma(nvgpu::MmaSyncOp op,
 static void populateMathPatterns(RewritePatternSet &patterns) {
   auto all = [](StringRef) { return true; };
   populateMathF32ExpansionPatterns(patterns, all);
-  // Upstream's sine and cosine are wrong for large arguments.
+  // These hold over all of f32's range; upstream's other formulas do not.
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return name != math::SinOp::getOperationName() &&
-           name != math::CosOp::getOperationName();
+    return llvm::is_contained({"acos", "asin", "atan", "erf", "erfc", "exp",
+                               "expm1", "log", "log1p", "log2", "tanh"},
+                              name.rsplit('.').second);
   });
   math::populateExpansionPatterns(patterns,
-                                  {"acosh", "asinh", "atanh", "clampf", "cosh",
-                                   "exp2", "fpowi", "rsqrt", "sinh"});
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+                                  {"clampf", "exp2", "fpowi", "rsqrt"});
 }
 
 /// Whether every target does `op` without a call to a library.

@@ -9,6 +9,7 @@
 // CHECK:           llvm.return
 // CHECK-NOT:     gpu.
 
+// LLVM:          llvm.sdiv
 // LLVM:          llvm.cond_br
 // LLVM:          llvm.store %{{.*}} {alignment = 16 : i64} : vector<8xi16>, !llvm.ptr
 
@@ -19,7 +20,8 @@ gpu.module @kernels {
     %ones = arith.constant dense<1.0> : vector<8xbf16>
     %block = gpu.block_id x
     %blocks = gpu.grid_dim x
-    %pages = memref.dim %pool, %c0 : memref<?x8xbf16>
+    %size = memref.dim %pool, %c0 : memref<?x8xbf16>
+    %pages = arith.ceildivsi %size, %blocks : index
     scf.for %page = %block to %pages step %blocks {
       vector.store %ones, %pool[%page, %c0] {alignment = 16} : memref<?x8xbf16>, vector<8xbf16>
     }

@@ -20,8 +20,11 @@ def LegalizeKernelsPass
       arithmetic too, so it calls no support library.
     - Arithmetic on `bf16` or fp8 is done in `f32` and rounded back.
     - `nvgpu.mma.sync` on `bf16` becomes `nvvm.mma.sync`.
-    - Transcendental `math` ops become polynomials, which need no libdevice.
-      Their last bits may differ from those of a maths library.
+    - Exponentials, logarithms, `tanh`, `erf`, `erfc`, `acos`, `asin` and `atan`
+      become polynomials in `f32`, which need no libdevice. They are within 1e-5
+      of the true value, but may flush a subnormal result, or take a subnormal
+      argument for the smallest normal one. Any other `math` op that needs a
+      library is an error.
 
     Example: `test/Conversion/LegalizeKernels/floats.mlir`.
   }];
