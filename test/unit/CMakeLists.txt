@@ -26,7 +26,6 @@ target_link_options(vortex-tensor-file-tests PRIVATE
 add_test(NAME tensor-files COMMAND vortex-tensor-file-tests)
 
 # The manual's example, taken from the page itself.
-if(TARGET VortexCompiler)
 set(manual ${PROJECT_SOURCE_DIR}/docs/runtime.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
 file(READ ${manual} page)
@@ -38,7 +37,6 @@ target_link_libraries(vortex-runtime-example PRIVATE
 add_test(NAME runtime-example COMMAND vortex-runtime-example)
 set_tests_properties(runtime-example PROPERTIES
   PASS_REGULAR_EXPRESSION "^9 1 16\n$")
-endif()
 
 find_package(CUDAToolkit 11.8 QUIET)
 if(CUDAToolkit_FOUND)
