@@ -1,5 +1,5 @@
 add_executable(vortex-compiler-tests
-  EmulatorTest.cpp FloatsTest.cpp MathTest.cpp)
+  CompilerTest.cpp EmulatorTest.cpp FloatsTest.cpp MathTest.cpp)
 target_link_libraries(vortex-compiler-tests PRIVATE
   VortexCompiler VortexMLIRHeaders LLVMSupport GTest::gmock GTest::gtest_main)
 target_link_options(vortex-compiler-tests PRIVATE
