@@ -9,9 +9,13 @@
 #include "vortex/Conversion/LLVMCommon/Lowering.h"
 #include "vortex/Runtime/ABI.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 
 namespace mlir::vortex {
 #define GEN_PASS_DEF_CONVERTHOSTTOABIPASS
@@ -39,6 +43,18 @@ static bool isBuffer(Type type) {
          ShapedType::isStaticShape(memref.getShape().drop_front());
 }
 
+/// Host code only works out sizes and launches: buffers may be on a device.
+static bool isHostOp(Operation *op) {
+  if (isa_and_present<arith::ArithDialect>(op->getDialect()))
+    return llvm::all_of(op->getResultTypes(), [](Type type) {
+      return type.isIndex() ||
+             (type.isInteger() && type.getIntOrFloatBitWidth() <= 64);
+    });
+  return isa<affine::AffineApplyOp, affine::AffineMaxOp, affine::AffineMinOp,
+             func::ReturnOp, gpu::LaunchFuncOp, memref::CastOp, memref::DimOp,
+             memref::ViewOp, scf::IfOp, scf::YieldOp, ub::PoisonOp>(op);
+}
+
 /// Checks that `op` is a function that the runtime can call.
 static LogicalResult verifyHostFunction(Operation *op) {
   auto function = dyn_cast<func::FuncOp>(op);
@@ -50,9 +66,9 @@ static LogicalResult verifyHostFunction(Operation *op) {
       op->getAttrOfType<tile::SignatureAttr>(tile::SignatureAttr::kAttrName);
   if (!signature)
     return function.emitOpError()
-           << "cannot be compiled: it has no '"
-           << tile::SignatureAttr::kAttrName
-           << "', which --vortex-lower-to-linalg gives to Vortex functions";
+           << "cannot be compiled: expected a function of page tables and "
+              "vtensors, but got "
+           << function.getFunctionType();
 
   // The workspace and the status follow the parameters.
   size_t numBuffers = 2;
@@ -72,7 +88,15 @@ static LogicalResult verifyHostFunction(Operation *op) {
            << " memrefs, dynamic in their first size at most, then an index, "
               "and no results, but got "
            << function.getFunctionType();
-  return success();
+
+  WalkResult result =
+      function.walk<WalkOrder::PreOrder>([&](Operation *nested) {
+        if (nested == op || isHostOp(nested))
+          return WalkResult::advance();
+        nested->emitOpError("is not supported outside a kernel");
+        return WalkResult::interrupt();
+      });
+  return failure(result.wasInterrupted());
 }
 
 static bool waitsForPreviousKernel(gpu::GPUFuncOp kernel) {

@@ -78,14 +78,25 @@ static void populateMathPatterns(RewritePatternSet &patterns) {
                                   {"clampf", "exp2", "fpowi", "rsqrt"});
 }
 
-/// Whether every target does `op` without a call to a library.
+/// Whether every target does `op` exactly, and without a call to a library.
 static bool isNative(Operation *op) {
-  return !isa<math::MathDialect>(op->getDialect()) ||
-         isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
-             math::CountLeadingZerosOp, math::CountTrailingZerosOp,
-             math::CtPopOp, math::FloorOp, math::FmaOp, math::IsFiniteOp,
-             math::IsNaNOp, math::RoundEvenOp, math::RoundOp, math::SqrtOp,
-             math::TruncOp>(op);
+  if (isa_and_present<math::MathDialect>(op->getDialect()))
+    return isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
+               math::CountLeadingZerosOp, math::CountTrailingZerosOp,
+               math::CtPopOp, math::FloorOp, math::FmaOp, math::IsFiniteOp,
+               math::IsNaNOp, math::RoundEvenOp, math::RoundOp, math::SqrtOp,
+               math::TruncOp>(op);
+  // LLVM ends the process when it meets an intrinsic that the target lacks.
+  if (isa_and_present<LLVM::LLVMDialect>(op->getDialect()))
+    return isa<LLVM::ExtractValueOp, LLVM::InsertValueOp>(op);
+  return !isa<arith::RemFOp>(op);
+}
+
+static bool isNativeType(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  Type element = vector ? vector.getElementType() : type;
+  return !(vector && vector.isScalable()) &&
+         !(element.isIntOrFloat() && element.getIntOrFloatBitWidth() > 64);
 }
 
 namespace {
@@ -108,10 +119,12 @@ struct LegalizeKernelsPass
       return signalPassFailure();
 
     module.walk([&](Operation *op) {
-      if (!op->getDialect() || isNative(op))
+      if (isNative(op) && llvm::all_of(op->getResultTypes(), isNativeType))
         return;
-      op->emitOpError() << "on " << op->getOperand(0).getType()
-                        << " is not supported in a kernel";
+      InFlightDiagnostic diagnostic = op->emitOpError();
+      if (op->getNumResults() != 0)
+        diagnostic << "with a result of " << op->getResult(0).getType() << " ";
+      diagnostic << "is not supported in a kernel";
       signalPassFailure();
     });
   }

@@ -11,7 +11,7 @@ func.func private @declared()
 
 // -----
 
-// expected-error @below {{'func.func' op cannot be compiled: it has no 'tile.signature', which --vortex-lower-to-linalg gives to Vortex functions}}
+// expected-error @below {{'func.func' op cannot be compiled: expected a function of page tables and vtensors, but got '() -> ()'}}
 func.func @plain() { return }
 
 // -----
@@ -36,7 +36,7 @@ func.func @"a\00b"(%workspace: memref<?xi8>, %status: memref<4xi64>, %processors
 func.func @leftover(%workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
     attributes {tile.signature = #tile.signature<parameters = []>} {
   %zero = arith.constant 0 : i8
-  // expected-error @below {{'linalg.fill' op with operands ('i8', 'memref<?xi8>') has no lowering for this target}}
+  // expected-error @below {{'linalg.fill' op is not supported outside a kernel}}
   linalg.fill ins(%zero : i8) outs(%workspace : memref<?xi8>)
   return
 }
@@ -104,6 +104,25 @@ module attributes {gpu.container_module} {
     %c1 = arith.constant 1 : index
     %c32 = arith.constant 32 : index
     gpu.launch_func @m::@k blocks in (%c1, %c1, %c1) threads in (%c32, %c1, %c1)
+    return
+  }
+}
+
+// -----
+
+module attributes {gpu.container_module} {
+  gpu.module @m {
+    gpu.func @k() kernel {
+      %all = arith.constant -1 : i32
+      // expected-error @below {{'nvvm.bar.warp.sync' op with operands ('i32') has no lowering for this target}}
+      nvvm.bar.warp.sync %all : i32
+      gpu.return
+    }
+  }
+  func.func @gpu_op(%workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+      attributes {tile.signature = #tile.signature<parameters = []>} {
+    %c1 = arith.constant 1 : index
+    gpu.launch_func @m::@k blocks in (%c1, %c1, %c1) threads in (%c1, %c1, %c1)
     return
   }
 }

@@ -5,7 +5,7 @@
 
 gpu.module @kernels {
   gpu.func @sine(%x: f32) -> f32 {
-    // expected-error @below {{'math.sin' op on 'f32' is not supported in a kernel}}
+    // expected-error @below {{'math.sin' op with a result of 'f32' is not supported in a kernel}}
     %y = math.sin %x : f32
     gpu.return %y : f32
   }
@@ -15,8 +15,20 @@ gpu.module @kernels {
 
 gpu.module @kernels {
   gpu.func @double(%x: f64) -> f64 {
-    // expected-error @below {{'math.exp' op on 'f64' is not supported in a kernel}}
+    // expected-error @below {{'math.exp' op with a result of 'f64' is not supported in a kernel}}
     %y = math.exp %x : f64
     gpu.return %y : f64
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @foreign(%x: f32) -> f128 {
+    // expected-error @below {{'llvm.intr.cos' op with a result of 'f32' is not supported in a kernel}}
+    %y = llvm.intr.cos(%x) : (f32) -> f32
+    // expected-error @below {{'arith.extf' op with a result of 'f128' is not supported in a kernel}}
+    %z = arith.extf %y : f32 to f128
+    gpu.return %z : f128
   }
 }

@@ -124,6 +124,9 @@ void LoopPipeliner::buildCopies(ArrayRef<ReadOp> reads) {
     }
     group = nvgpu::DeviceAsyncCreateGroupOp::create(
         b, b.getType<nvgpu::DeviceAsyncTokenType>(), ValueRange());
+    // With neither operands nor attributes, the op's text would not parse: it
+    // takes the next op's result for an operand.
+    group.getDefiningOp()->setDiscardableAttr("ring", b.getUnitAttr());
   });
   addTo(Receive, [&] {
     auto newer = static_cast<int32_t>(schedule.stages - 1);
