@@ -170,13 +170,14 @@ class Function:
         return self
 
     def __str__(self) -> str:
-        def named(value: str) -> str:
-            return f'{self.types[value]} {{vortex.name = "{value}"}}'
+        def named(value: str, suffix: str = "") -> str:
+            return f'{self.types[value]} {{vortex.name = "{value}{suffix}"}}'
 
         arguments = ",\n    ".join(f"%{name}: {named(name)}" for name in self.arguments)
         header, end = f"func.func @{self.name}({arguments})", "return"
         if self.results:
-            header += f"\n    -> ({', '.join(map(named, self.results))})"
+            results = [named(name, "_out" * (name in self.arguments)) for name in self.results]
+            header += f"\n    -> ({', '.join(results)})"
             end += f" {', '.join(f'%{name}' for name in self.results)}"
             end += f" : {', '.join(str(self.types[name]) for name in self.results)}"
         return "\n  ".join([f"{header} {{", *self._lines, end]) + "\n}\n"

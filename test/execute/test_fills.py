@@ -103,7 +103,10 @@ def test_gemm_over_completed_pages(device, rng, x_format):
     x, y = f.argument("x", Tiles(x_format, 2, 64)), f.argument("y", Tiles("paged", 4, 64))
     f.returns(f.product("gemm", "result", x, y, "completed"))
     for loc in (np.int64([6, 7, 8, 19, -1]), random_slots(rng, 90, 4), np.int64([0, 1])):
-        device.check(f, make_inputs(rng, f, completed_pages(loc, 4, 2)) | {"loc": loc})
+        inputs = make_inputs(rng, f, completed_pages(loc, 4, 2))
+        # The pool holds the pages of unfinished slots too.
+        inputs["y"] = random_tiles(rng, 50, f.tiles(y))
+        device.check(f, inputs | {"loc": loc})
 
 
 @pytest.mark.parametrize("element", ["i32", "i64"])

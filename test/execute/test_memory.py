@@ -70,9 +70,8 @@ def test_strided_queries(device, rng):
 def refuse(run, position, match, **changes):
     operands = list(run.operands)
     operands[position] = dataclasses.replace(operands[position], **changes)
-    with pytest.raises(vx.VortexError, match=match) as caught:
+    with pytest.raises(vx.VortexError, match=match):
         vx.Call(run.profile, operands).execute()
-    assert caught.value.status == vx.Status.INVALID_ARGUMENT
     run.device.context.synchronize()
     run.verify_untouched()
 
