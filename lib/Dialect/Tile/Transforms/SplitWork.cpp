@@ -256,17 +256,7 @@ static LogicalResult splitAll(KernelOp kernel, const Schedule &schedule) {
 }
 
 static LogicalResult splitWork(KernelOp kernel, const Schedule &schedule) {
-  WalkResult walk = kernel.walk([](LastPageLenOp op) {
-    std::optional<TableOpInterface> table = getTableOp(op.getTable(), op);
-    if (!table)
-      return WalkResult::interrupt();
-    ImplicitLocOpBuilder b(op.getLoc(), op);
-    op.replaceAllUsesWith(table->buildLastPageLen(b, op.getRow()));
-    op.erase();
-    return WalkResult::advance();
-  });
-  return success(!walk.wasInterrupted() &&
-                 succeeded(splitAll<RowsOp>(kernel, schedule)) &&
+  return success(succeeded(splitAll<RowsOp>(kernel, schedule)) &&
                  succeeded(splitAll<ExportTableOp>(kernel, schedule)));
 }
 

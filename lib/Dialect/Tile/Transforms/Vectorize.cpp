@@ -157,7 +157,19 @@ static bool hasTensor(Operation *op) {
          llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
 }
 
+static WalkResult expand(LastPageLenOp op) {
+  std::optional<TableOpInterface> table = getTableOp(op.getTable(), op);
+  if (!table)
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  op.replaceAllUsesWith(table->buildLastPageLen(b, op.getRow()));
+  op.erase();
+  return success();
+}
+
 static LogicalResult vectorizeOps(KernelOp kernel, const Schedule &schedule) {
+  if (kernel.walk(expand).wasInterrupted())
+    return failure();
   SmallVector<Operation *> ops;
   kernel.walk([&](Operation *op) {
     if (isa<GatherOp, StoreOp, linalg::LinalgOp>(op))
