@@ -278,7 +278,7 @@ def run(
     report: Report,
 ) -> None:
     sides = make_sides(context, programs, options, folder)
-    report.versions.update(torch=torch.__version__, cuda=torch.version.cuda)
+    report.versions.update(torch=torch.__version__, cuda=str(torch.version.cuda))
     torch.manual_seed(0)
     # The default stream cannot be captured.
     torch.cuda.set_stream(torch.cuda.Stream())

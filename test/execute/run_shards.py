@@ -34,7 +34,9 @@ class Shard:
         self.command += ["-p", "no:cacheprovider", f"--shard={index}/{options.jobs}"]
         self.command += [f"--journal={self.journal}", *pytest_options]
         if options.sanitizer:
-            self.command = [*sanitizer_command(options.sanitizer), *self.command, "--no-guards"]
+            self.findings = Path(tempfile.mkdtemp(dir=folder))
+            sanitizer = [*sanitizer_command(options.sanitizer), f"--log-file={self.findings}/%p"]
+            self.command = [*sanitizer, *self.command, "--no-guards"]
         self.process = None
         self.problems = []
 
@@ -78,11 +80,14 @@ class Shard:
             os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
 
-    def read_sanitizer_log(self):
-        text = self.log.read_text(errors="replace")
-        counts = re.findall(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)", text)
-        lines = re.findall(r"========= +(?!Host Frame|COMPUTE-SANITIZER)(\S.*)", text)
-        if not counts or any(map(int, counts)) or any("SUMMARY" not in line for line in lines):
+    def read_findings(self):
+        """Anything but the banner and a count of zero is a problem, and so is no count."""
+        text = "".join(path.read_text(errors="replace") for path in self.findings.iterdir())
+        with self.log.open("a") as log:
+            log.write(text)
+        lines = [line.lstrip("= ") for line in text.splitlines()]
+        lines = [line for line in lines if line not in ("", "COMPUTE-SANITIZER")]
+        if not lines or not all(re.match(r"\w+ SUMMARY: 0 ", line) for line in lines):
             self.problems.append("is not clean:\n  " + "\n  ".join(lines[:6]))
 
 
@@ -138,7 +143,7 @@ def main():
             for shard in shards:
                 shard.stop()
         for shard in shards if options.sanitizer else []:
-            shard.read_sanitizer_log()
+            shard.read_findings()
         success = summarise(shards, time.monotonic() - start)
         if options.logs or not success:
             path = Path(options.logs or tempfile.mkdtemp(), f"{options.sanitizer or 'suite'}.log")
