@@ -16,6 +16,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <new>
+#include <sys/stat.h>
 #include <unistd.h>
 
 using namespace llvm;
@@ -24,6 +25,7 @@ using namespace vortex;
 namespace {
 /// A failure whose diagnostics have been printed.
 struct ReportedError : ErrorInfo<ReportedError> {
+  // NOLINTNEXTLINE(readability-identifier-naming): ErrorInfo requires it.
   static inline char ID;
   void log(raw_ostream &os) const override { os << "compilation failed"; }
   std::error_code convertToErrorCode() const override {
@@ -69,7 +71,7 @@ int tools::runTool(int argc, char **argv, StringRef overview,
         WithColor::error(errs(), sys::path::filename(argv[0]))
             << info.message() << "\n";
       });
-  (void)takeError(errs());
+  errs().clear_error();
   return status;
 }
 
@@ -110,13 +112,13 @@ static std::error_code replaceFile(StringRef path, ArrayRef<StringRef> parts) {
           sys::fs::openFileForWrite(temporary, fd, sys::fs::CD_CreateNew))
     return error;
   if (ErrorOr<sys::fs::perms> mode = sys::fs::getPermissions(destination))
-    (void)sys::fs::setPermissions(fd, *mode);
+    fchmod(fd, *mode);
 
   std::error_code error = writeParts(fd, parts);
   if (!error)
     error = sys::fs::rename(temporary, destination);
   if (error)
-    (void)sys::fs::remove(temporary);
+    unlink(temporary.c_str());
   return error;
 }
 
