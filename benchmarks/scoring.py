@@ -39,7 +39,7 @@ def parse_options() -> argparse.Namespace:
     add("--quest", action="store_true", help="also time Quest's score, from level-2 IR")
     add("--no-triton", dest="triton", action="store_false")
     add("--triton-dependent", action="store_true", help="also give Triton dependent launch")
-    add("--shared-table", action="store_true", help="give all layers one page table (GPU)")
+    add("--reuse", action="store_true", help="give all layers one table and one output (GPU)")
     add("--skip", action="append", default=[], metavar="SIDE", help="leave a side out")
     add("--compile-only", action="store_true", help="stop after compiling; needs no GPU")
     add("--json", type=Path, metavar="FILE", help="also write the results here")

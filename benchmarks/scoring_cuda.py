@@ -38,7 +38,7 @@ class DeviceLostError(Exception):
 class Inputs:
     """Every layer's tensors for one workload, with the results to expect."""
 
-    def __init__(self, workload: str, formulas: set[str], shared_table: bool) -> None:
+    def __init__(self, workload: str, formulas: set[str], reuse: bool) -> None:
         self.host_indptr = make_indptr(workload)
         self.rows, self.pages = self.host_indptr.size - 1, int(self.host_indptr[-1])
 
@@ -48,17 +48,17 @@ class Inputs:
         def random(*shape: int) -> list[Any]:
             return each_layer(lambda: torch.randn(shape, device="cuda", dtype=torch.bfloat16))
 
-        self.shared_table = shared_table
-        self.indptr = each_layer(lambda: torch.from_numpy(self.host_indptr).cuda(), shared_table)
+        self.reuse = reuse
+        self.indptr = each_layer(lambda: torch.from_numpy(self.host_indptr).cuda(), reuse)
         self.indices = each_layer(
-            lambda: torch.randperm(self.pages, device="cuda", dtype=torch.int32), shared_table
+            lambda: torch.randperm(self.pages, device="cuda", dtype=torch.int32), reuse
         )
         pools = max(FORMULAS[formula][1] for formula in formulas)
         self.pools = [random(self.pages, 1, HEAD_SIZE) for _ in range(pools)]
         self.queries = {f: random(self.rows, FORMULAS[f][0], HEAD_SIZE) for f in sorted(formulas)}
         self.want = {f: torch.stack([self._score(f, i) for i in range(LAYERS)]) for f in formulas}
         self.scores = {
-            formula: torch.empty(want.shape, device="cuda", dtype=torch.float32)
+            formula: each_layer(functools.partial(torch.empty_like, want[0].float()), reuse)
             for formula, want in self.want.items()
         }
 
@@ -74,9 +74,11 @@ class Inputs:
         return scores.amax(2, keepdim=True) if formula == "quest" else scores
 
     def check(self, formula: str, run: Callable[[], None]) -> None:
-        got, want = self.scores[formula], self.want[formula]
-        got.fill_(float("nan"))
+        for scores in self.scores[formula]:
+            scores.fill_(float("nan"))
         run()
+        kept = slice(-1, None) if self.reuse else slice(None)
+        got, want = torch.stack(self.scores[formula][kept]), self.want[formula][kept]
         error = float(((got - want).flatten(1).norm(dim=1) / want.flatten(1).norm(dim=1)).max())
         if not error <= TOLERANCE:
             raise WrongResultError(f"the relative error is {error:.3g}")
@@ -116,6 +118,8 @@ def measure(candidates: Sequence[Candidate], replays: int) -> list[float]:
     # The first round warms up, and lets the host get ahead of the device.
     for candidate in [*candidates] * (replays + 1):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        # Otherwise this side would pay for writing back what the one before left in L2.
+        candidate.graph.replay()
         start.record()
         candidate.graph.replay()
         end.record()
@@ -222,7 +226,7 @@ def triton_candidates(formula: str, dependent: bool, inputs: Inputs) -> Iterator
             for position in range(begin, end, chunk)
         ]
         plan = torch.tensor(entries, dtype=torch.int32).cuda()
-        plans = [plan if inputs.shared_table else plan.clone() for _ in range(LAYERS)]
+        plans = [plan if inputs.reuse else plan.clone() for _ in range(LAYERS)]
         graph = capture(functools.partial(launch, plans, chunk, warps))
         inputs.check(formula, graph.replay)
         yield Candidate(f"chunk {chunk}, {warps} warps", graph, plans)
@@ -283,7 +287,7 @@ def run(
     # The default stream cannot be captured.
     torch.cuda.set_stream(torch.cuda.Stream())
     for workload in options.workloads:
-        inputs = Inputs(workload, set(options.formulas), options.shared_table)
+        inputs = Inputs(workload, set(options.formulas), options.reuse)
         best = {}
         for name, side in sides.items():
             try:
