@@ -29,9 +29,16 @@ using namespace mlir::vortex;
 
 /// Our own passes have tiled, unrolled and vectorised, so LLVM only tidies up.
 /// That takes a fraction of the time of -O2, and keeps the schedule as chosen.
-static constexpr StringLiteral kPasses =
+static constexpr StringLiteral kCpuPasses =
     "early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop-mssa(loop-rotate,licm),vector-combine,early-cse,"
+    "instcombine<no-verify-fixpoint>,adce,simplifycfg";
+
+/// Hoisting here would cost registers. ptxas does it, knowing how many are
+/// left.
+static constexpr StringLiteral kGpuPasses =
+    "early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop(loop-rotate),vector-combine,early-cse,"
     "instcombine<no-verify-fixpoint>,adce,simplifycfg";
 
 namespace {
@@ -81,7 +88,8 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.crossRegisterProxies(loops, functions, components, modules);
 
   llvm::FunctionPassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, kPasses));
+  llvm::cantFail(builder.parsePassPipeline(
+      passes, module.getTargetTriple().isNVPTX() ? kGpuPasses : kCpuPasses));
   for (llvm::Function &function : module) {
     function.setDoesNotThrow();
     if (!function.isDeclaration() && !function.hasOptNone())
@@ -104,12 +112,17 @@ static FailureOr<std::string> emit(Operation *op, const Machine &description) {
   auto collector = std::make_unique<ErrorCollector>();
   const std::string &firstError = collector->first;
   context.setDiagnosticHandler(std::move(collector));
+  // The translation takes the alignment of loads and stores from this.
+  op->setAttr(
+      LLVM::LLVMDialect::getDataLayoutAttrName(),
+      StringAttr::get(op->getContext(),
+                      machine->createDataLayout().getStringRepresentation()));
   std::unique_ptr<llvm::Module> module =
       translateModuleToLLVMIR(op, context, "vortex");
   if (!module)
     return emitError(op->getLoc(), "cannot translate to LLVM IR");
   module->setTargetTriple(description.triple);
-  module->setDataLayout(machine->createDataLayout());
+
   optimize(*module, *machine);
 
   SmallString<0> code;

@@ -109,8 +109,8 @@ def test_bad_last_page_len_writes_nothing(device, rng):
 
 
 def test_huge_slots_do_not_wrap(device, rng):
-    # With 16 heads, the first page of slot 2^62 + 3 is 2^64.
-    for kv_heads, slots in ((2, [2**33 + 3, 2**34 + 3, 2**63 - 1, 27]), (16, [2**62 + 3])):
+    # With 16 heads, the first page of slot 2^62 + 3 is 2^64. Slot 24 completes no page.
+    for kv_heads, slots in ((2, [2**33 + 3, 2**34 + 3, 2**63 - 1, 27, 24]), (16, [2**62 + 3])):
         f = reset(4, kv_heads)
         state = random_tiles(rng, 6 * kv_heads, f.tiles("state"))
         for slot, unchecked in itertools.product(slots, (False, True)):

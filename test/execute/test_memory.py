@@ -87,4 +87,5 @@ def test_misfit_operands_are_refused_by_name(device, rng):
     refuse(run, 1, "(?s)(?=.*'q')(?=.*bf16)(?=.*\\bf16)", dtype=np.float16)
     refuse(run, 2, "'centroids'", shape=(8, 1, 128), strides=(256, 256, 2))
     refuse(run, 2, "(?s)(?=.*'centroids')(?=.*align)", address=run.operands[2].address + 1)
-    refuse(run, 3, "'scores'", shape=(5, 1, 4))
+    if device.name == "cpu":  # Only there can the host see how long the table is.
+        refuse(run, 3, "'scores'", shape=(5, 1, 4))

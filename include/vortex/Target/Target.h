@@ -23,6 +23,8 @@ struct Target {
   int64_t lanes;
   /// The widest load of one lane.
   int64_t accessBytes;
+  /// What one prefetch brings in.
+  int64_t cacheLineBytes;
   int64_t maxWarpsPerBlock;
   int64_t maxSharedBytesPerBlock;
   int64_t sharedBytesPerProcessor;

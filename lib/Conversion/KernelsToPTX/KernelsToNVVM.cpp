@@ -7,6 +7,7 @@
 #include "vortex/Conversion/KernelsToPTX/Passes.h"
 #include "vortex/Conversion/LLVMCommon/KernelABI.h"
 #include "vortex/Conversion/LLVMCommon/Lowering.h"
+#include "vortex/Dialect/Tile/IR/TileDialect.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
@@ -71,6 +72,9 @@ static LogicalResult convertSignature(gpu::GPUFuncOp kernel,
                     b.getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     kernel.getKnownBlockSizeAttr());
+  // Otherwise ptxas spills a few registers to fit one more block.
+  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    b.getI32IntegerAttr(1));
   // This one gives the thread's index a range.
   gpu::GPUDialect::KnownBlockSizeAttrHelper(b.getContext())
       .setAttr(function, kernel.getKnownBlockSizeAttr());
@@ -94,6 +98,65 @@ struct PrefetchLowering : ConvertOpToLLVMPattern<memref::PrefetchOp> {
                              adaptor.getMemref(), adaptor.getIndices());
     rewriter.replaceOpWithNewOp<NVVM::InlinePtxOp>(
         op, TypeRange(), address, ValueRange(), "prefetch.L2 [$0];", Value());
+    return success();
+  }
+};
+
+/// NVVM's asynchronous copy takes no cache policy.
+struct EvictFirstCopyLowering
+    : ConvertOpToLLVMPattern<nvgpu::DeviceAsyncCopyOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+  LogicalResult
+  matchAndRewrite(nvgpu::DeviceAsyncCopyOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    MemRefType type = op.getSrc().getType();
+    if (!op->hasAttr(tile::kEvictFirstAttrName) || !op.getBypassL1() ||
+        !op.getSrcElements() || type.getMemorySpace())
+      return failure();
+    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    Type i32 = b.getI32Type(), i64 = b.getI64Type();
+    Value to =
+        getStridedElementPtr(rewriter, op.getLoc(), op.getDst().getType(),
+                             adaptor.getDst(), adaptor.getDstIndices());
+    Value from = LLVM::AddrSpaceCastOp::create(
+        b,
+        LLVM::LLVMPointerType::get(
+            b.getContext(),
+            static_cast<unsigned>(NVVM::NVVMMemorySpace::Global)),
+        getStridedElementPtr(rewriter, op.getLoc(), type, adaptor.getSrc(),
+                             adaptor.getSrcIndices()));
+    Value bytes =
+        LLVM::MulOp::create(b, adaptor.getSrcElements(),
+                            createI64(b, type.getElementTypeBitWidth() / 8));
+
+    auto buildAssembly = [&](Type result, ValueRange operands, StringRef text,
+                             StringRef constraints) {
+      return LLVM::InlineAsmOp::create(
+          b, result, operands, text, constraints,
+          /*has_side_effects=*/!result, /*is_align_stack=*/false,
+          LLVM::tailcallkind::TailCallKind::None, nullptr, nullptr);
+    };
+    Value policy =
+        buildAssembly(i64, {},
+                      "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;",
+                      "=l")
+            .getRes();
+    // ptxas 13.0 emits an illegal instruction for a copy with a policy if it
+    // can split a warp-uniform term off the shared address. So the address ends
+    // in an XOR with a zero that ptxas does not see through.
+    Value zero = buildAssembly(i32, {},
+                               "{ .reg .b32 x, y; mov.b32 x, %lanemask_lt; "
+                               "mov.b32 y, %lanemask_gt; and.b32 $0, x, y; }",
+                               "=r")
+                     .getRes();
+    buildAssembly(
+        Type(),
+        {LLVM::PtrToIntOp::create(b, i32, to), zero, from,
+         LLVM::TruncOp::create(b, i32, bytes), policy},
+        "{ .reg .b32 to; xor.b32 to, $0, $1; "
+        "cp.async.cg.shared.global.L2::cache_hint [to], [$2], 16, $3, $4; }",
+        "r,r,l,r,l,~{memory}");
+    rewriter.replaceOpWithNewOp<LLVM::ConstantOp>(op, i32, 0);
     return success();
   }
 };
@@ -124,7 +187,8 @@ struct ConvertKernelsToNVVMPass
     // These include calls to libdevice, which must lose to LLVM's intrinsics.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
     populateNVGPUToNVVMConversionPatterns(converter, patterns);
-    patterns.add<PrefetchLowering>(converter, /*benefit=*/2);
+    patterns.add<EvictFirstCopyLowering, PrefetchLowering>(converter,
+                                                           /*benefit=*/2);
     if (failed(lowerToLLVM(module, converter, std::move(patterns),
                            {LLVM::LLVMDialect::getDialectNamespace(),
                             NVVM::NVVMDialect::getDialectNamespace()})))

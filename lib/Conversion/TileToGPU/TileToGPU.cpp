@@ -109,11 +109,6 @@ static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
       gpu::LaunchOp::create(b, blocks, one, one, threads, one, one, shared);
 
   b.setInsertionPointToStart(&launch.getBody().front());
-  if (target.hasDependentLaunch()) {
-    NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
-    NVVM::GriddepcontrolOp::create(b,
-                                   NVVM::GridDepActionKind::launch_dependents);
-  }
   Value warp = target.isGpu() ? ib.div(launch.getThreadIds().x, target.lanes)
                               : ib.get(0);
   Value worker = ib.add(ib.mul(launch.getBlockIds().x, schedule.warps), warp);

@@ -6,7 +6,7 @@
 // RUN: %{ptx} | FileCheck %s --check-prefixes=CHECK,SM90 --implicit-check-not=.ftz --implicit-check-not=.local --implicit-check-not=call
 
 // CHECK:      llvm.mlir.global private constant @vortex_ptx
-// SM80:       .version 7.0
+// SM80:       .version 7.4
 // SM80-NEXT:  .target sm_80
 // SM90:       .version 8.0
 // SM90-NEXT:  .target sm_90a

@@ -16,10 +16,7 @@ def ConvertTileToGPUPass
     Numbers the workers by block and warp, places the rings in dynamic shared
     memory, and makes each report a store to the status words. A CPU kernel is a
     launch whose blocks have one thread. Nothing of the `tile` dialect is left
-    but the function's signature.
-
-    Where the target has dependent launch, a kernel first waits for the one
-    before it, and then lets the next one start.
+    but the function's signature and cache hints.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",

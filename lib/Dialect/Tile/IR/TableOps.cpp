@@ -77,7 +77,9 @@ Value CsrTableOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
   return ib.select(ib.isInside(ib.sub(length, 1), pageSize), length, pageSize);
 }
 
-void CsrTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row) {
+// Page ids are checked where they are used.
+void CsrTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
+                               Value poolTiles) {
   IndexBuilder ib(b);
   Value begin = buildLoad(b, getIndptr(), row);
   Value end = buildLoad(b, getIndptr(), ib.add(row, 1));
@@ -136,6 +138,18 @@ Value CompletedTableOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
   return IndexBuilder(b).get(getType().getPageSize());
 }
 
+// A slot must lie in the pool even if it completes no page.
+void CompletedTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
+                                     Value poolTiles) {
+  if (!poolTiles)
+    return;
+  IndexBuilder ib(b);
+  Value isPadding = ib.lt(buildSlot(b, *this, row), 0);
+  Value id = ib.fromInteger(buildPageId(b, row, row));
+  ReportOp::create(b, Fault::PageOutsidePool, id,
+                   ib.le(poolTiles, ib.select(isPadding, -1, id)));
+}
+
 //===----------------------------------------------------------------------===//
 // RowTableOp
 //===----------------------------------------------------------------------===//
@@ -164,8 +178,9 @@ Value RowTableOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
   return getSourceTable(*this).buildLastPageLen(b, row);
 }
 
-void RowTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row) {
-  getSourceTable(*this).buildRowCheck(b, row);
+void RowTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
+                               Value poolTiles) {
+  getSourceTable(*this).buildRowCheck(b, row, poolTiles);
 }
 
 //===----------------------------------------------------------------------===//
@@ -199,6 +214,7 @@ Value LastPagesOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
   return getSourceTable(*this).buildLastPageLen(b, row);
 }
 
-void LastPagesOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row) {
-  getSourceTable(*this).buildRowCheck(b, row);
+void LastPagesOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
+                                Value poolTiles) {
+  getSourceTable(*this).buildRowCheck(b, row, poolTiles);
 }

@@ -56,6 +56,7 @@ private:
   void distribute(CopyAsyncOp op);
   LogicalResult compute(OpResult value, Fragment &result);
   void computeElementwise(OpResult value, Fragment &result);
+  Value widenPiece(Value element, Type type);
   void computeReduction(Operation *op, ArrayRef<bool> isReduced,
                         Fragment &result);
   void computeContraction(vector::ContractionOp op, const MmaLayouts &mma,
@@ -69,6 +70,7 @@ private:
   Value lane;
   DenseMap<Value, SmallVector<Fragment, 1>> fragments;
   SmallVector<Operation *> replaced;
+  DenseMap<std::tuple<Block *, Value, Type>, Value> widenedPieces;
 };
 } // namespace
 
@@ -94,9 +96,27 @@ Fragment Distributor::getOperand(OpOperand &operand, const Layout &result) {
 
 LaneTransfer Distributor::getTransfer(TransferOpInterface op,
                                       const Layout &layout) {
-  SmallVector<Value> tiles{op.getTiles()};
-  if (op.getLive())
-    tiles = lookup(op.getTiles(), {layout.front()}).elements;
+  OpOperand &operand =
+      *llvm::find_if(op->getOpOperands(), [&](OpOperand &candidate) {
+        return candidate.get() == op.getTiles();
+      });
+  Fragment numbers = getOperand(operand, layout);
+  AxisLayout held = op.getLive() ? numbers.layout.front() : AxisLayout();
+  SmallVector<CheckedTile> tiles =
+      buildTileChecks(b, op, held, lane, numbers.elements);
+
+  if (op.getLive() && !(held == layout.front())) {
+    // Hand the numbers round, with -1 in place of those that are masked.
+    Type type = getElementTypeOrSelf(op.getTiles());
+    Value none = ib.cast(-1, type);
+    for (auto [number, tile] : llvm::zip_equal(numbers.elements, tiles))
+      number = ib.select(tile.mask, number, none);
+    Fragment needed(op.getVectorType().getDimSize(0), {layout.front()});
+    buildLayoutChange(b, numbers, needed, lane);
+    tiles = llvm::map_to_vector(needed.elements, [&](Value number) {
+      return CheckedTile{number, ib.lt(none, number)};
+    });
+  }
   return {b, op, layout, lane, tiles, target.accessBytes};
 }
 
@@ -163,16 +183,31 @@ void Distributor::distribute(CopyAsyncOp op) {
   for (const LaneTransfer::Piece &piece : transfer.getPieces()) {
     SmallVector<Value> indices =
         buildRingIndices(op.getRing(), op.getSlot(), layout, piece.position);
-    nvgpu::DeviceAsyncCopyOp::create(
+    auto copy = nvgpu::DeviceAsyncCopyOp::create(
         b, b.getType<nvgpu::DeviceAsyncTokenType>(), op.getRing(), indices,
         op.getBuffer(), piece.indices, b.getIndexAttr(width),
         ib.select(piece.mask, width, 0), bypassL1 ? b.getUnitAttr() : nullptr);
+    if (op.getFormat() == Format::Paged)
+      copy->setDiscardableAttr(kEvictFirstAttrName, b.getUnitAttr());
   }
 }
 
 //===----------------------------------------------------------------------===//
 // Values
 //===----------------------------------------------------------------------===//
+
+/// Widens an fp8 element together with the rest of the piece that it was loaded
+/// in, since the hardware converts pairs. Gives null for any other element.
+Value Distributor::widenPiece(Value element, Type type) {
+  auto extract = element.getDefiningOp<vector::ExtractOp>();
+  if (!extract || element.getType().getIntOrFloatBitWidth() != 8)
+    return {};
+  Value &wide = widenedPieces[{b.getBlock(), extract.getSource(), type}];
+  if (!wide)
+    wide = arith::ExtFOp::create(b, extract.getSourceVectorType().clone(type),
+                                 extract.getSource());
+  return vector::ExtractOp::create(b, wide, extract.getStaticPosition());
+}
 
 void Distributor::computeElementwise(OpResult value, Fragment &result) {
   Operation *op = value.getOwner();
@@ -191,6 +226,8 @@ void Distributor::computeElementwise(OpResult value, Fragment &result) {
     });
     Value &element = computed[llvm::map_to_vector<3>(
         scalars, [](Value x) { return x.getAsOpaquePointer(); })];
+    if (!element && isa<arith::ExtFOp>(op))
+      element = widenPiece(scalars.front(), types.front());
     if (!element)
       element =
           clone(b, op, types, scalars)->getResult(value.getResultNumber());
@@ -350,7 +387,8 @@ LogicalResult Distributor::distribute(Block &block) {
     if (isa<scf::YieldOp>(op))
       continue;
     if (llvm::none_of(op->getOperands(), isVector) &&
-        llvm::none_of(op->getResults(), isVector) && !isa<CopyAsyncOp>(op)) {
+        llvm::none_of(op->getResults(), isVector) &&
+        !isa<TransferOpInterface>(op)) {
       for (Region &region : op->getRegions())
         for (Block &nested : region)
           if (failed(distribute(nested)))
@@ -368,6 +406,9 @@ LogicalResult Distributor::distribute(Block &block) {
       distribute(write);
     if (auto copy = dyn_cast<CopyAsyncOp>(op))
       distribute(copy);
+    if (auto prefetch = dyn_cast<PrefetchOp>(op))
+      getTransfer(prefetch, layouts.getTransferLayout(prefetch))
+          .buildPrefetches(target);
     for (OpResult value : op->getResults()) {
       if (!isVector(value)) {
         Fragment scalar({}, {});

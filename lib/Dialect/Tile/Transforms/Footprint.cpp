@@ -135,7 +135,10 @@ Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
     result.instructions += 8 * pieces;
     // A batched operand is widened once, and stays so for the whole row.
     bool isWidened = !access.streams() && !(schedule.mma && access.isRead);
-    int64_t bytes = isWidened ? 4 : std::max<int64_t>(access.elementBytes, 2);
+    int64_t bytes = isWidened ? 4 : access.elementBytes;
+    // fp8 is held a second time, in 16 bits.
+    if (bytes == 1)
+      bytes += 2;
     result.registers +=
         std::max(elements * static_cast<double>(bytes) / 4, 2 * pieces);
     if (access.hasPages())

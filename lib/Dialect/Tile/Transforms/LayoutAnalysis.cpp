@@ -110,8 +110,8 @@ static LogicalResult verifyDistributable(Operation *op) {
                                 "over at least 16 x 8 x 16";
   }
   SplatElementsAttr splat;
-  if (isa<ReadOp, WriteOp, CopyAsyncOp, ReadStageOp, PageIdsOp, vector::StepOp,
-          scf::ForOp>(op) ||
+  if (isa<ReadOp, WriteOp, CopyAsyncOp, PrefetchOp, ReadStageOp, PageIdsOp,
+          vector::StepOp, scf::ForOp>(op) ||
       (isa<scf::YieldOp>(op) && isa<scf::ForOp>(op->getParentOp())) ||
       OpTrait::hasElementwiseMappableTraits(op) ||
       matchPattern(op, m_Constant(&splat)) || getAxisMapping(op) ||
@@ -194,6 +194,14 @@ LayoutAnalysis::Preference LayoutAnalysis::computePreference(Value vector) {
 }
 
 Layout LayoutAnalysis::getTransferLayout(TransferOpInterface op) {
+  if (isa<PrefetchOp>(op)) {
+    VectorType type = op.getVectorType();
+    int64_t perLine = schedule->target->cacheLineBytes / getElementBytes(type);
+    return getCoalescedLayout(
+        type.getShape(),
+        type.getRank() == 1 ? 1 : std::min(perLine, type.getShape().back()),
+        kWarpLanes);
+  }
   Preference own =
       preferCoalesced(Source::Write, op.getVectorType(),
                       getAccessWidth(op, schedule->target->accessBytes));
@@ -238,8 +246,13 @@ Layout LayoutAnalysis::getOperandLayout(OpOperand &operand,
   Operation *op = operand.getOwner();
   if (auto transfer = dyn_cast<TransferOpInterface>(op)) {
     Layout layout = isa<ReadOp>(op) ? result : getTransferLayout(transfer);
-    if (operand.get() == transfer.getTiles())
-      layout.truncate(1);
+    if (operand.get() != transfer.getTiles())
+      return layout;
+    // A lane that needs several page ids loads and checks only one of them.
+    int64_t pages = getShape(operand.get()).front();
+    if (transfer.getFormat() == Format::Paged && layout.front().lanes < pages)
+      return {AxisLayout::get(std::min(pages, kWarpLanes), 1, 1)};
+    layout.truncate(1);
     return layout;
   }
   if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {

@@ -31,7 +31,7 @@ public:
   /// in the layout `result`. That is empty for an op without a vector result.
   Layout getOperandLayout(OpOperand &operand, const Layout &result);
 
-  /// The layout in which a write or a copy moves its data.
+  /// The layout in which a write, copy or prefetch moves its data.
   Layout getTransferLayout(TransferOpInterface op);
 
 private:

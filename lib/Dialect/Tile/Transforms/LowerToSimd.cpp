@@ -46,8 +46,10 @@ static void lower(ImplicitLocOpBuilder &b, TransferOpInterface op,
           return b.createOrFold<vector::ExtractOp>(op.getTiles(), i);
         });
   VectorType type = op.getVectorType();
-  LaneTransfer transfer(b, op, Layout(type.getRank()), IndexBuilder(b).get(0),
-                        tiles, target.accessBytes);
+  Value lane = IndexBuilder(b).get(0);
+  LaneTransfer transfer(b, op, Layout(type.getRank()), lane,
+                        buildTileChecks(b, op, AxisLayout(), lane, tiles),
+                        target.accessBytes);
   int64_t width = transfer.getPieceType().getNumElements();
 
   if (auto write = dyn_cast<WriteOp>(op.getOperation())) {
@@ -55,13 +57,7 @@ static void lower(ImplicitLocOpBuilder &b, TransferOpInterface op,
       transfer.buildStore(
           piece, extractPiece(b, write.getValue(), piece.position, width));
   } else if (isa<PrefetchOp>(op)) {
-    // A prefetch cannot fault, so it needs no mask.
-    int64_t cacheLine = target.accessBytes / getElementBytes(type);
-    for (const LaneTransfer::Piece &piece : transfer.getPieces())
-      if (type.getRank() == 1 || piece.position.back() % cacheLine == 0)
-        memref::PrefetchOp::create(b, op.getBuffer(), piece.indices,
-                                   /*isWrite=*/false, /*localityHint=*/3,
-                                   /*isDataCache=*/true);
+    transfer.buildPrefetches(target);
   } else {
     Value result =
         arith::ConstantOp::create(b, cast<TypedAttr>(b.getZeroAttr(type)));

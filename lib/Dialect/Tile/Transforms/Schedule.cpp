@@ -24,12 +24,16 @@ struct Budget {
   double instructions;
 };
 
-// With addresses and loop state, 112 registers leave room for 16 warps on a
-// multiprocessor. Two 4 KB slots for each keep the memory system busy.
+// Sixteen warps with two 4 KB slots each keep a multiprocessor's share of the
+// memory system busy.
 constexpr Budget kGpuBudget{4096, 112, 640};
 constexpr int64_t kGpuStages = 2;
-constexpr int64_t kGpuWarps = 8;
-constexpr int64_t kGpuBlocks = 2;
+constexpr int64_t kWarpsPerProcessor = 16;
+// A block of sixteen warps is sure to be resident as a whole, but holds each
+// lane to 128 registers, addresses and loop state included. Only a step within
+// these bounds never spills under that; any other takes two blocks of eight.
+constexpr double kLightRegisters = 80;
+constexpr double kLightInstructions = 256;
 
 constexpr Budget kCpuBudget{1024, 1024, 1280};
 constexpr double kCpuPrefetchBytes = 4096;
@@ -220,7 +224,8 @@ Scheduler::Tile Scheduler::chooseLanesAndTile() {
 }
 
 void Scheduler::chooseGpuLaunch(const Tile &tile) {
-  double slotBytes = Footprint::get(axes, tile, schedule).slotBytes;
+  Footprint footprint = Footprint::get(axes, tile, schedule);
+  double slotBytes = footprint.slotBytes;
   // A ring in an inner loop would drain at every page.
   bool wantsRing = slotBytes > 0 && axes.countInnerSteps(tile) == 1;
   schedule.stages = given.getStages().value_or(wantsRing ? kGpuStages : 0);
@@ -232,7 +237,11 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
     return getBlockBytes() > static_cast<double>(target.maxSharedBytesPerBlock);
   };
 
-  schedule.warps = given.getWarps().value_or(kGpuWarps);
+  bool isLight = schedule.stages > 0 &&
+                 footprint.registers <= kLightRegisters &&
+                 footprint.instructions <= kLightInstructions;
+  schedule.warps =
+      given.getWarps().value_or(kWarpsPerProcessor / (isLight ? 1 : 2));
   while (!given.getWarps() && schedule.warps > 1 && overflows())
     schedule.warps /= 2;
   while (!given.getStages() && schedule.stages > 0 && overflows())
@@ -241,7 +250,7 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
   auto resident =
       static_cast<int64_t>(static_cast<double>(target.sharedBytesPerProcessor) /
                            (getBlockBytes() + kReservedSharedBytes));
-  int64_t wanted = kGpuWarps * kGpuBlocks / schedule.warps;
+  int64_t wanted = kWarpsPerProcessor / schedule.warps;
   schedule.blocks = given.getBlocks().value_or(
       std::max<int64_t>(std::min(wanted, resident), 1));
 }

@@ -12,6 +12,7 @@
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
+#include "vortex/Dialect/Tile/Utils/Layout.h"
 
 namespace mlir::vortex::tile {
 #define GEN_PASS_DEF_TILESPLITWORKPASS
@@ -22,12 +23,15 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
+/// What a worker prefetches before it may start.
+static constexpr int64_t kPrefetchBytes = 8192;
+
 namespace {
 /// Expands one op that covers a whole table into one worker's part of it.
 ///
-/// Rows and their positions are laid end to end on a line, with a gap of one
-/// step between rows for the cost of starting one. Each worker takes an equal
-/// stretch of that line.
+/// Rows and their positions are laid end to end on a line, with a gap between
+/// rows for the cost of starting one. Each worker takes an equal stretch of
+/// that line.
 class WorkSplitter {
 public:
   WorkSplitter(Operation *op, KernelOp kernel, const Schedule &schedule,
@@ -44,6 +48,11 @@ public:
 private:
   using Operand = IndexBuilder::Operand;
 
+  /// A worker's stretch of the line, and the row in which it starts.
+  struct Share {
+    Value begin, size, firstRow;
+  };
+
   /// These leave the builder inside the new op.
   scf::ForOp enterFor(Operand from, Operand to, Operand by,
                       ValueRange carried = {});
@@ -53,10 +62,13 @@ private:
   void buildTableCheck();
   Value buildLineStart(Value row) {
     Value begin = table.buildRowBegin(b, row);
-    return ib.add(begin, ib.mul(row, step));
+    return ib.add(begin, ib.mul(row, gap));
   }
   Value buildProbe(Value row, Value stride);
   Value buildSearch(Value point, Value stride, Value firstProbe);
+  Share buildShare();
+  void buildPrefetches(RowsOp rows);
+  void buildWait();
   void inlineBody(RowsOp rows, Value row, Value from, Value to);
   void splitByRows(RowsOp rows);
   void splitByPositions(RowsOp rows);
@@ -67,6 +79,8 @@ private:
   const Target &target;
   TableOpInterface table;
   int64_t step;
+  /// Starting a row takes two trips to memory: for ids, and for pages.
+  int64_t gap = 2 * step;
   Value lane;
   Value numRows;
 };
@@ -94,11 +108,22 @@ void WorkSplitter::setMaxWorkers(function_ref<Value()> build) {
 /// The last workers do it, since rounding leaves them the least to do.
 void WorkSplitter::buildTableCheck() {
   OpBuilder::InsertionGuard guard(b);
+  Value poolTiles;
+  auto addPool = [&](auto op) {
+    if (op.getFormat() != Format::Paged)
+      return;
+    Value tiles = buildNumTiles(b, op.getBuffer());
+    poolTiles = poolTiles ? ib.min(poolTiles, tiles) : tiles;
+  };
+  kernel.walk([&](Operation *op) {
+    TypeSwitch<Operation *>(op).Case<GatherOp, StoreOp>(addPool);
+  });
+
   Value workers = kernel.getNumWorkers();
   Value fromLast = ib.sub(ib.sub(workers, 1), kernel.getWorker());
   Value first = ib.add(ib.mul(fromLast, target.lanes), lane);
   scf::ForOp loop = enterFor(first, numRows, ib.mul(workers, target.lanes));
-  table.buildRowCheck(b, loop.getInductionVar());
+  table.buildRowCheck(b, loop.getInductionVar(), poolTiles);
 }
 
 /// Where on the line the row starts that this lane tries in a round.
@@ -132,6 +157,62 @@ Value WorkSplitter::buildSearch(Value point, Value stride, Value firstProbe) {
   return loop.getResult(0);
 }
 
+WorkSplitter::Share WorkSplitter::buildShare() {
+  // The first probe does not depend on the length, so both load together.
+  Value stride = ib.ceilDiv(numRows, target.lanes + 1);
+  Value firstProbe = buildProbe(ib.get(0), stride);
+  Value steps = ib.ceilDiv(buildLineStart(numRows), step);
+  Value size = ib.mul(ib.ceilDiv(steps, kernel.getNumWorkers()), step);
+  Value begin = ib.mul(kernel.getWorker(), size);
+  return {begin, size, buildSearch(begin, stride, firstProbe)};
+}
+
+/// Prefetches the pages of the worker's first steps. The table may be changing
+/// meanwhile, which its guards make harmless.
+void WorkSplitter::buildPrefetches(RowsOp rows) {
+  SetVector<Value> pools;
+  int64_t pageBytes = 0;
+  for (GatherOp gather : rows.getOps<GatherOp>())
+    if (gather.getFormat() == Format::Paged && pools.insert(gather.getBuffer()))
+      pageBytes += TileBuffer(gather.getBuffer().getType()).getTileBytes();
+
+  if (pools.empty() || pageBytes > kPrefetchBytes)
+    return;
+  auto pages = static_cast<int64_t>(llvm::bit_floor<uint64_t>(
+      std::min(kPrefetchBytes / pageBytes, 2 * kWarpLanes)));
+
+  OpBuilder::InsertionGuard guard(b);
+  Share share = buildShare();
+  Value row = ib.min(share.firstRow, numRows);
+  Value begin = table.buildRowBegin(b, row);
+  Value from = ib.max(begin, ib.sub(share.begin, ib.mul(row, gap)));
+  // The rest of a short share is better read straight from memory.
+  Value to = ib.min(table.buildRowBegin(b, numRows),
+                    ib.add(from, ib.ceilDiv(share.size, 2)));
+  enterIf(ib.lt(from, to));
+  Value ids =
+      PageIdsOp::create(b, VectorType::get(pages, table.getPageIdType()),
+                        rows.getTable(), row, from, to);
+  for (Value pool : pools) {
+    auto type = cast<MemRefType>(pool.getType());
+    SmallVector<int64_t> shape{pages};
+    for (int64_t size : type.getShape().take_back(2))
+      shape.push_back(static_cast<int64_t>(llvm::PowerOf2Ceil(size)));
+    Value zero = ib.get(0);
+    PrefetchOp::create(b, Format::Paged, pool, ids, ib.sub(to, from),
+                       ValueRange{zero, zero},
+                       VectorType::get(shape, type.getElementType()));
+  }
+}
+
+/// Waits for the kernel before this one, and lets the next one start.
+void WorkSplitter::buildWait() {
+  if (!target.hasDependentLaunch())
+    return;
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
+}
+
 void WorkSplitter::inlineBody(RowsOp rows, Value row, Value from, Value to) {
   OpBuilder::InsertionGuard guard(b);
   enterIf(ib.lt(from, to));
@@ -152,20 +233,14 @@ void WorkSplitter::splitByRows(RowsOp rows) {
 void WorkSplitter::splitByPositions(RowsOp rows) {
   setMaxWorkers([&] {
     Value steps = ib.ceilDiv(table.buildCapacity(b), step);
-    return ib.add(steps, table.buildNumRows(b));
+    return ib.add(steps, ib.mul(table.buildNumRows(b), gap / step));
   });
 
-  // The first probe does not depend on the length, so both load together.
-  Value stride = ib.ceilDiv(numRows, target.lanes + 1);
-  Value firstProbe = buildProbe(ib.get(0), stride);
-  Value steps = ib.ceilDiv(buildLineStart(numRows), step);
-  Value share = ib.mul(ib.ceilDiv(steps, kernel.getNumWorkers()), step);
-  Value shareBegin = ib.mul(kernel.getWorker(), share);
-  Value shareEnd = ib.add(shareBegin, share);
-  Value firstRow = buildSearch(shareBegin, stride, firstProbe);
+  Share share = buildShare();
+  Value shareEnd = ib.add(share.begin, share.size);
 
   // Walk on while the row before left something of the share.
-  SmallVector<Value> state{firstRow, ib.lt(firstRow, numRows)};
+  SmallVector<Value> state{share.firstRow, ib.lt(share.firstRow, numRows)};
   scf::WhileOp::create(
       b, b.getIndexType(), state,
       [&](OpBuilder &inner, Location loc, ValueRange args) {
@@ -177,19 +252,22 @@ void WorkSplitter::splitByPositions(RowsOp rows) {
         Value row = args[0];
         Value begin = table.buildRowBegin(b, row);
         Value end = table.buildRowEnd(b, row);
-        Value gaps = ib.mul(row, step);
-        Value from = ib.max(begin, ib.sub(shareBegin, gaps));
+        Value gaps = ib.mul(row, gap);
+        Value from = ib.max(begin, ib.sub(share.begin, gaps));
         Value limit = ib.sub(shareEnd, gaps);
         inlineBody(rows, row, from, ib.min(end, limit));
 
         Value next = ib.add(row, 1);
-        Value hasRoom = ib.lt(ib.add(end, step), limit);
+        Value hasRoom = ib.lt(ib.add(end, gap), limit);
         scf::YieldOp::create(
             b, ValueRange{next, ib.bitAnd(hasRoom, ib.lt(next, numRows))});
       });
 }
 
 void WorkSplitter::split(RowsOp rows) {
+  if (target.hasDependentLaunch() && !table.hasOnePositionPerRow())
+    buildPrefetches(rows);
+  buildWait();
   buildTableCheck();
   if (table.hasOnePositionPerRow())
     splitByRows(rows);
@@ -200,6 +278,7 @@ void WorkSplitter::split(RowsOp rows) {
 /// One worker scans the rows' lengths, a lane for each row.
 void WorkSplitter::split(ExportTableOp exported) {
   setMaxWorkers([&] { return ib.get(1); });
+  buildWait();
   buildTableCheck();
   enterIf(ib.eq(kernel.getWorker(), 0));
   Type i32 = b.getI32Type();

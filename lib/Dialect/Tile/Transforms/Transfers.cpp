@@ -7,6 +7,7 @@
 #include "Transfers.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
@@ -61,50 +62,45 @@ Value tile::buildIsOwner(ImplicitLocOpBuilder &b, const Layout &layout,
   return ib.eq(ib.bitAnd(lane, ~getLaneBits(layout) & (kWarpLanes - 1)), 0);
 }
 
-namespace {
-/// What one local index of one axis adds to a piece.
-struct Coordinate {
-  SmallVector<Value, 2> indices;
-  Value mask;
-};
-} // namespace
-
-/// Builds a coordinate for each of the lane's tile numbers.
-static SmallVector<Coordinate>
-buildTileCoordinates(ImplicitLocOpBuilder &b, TransferOpInterface op,
-                     AxisLayout layout, Value lane, ArrayRef<Value> tiles) {
+SmallVector<CheckedTile> tile::buildTileChecks(ImplicitLocOpBuilder &b,
+                                               TransferOpInterface op,
+                                               AxisLayout layout, Value lane,
+                                               ArrayRef<Value> numbers) {
   IndexBuilder ib(b);
-  TileBuffer buffer(op.getBuffer().getType());
-  int64_t heads = buffer.getHeads();
-  Value numTiles =
-      ib.mul(b.createOrFold<memref::DimOp>(op.getBuffer(), 0), heads);
-  Value ownLive;
-  if (op.getLive())
-    ownLive = ib.sub(op.getLive(), layout.buildOffset(b, lane));
+  Value numTiles = buildNumTiles(b, op.getBuffer());
+  // Compare in the numbers' own width, where a negative one is too large.
+  Type type = numbers.front().getType();
+  if (type.isInteger(32))
+    numTiles = ib.min(numTiles, int64_t{1} << 31);
+  numTiles = ib.cast(numTiles, type);
+  if (!op.getLive())
+    return {{numbers.front(), ib.isInside(numbers.front(), numTiles)}};
 
-  SmallVector<Coordinate> coordinates;
-  Value anyIsBad, badTile;
-  for (auto [i, number] : llvm::enumerate(tiles)) {
-    Value tile = ib.fromInteger(number);
-    Coordinate coordinate{{tile}, ib.isInside(tile, numTiles)};
-    if (buffer.hasHeads())
-      coordinate.indices = {ib.div(tile, heads), ib.rem(tile, heads)};
-    if (ownLive) {
-      Value isLive = ib.lt(layout.getIndex(static_cast<int64_t>(i)), ownLive);
-      coordinate.mask = ib.bitAnd(coordinate.mask, isLive);
-      Value isBad = ib.bitAnd(ib.isOutside(tile, numTiles), isLive);
-      badTile = badTile ? ib.select(isBad, tile, badTile) : tile;
-      anyIsBad = anyIsBad ? ib.bitOr(anyIsBad, isBad) : isBad;
-    }
-    coordinates.push_back(coordinate);
+  Value ownLive = ib.sub(op.getLive(), layout.buildOffset(b, lane));
+  SmallVector<CheckedTile> tiles;
+  Value anyIsBad, badNumber;
+  for (auto [i, number] : llvm::enumerate(numbers)) {
+    Value isLive = ib.lt(layout.getIndex(static_cast<int64_t>(i)), ownLive);
+    tiles.push_back({number, ib.bitAnd(ib.isInside(number, numTiles), isLive)});
+    Value isBad = ib.bitAnd(ib.isOutside(number, numTiles), isLive);
+    badNumber = badNumber ? ib.select(isBad, number, badNumber) : number;
+    anyIsBad = anyIsBad ? ib.bitOr(anyIsBad, isBad) : isBad;
   }
-  if (anyIsBad && !isa<PrefetchOp>(op))
+  if (!isa<PrefetchOp>(op))
     ReportOp::create(b,
                      op.getFormat() == Format::Paged ? Fault::PageOutsidePool
                                                      : Fault::PastCapacity,
-                     badTile, anyIsBad);
-  return coordinates;
+                     ib.fromInteger(badNumber), anyIsBad);
+  return tiles;
 }
+
+namespace {
+/// An index on one axis of a tile, and whether it lies inside.
+struct Coordinate {
+  Value index;
+  Value mask;
+};
+} // namespace
 
 /// Builds the coordinate of local index `local` on a tile's axis of `size`.
 static Coordinate buildAxisCoordinate(ImplicitLocOpBuilder &b, int64_t size,
@@ -117,14 +113,14 @@ static Coordinate buildAxisCoordinate(ImplicitLocOpBuilder &b, int64_t size,
     int64_t lowest = *known + layout.getIndex(local);
     int64_t highest = lowest + (layout.lanes - 1) * layout.run;
     if (lowest >= size || (lowest >= 0 && highest < size))
-      return {{index}, arith::ConstantIntOp::create(b, lowest < size, 1)};
+      return {index, arith::ConstantIntOp::create(b, lowest < size, 1)};
   }
-  return {{index}, ib.isInside(index, size)};
+  return {index, ib.isInside(index, size)};
 }
 
 LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
                            const Layout &layout, Value lane,
-                           ArrayRef<Value> tiles, int64_t maxBytes)
+                           ArrayRef<CheckedTile> tiles, int64_t maxBytes)
     : b(b), buffer(op.getBuffer()) {
   IndexBuilder ib(b);
   VectorType type = op.getVectorType();
@@ -133,9 +129,14 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
   pieceType = VectorType::get(width, type.getElementType());
 
   unsigned firstAxis = op.getLive() ? 1 : 0;
-  SmallVector<Coordinate> tileCoordinates = buildTileCoordinates(
-      b, op, firstAxis ? layout.front() : AxisLayout(), lane, tiles);
   TileBuffer tileBuffer(buffer.getType());
+  auto tileIndices = llvm::map_to_vector(tiles, [&](const CheckedTile &tile) {
+    Value number = ib.fromInteger(tile.number);
+    if (!tileBuffer.hasHeads())
+      return SmallVector<Value>{number};
+    return SmallVector<Value>{ib.div(number, tileBuffer.getHeads()),
+                              ib.rem(number, tileBuffer.getHeads())};
+  });
   auto axes = tileBuffer.getAxes(type.getRank() - firstAxis)
                   .value_or(SmallVector<TileBuffer::Axis, 2>());
   auto write = dyn_cast<WriteOp>(op.getOperation());
@@ -144,8 +145,8 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
 
   DenseMap<std::pair<unsigned, int64_t>, Coordinate> axisCoordinates;
   for (const SmallVector<int64_t> &position : positions) {
-    const Coordinate &tile = tileCoordinates[firstAxis ? position.front() : 0];
-    Value mask = tile.mask, line = zero, column = zero;
+    int64_t page = firstAxis ? position.front() : 0;
+    Value mask = tiles[page].mask, line = zero, column = zero;
     for (auto [i, axis] : llvm::enumerate(axes)) {
       int64_t local = position[firstAxis + i];
       Coordinate &coordinate = axisCoordinates[{i, local}];
@@ -154,7 +155,7 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
             b, tileBuffer.getSize(axis),
             op.getOffsets().empty() ? zero : op.getOffsets()[i],
             layout[firstAxis + i], lane, local);
-      (axis == TileBuffer::Axis::Lines ? line : column) = coordinate.indices[0];
+      (axis == TileBuffer::Axis::Lines ? line : column) = coordinate.index;
       mask = ib.bitAnd(mask, coordinate.mask);
     }
     if (write)
@@ -164,7 +165,7 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
 
     Piece &piece = pieces.emplace_back();
     piece.position = position;
-    piece.indices.assign(tile.indices);
+    piece.indices = tileIndices[page];
     piece.indices.append({line, column});
     piece.mask = mask;
   }
@@ -198,4 +199,19 @@ void LaneTransfer::buildStore(const Piece &piece, Value value) {
     vector::MaskedStoreOp::create(b, buffer, piece.indices,
                                   buildVectorMask(piece), value,
                                   getAlignment());
+}
+
+void LaneTransfer::buildPrefetches(const Target &target) {
+  int64_t perLine = target.cacheLineBytes / getElementBytes(pieceType);
+  for (const Piece &piece : pieces) {
+    if (piece.position.size() > 1 && piece.position.back() % perLine != 0)
+      continue;
+    // A prefetch cannot fault. Skipping one saves bandwidth, which on the CPU
+    // is not worth a branch.
+    OpBuilder::InsertionGuard guard(b);
+    if (target.isGpu())
+      b.setInsertionPointToStart(scf::IfOp::create(b, piece.mask).thenBlock());
+    memref::PrefetchOp::create(b, buffer, piece.indices, /*isWrite=*/false,
+                               /*localityHint=*/3, /*isDataCache=*/true);
+  }
 }

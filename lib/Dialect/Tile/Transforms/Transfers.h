@@ -8,8 +8,22 @@
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_TRANSFERS_H
 
 #include "vortex/Dialect/Tile/Utils/Layout.h"
+#include "vortex/Target/Target.h"
 
 namespace mlir::vortex::tile {
+
+/// A tile's number, and whether it is both live and inside its buffer.
+struct CheckedTile {
+  Value number;
+  Value mask;
+};
+
+/// Checks the tile numbers that one lane holds in `layout`. Reports any that
+/// lie outside the buffer, unless `op` is a prefetch.
+SmallVector<CheckedTile> buildTileChecks(ImplicitLocOpBuilder &b,
+                                         TransferOpInterface op,
+                                         AxisLayout layout, Value lane,
+                                         ArrayRef<Value> numbers);
 
 /// One lane's part of a transfer, cut into pieces that are contiguous in
 /// memory. Pieces are in the row-major order of the lane's elements.
@@ -23,10 +37,9 @@ public:
     Value mask;
   };
 
-  /// `tiles` are the lane's tile numbers. Reports any that lie outside the
-  /// buffer, unless `op` is a prefetch.
+  /// `tiles` has an entry for each of the lane's pages.
   LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
-               const Layout &layout, Value lane, ArrayRef<Value> tiles,
+               const Layout &layout, Value lane, ArrayRef<CheckedTile> tiles,
                int64_t maxBytes);
 
   ArrayRef<Piece> getPieces() const { return pieces; }
@@ -34,6 +47,8 @@ public:
 
   Value buildLoad(const Piece &piece);
   void buildStore(const Piece &piece, Value value);
+  /// Prefetches the pieces that start a cache line.
+  void buildPrefetches(const Target &target);
 
 private:
   llvm::MaybeAlign getAlignment() const;

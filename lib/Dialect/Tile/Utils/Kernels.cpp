@@ -6,7 +6,9 @@
 
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -78,6 +80,11 @@ void tile::sinkConstants(KernelOp kernel) {
     if (op && op->hasTrait<OpTrait::ConstantLike>())
       replaceAllUsesInRegionWith(value, b.clone(*op)->getResult(0), body);
   }
+}
+
+Value tile::buildNumTiles(ImplicitLocOpBuilder &b, Value buffer) {
+  int64_t heads = TileBuffer(cast<MemRefType>(buffer.getType())).getHeads();
+  return IndexBuilder(b).mul(b.createOrFold<memref::DimOp>(buffer, 0), heads);
 }
 
 Value tile::getRootTable(Value table) {

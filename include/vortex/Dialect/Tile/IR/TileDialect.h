@@ -19,4 +19,12 @@
 #define GET_ATTRDEF_CLASSES
 #include "vortex/Dialect/Tile/IR/TileAttrs.h.inc"
 
+namespace mlir::vortex::tile {
+
+/// Marks an `nvgpu.device_async_copy` of data that is read once, and should be
+/// the first to leave the L2 cache. It is only a hint.
+constexpr StringLiteral kEvictFirstAttrName = "tile.evict_first";
+
+} // namespace mlir::vortex::tile
+
 #endif // VORTEX_DIALECT_TILE_IR_TILEDIALECT_H

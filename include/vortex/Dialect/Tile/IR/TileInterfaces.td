@@ -45,9 +45,13 @@ def Tile_TableOpInterface : Tile_OpInterface<"TableOpInterface"> {
     InterfaceMethod<"Builds the number of used lines in a row's last page.",
       "::mlir::Value", "buildLastPageLen",
       (ins "::mlir::ImplicitLocOpBuilder &":$b, "::mlir::Value":$row)>,
-    InterfaceMethod<"Builds code that reports what is wrong with a row.",
+    InterfaceMethod<[{
+        Builds code that reports what is wrong with a row. `poolTiles` is the
+        size of the smallest pool that the table addresses, or null.
+      }],
       "void", "buildRowCheck",
-      (ins "::mlir::ImplicitLocOpBuilder &":$b, "::mlir::Value":$row), "", ";">,
+      (ins "::mlir::ImplicitLocOpBuilder &":$b, "::mlir::Value":$row,
+           "::mlir::Value":$poolTiles)>,
   ];
 }
 

@@ -81,7 +81,7 @@ class Tile_TableOp<string mnemonic, list<string> overrides = [],
 def Tile_TableArray : MemRefRankOf<[I32], [1]>;
 
 def Tile_CsrTableOp : Tile_TableOp<"csr_table", ["buildCapacity",
-    "hasOnePositionPerRow", "buildRowBegin", "buildRowCheck"]> {
+    "hasOnePositionPerRow", "buildRowBegin"]> {
   let summary = "A table in CSR form";
   let description = [{
     The size of `indices` is the table's capacity. If `last_page_len` is empty,
@@ -106,7 +106,7 @@ def Tile_CompletedTableOp : Tile_TableOp<"completed_table"> {
 }
 
 class Tile_DerivedTableOp<string mnemonic>
-    : Tile_TableOp<mnemonic, ["buildRowCheck"], [SameOperandsAndResultType]> {
+    : Tile_TableOp<mnemonic, [], [SameOperandsAndResultType]> {
   let arguments = (ins Vortex_PageTableType:$source);
   let assemblyFormat = "$source attr-dict `:` qualified(type($source))";
 }
@@ -291,7 +291,8 @@ def Tile_PageIdsOp : Tile_Op<"page_ids", [NoMemoryEffect]> {
   let summary = "The page ids of a step's positions";
   let description = [{
     Element i is the id at position `min(from + i, to - 1)`. `row` must hold
-    position `to - 1`. No function writes a table that it reads.
+    position `to - 1`, unless the table is in CSR form. No kernel writes a table
+    that it reads.
   }];
   let arguments = (ins Vortex_PageTableType:$table, Index:$row, Index:$from,
                        Index:$to);
@@ -404,7 +405,7 @@ def Tile_SyncOp : Tile_Op<"sync"> {
 }
 
 def Tile_PrefetchOp : Tile_TransferOp<"prefetch", [MemoryEffects<[MemWrite]>]> {
-  let summary = "Asks the CPU's caches for what a `tile.read` would give";
+  let summary = "Asks the caches for what a `tile.read` would give";
   let arguments = (ins Tile_FormatAttr:$format, Tile_Buffer:$buffer,
                        Tile_TileNumbers:$tiles, Optional<Index>:$live,
                        Variadic<Index>:$offsets,

@@ -57,8 +57,13 @@ def TileSplitWorkPass : Tile_Pass<"tile-split-work"> {
   let description = [{
     Replaces `tile.rows` by a loop over the part of each row that falls in the
     worker's share. Row lengths are read by the kernel, never by the host. The
-    start of a row weighs as much as one step, so that short rows are spread as
+    start of a row weighs as much as two steps, so that short rows are spread as
     evenly as long ones. The workers also check the table between them.
+
+    Where the target has dependent launch, a kernel starts while the one before
+    it still runs. It then finds its share from the table as it stands, and
+    prefetches the first pages into L2. That is only a hint: everything that
+    affects a result is read after the kernel before has finished.
   }];
   let dependentDialects = [
     "::mlir::gpu::GPUDialect",

@@ -44,6 +44,9 @@ FailureOr<TableOpInterface> getTableOp(Value table, Operation *user);
 /// Gives the kernel its own copy of each constant that it uses.
 void sinkConstants(KernelOp kernel);
 
+/// Builds the number of tiles in a buffer.
+Value buildNumTiles(ImplicitLocOpBuilder &b, Value buffer);
+
 /// Follows `tile.row_table` and `tile.last_pages` back to their source.
 Value getRootTable(Value table);
 
