@@ -87,17 +87,24 @@ def build_stream_read(folder: Path) -> Any:
     flags = ["-O3", "-march=native", "-pthread", "-shared", "-fPIC"]
     subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", path], check=True)
     read = ctypes.CDLL(str(path)).streamRead
-    read.restype, read.argtypes = ctypes.c_uint64, [ctypes.c_void_p] + [ctypes.c_int64] * 3
+    read.restype, read.argtypes = ctypes.c_uint64, [ctypes.c_void_p] * 2 + [ctypes.c_int64] * 3
     return read
 
 
-def stream_side(read: Any, pools: int, inputs: Inputs) -> tuple[Callable[[], Any], str]:
+def stream_side(
+    read: Any, pools: int, inputs: Inputs, gather: bool = False
+) -> tuple[Callable[[], Any], str]:
     addresses = [tensor.address for tensors in inputs.pools for tensor in tensors[:pools]]
     buffers = (ctypes.c_void_p * len(addresses))(*addresses)
     size = inputs.bytes // MEGABYTE * MEGABYTE
 
+    # Whole megabytes of pages, in the table's order.
+    orders = [ids[ids < size // CENTROID_BYTES].astype(np.int32) for ids in inputs.indices]
+
     def run_layers() -> int:
-        return int(read(buffers, len(buffers), size, inputs.context.processors))
+        tables = (ctypes.c_void_p * len(orders))(*(order.ctypes.data for order in orders))
+        threads = inputs.context.processors
+        return int(read(buffers, tables if gather else None, len(buffers), size, threads))
 
     words = [values.ravel().view(np.uint64)[: size // 8] for values in inputs.values[:pools]]
     if run_layers() != sum(int(w.sum()) for w in words) * inputs.layers % 2**64:
@@ -116,7 +123,10 @@ def run(
     for workload in options.workloads:
         pools = max(FORMULAS[formula][1] for formula in options.formulas)
         inputs = Inputs(context, workload, pools)
-        sides = {"stream": stream_side(read, 1, inputs)}
+        sides = {
+            "stream": stream_side(read, 1, inputs),
+            "gather": stream_side(read, 1, inputs, gather=True),
+        }
         if pools == 2:
             sides["stream, two pools"] = stream_side(read, 2, inputs)
         for variant, program in programs.items():

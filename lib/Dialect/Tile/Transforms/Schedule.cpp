@@ -35,10 +35,10 @@ constexpr int64_t kWarpsPerProcessor = 16;
 constexpr double kLightRegisters = 80;
 constexpr double kLightInstructions = 256;
 
-constexpr Budget kCpuBudget{1024, 1024, 1280};
+constexpr Budget kCpuBudget{512, 1024, 1280};
 constexpr double kCpuPrefetchBytes = 4096;
 /// More tasks than threads, in case a thread is held up.
-constexpr int64_t kCpuBlocks = 4;
+constexpr int64_t kCpuBlocks = 16;
 
 /// Shared memory that the driver keeps for each block.
 constexpr double kReservedSharedBytes = 1024;
