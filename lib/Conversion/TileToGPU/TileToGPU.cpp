@@ -27,13 +27,16 @@ static int64_t getRingBytes(RingOp ring) {
   return type.getNumElements() * getElementBytes(type);
 }
 
-static FailureOr<Value> findArgument(KernelOp kernel, StringRef marker) {
+static FailureOr<Value> findArgument(KernelOp kernel, StringRef marker,
+                                     Type type) {
   auto function = kernel->getParentOfType<func::FuncOp>();
   for (BlockArgument argument : function.getArguments())
-    if (function.getArgAttr(argument.getArgNumber(), marker))
+    if (argument.getType() == type &&
+        function.getArgAttr(argument.getArgNumber(), marker))
       return argument;
-  return kernel.emitOpError() << "expected an argument marked '" << marker
-                              << "'; run --tile-plan-memory";
+  return kernel.emitOpError()
+         << "expected an argument of type " << type << " marked '" << marker
+         << "'; run --tile-plan-memory";
 }
 
 static void lowerReport(ReportOp report, Value status) {
@@ -75,16 +78,20 @@ static void lowerRings(ImplicitLocOpBuilder &b, ArrayRef<RingOp> rings,
 
 static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
   const Target &target = *schedule.target;
-  std::optional<Value> status = findArgument(kernel, kStatusAttrName);
-  std::optional<Value> processors =
-      status ? std::optional<Value>(findArgument(kernel, kProcessorsAttrName))
-             : std::nullopt;
-  if (!status || !processors)
+  Builder types(kernel);
+  FailureOr<Value> status = findArgument(
+      kernel, kStatusAttrName,
+      MemRefType::get({::vortex::abi::kNumFaults}, types.getI64Type()));
+  if (failed(status))
+    return failure();
+  FailureOr<Value> processors =
+      findArgument(kernel, kProcessorsAttrName, types.getIndexType());
+  if (failed(processors))
     return failure();
 
   // Slots are powers of two, so the largest first keeps every one aligned.
   SmallVector<RingOp> rings(kernel.getOps<RingOp>());
-  llvm::sort(rings, [](RingOp x, RingOp y) {
+  llvm::stable_sort(rings, [](RingOp x, RingOp y) {
     return getRingBytes(x) > getRingBytes(y);
   });
   int64_t sharedBytes = 0;

@@ -12,12 +12,16 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
+static bool isTileElement(Type type) {
+  return isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
+             Float8E5M2Type>(type);
+}
+
 bool tile::isTileBuffer(Type type) {
   auto buffer = dyn_cast<MemRefType>(type);
   if (!buffer || (buffer.getRank() != 3 && buffer.getRank() != 4) ||
       !buffer.isDynamicDim(0) || buffer.getMemorySpace() ||
-      !isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
-           Float8E5M2Type>(buffer.getElementType()))
+      !isTileElement(buffer.getElementType()))
     return false;
   // A dynamic size or stride is negative.
   auto isPositive = [](int64_t value) { return value > 0; };
@@ -33,7 +37,7 @@ bool tile::isRing(Type type) {
   auto ring = dyn_cast<MemRefType>(type);
   return ring && ring.getRank() >= 2 && ring.hasStaticShape() &&
          ring.getNumElements() > 0 && ring.getLayout().isIdentity() &&
-         isa<FloatType>(ring.getElementType());
+         isTileElement(ring.getElementType());
 }
 
 VectorType tile::getSlotType(MemRefType ring) {

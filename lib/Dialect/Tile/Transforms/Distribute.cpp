@@ -26,8 +26,6 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
-
 namespace {
 /// Rewrites a kernel in program order, once for each layout of each vector.
 class Distributor {
@@ -295,9 +293,9 @@ LogicalResult Distributor::compute(OpResult value, Fragment &result) {
                                           layout, position),
                          /*nontemporal=*/false, llvm::Align(width * bytes)));
   } else if (auto pageIds = dyn_cast<PageIdsOp>(op)) {
-    std::optional<SmallVector<Value>> ids =
+    FailureOr<SmallVector<Value>> ids =
         buildPageIds(b, pageIds, layout.front(), lane);
-    if (!ids)
+    if (failed(ids))
       return failure();
     result.elements = *ids;
   } else if (isa<vector::StepOp>(op)) {
@@ -441,8 +439,8 @@ static LogicalResult distribute(KernelOp kernel, const Schedule &schedule) {
   if (!schedule.target->isGpu())
     return success();
   sinkConstants(kernel);
-  std::optional<LayoutAnalysis> layouts = LayoutAnalysis::get(kernel, schedule);
-  if (!layouts)
+  FailureOr<LayoutAnalysis> layouts = LayoutAnalysis::get(kernel, schedule);
+  if (failed(layouts))
     return failure();
   return Distributor(kernel, *schedule.target, *layouts).run();
 }

@@ -108,12 +108,14 @@ LogicalResult KernelAxes::visit(linalg::LinalgOp op, OpResult result,
   SmallVector<int64_t> ranges = op.getStaticLoopRanges();
   SmallVector<unsigned> loopAxes;
   for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
+    for (OpOperand &init : op.getDpsInitsMutable())
+      if (op.getMatchingIndexingMap(&init).isFunctionOfDim(loop) !=
+          (iterator == utils::IteratorType::parallel))
+        return op.emitOpError() << "expected loop " << loop
+                                << " to index each result if and only if it is "
+                                   "parallel";
     std::optional<unsigned> position =
         resultMap.getResultPosition(getAffineDimExpr(loop, op.getContext()));
-    if (position.has_value() != (iterator == utils::IteratorType::parallel))
-      return op.emitOpError() << "expected loop " << loop
-                              << " to index the result if and only if it is "
-                                 "parallel";
     if (position) {
       loopAxes.push_back(axes[*position]);
       continue;

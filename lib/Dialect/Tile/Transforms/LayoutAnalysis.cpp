@@ -13,8 +13,6 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
-
 /// A scalar has the shape of a 0-D vector.
 static ArrayRef<int64_t> getShape(Value value) {
   auto type = dyn_cast<VectorType>(value.getType());

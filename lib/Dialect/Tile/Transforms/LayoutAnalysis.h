@@ -13,6 +13,8 @@
 
 namespace mlir::vortex::tile {
 
+inline bool isVector(Value value) { return isa<VectorType>(value.getType()); }
+
 /// Finds the layouts in which each vector of a kernel must exist.
 ///
 /// Preferences flow forwards, from reads and contractions. Each op that

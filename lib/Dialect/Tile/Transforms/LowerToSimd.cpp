@@ -132,9 +132,9 @@ static LogicalResult lowerToSimd(KernelOp kernel, const Schedule &schedule) {
   WalkResult walk = kernel.walk([&](Operation *op) {
     ImplicitLocOpBuilder b(op->getLoc(), op);
     if (auto pageIds = dyn_cast<PageIdsOp>(op)) {
-      std::optional<SmallVector<Value>> ids =
+      FailureOr<SmallVector<Value>> ids =
           buildPageIds(b, pageIds, AxisLayout(), Value());
-      if (!ids)
+      if (failed(ids))
         return WalkResult::interrupt();
       op->replaceAllUsesWith(
           vector::FromElementsOp::create(b, pageIds.getType(), *ids));

@@ -205,23 +205,30 @@ LogicalResult LoopPipeliner::run(ArrayRef<ReadOp> reads) {
   };
 
   IRRewriter rewriter(loop);
-  std::optional<scf::ForOp> pipelined =
+  FailureOr<scf::ForOp> pipelined =
       scf::pipelineForLoop(rewriter, loop, options);
-  if (!pipelined)
+  if (failed(pipelined))
     return emitError(b.getLoc()) << "cannot pipeline this loop";
   sinkInvariants(*pipelined);
   return success();
 }
 
-/// Whether `value` can be computed for a later step of `loop`.
-static bool isKnownAhead(Value value, scf::ForOp loop) {
-  if (loop.isDefinedOutsideOfLoop(value) || value == loop.getInductionVar())
-    return true;
-  Operation *op = value.getDefiningOp();
-  return op && isMemoryEffectFree(op) && op->getNumRegions() == 0 &&
-         llvm::all_of(op->getOperands(), [&](Value operand) {
-           return isKnownAhead(operand, loop);
-         });
+/// Finds the reads of pages whose addresses can be computed for a later step.
+static SmallVector<ReadOp> findStreamedReads(scf::ForOp loop) {
+  DenseSet<Value> computable{loop.getInductionVar()};
+  auto isKnownAhead = [&](Value value) {
+    return computable.contains(value) || loop.isDefinedOutsideOfLoop(value);
+  };
+  SmallVector<ReadOp> reads;
+  for (Operation &op : *loop.getBody()) {
+    if (!llvm::all_of(op.getOperands(), isKnownAhead))
+      continue;
+    if (auto read = dyn_cast<ReadOp>(op); read && read.getLive())
+      reads.push_back(read);
+    else if (op.getNumRegions() == 0 && isMemoryEffectFree(&op))
+      computable.insert_range(op.getResults());
+  }
+  return reads;
 }
 
 static LogicalResult pipeline(KernelOp kernel, const Schedule &schedule) {
@@ -232,11 +239,7 @@ static LogicalResult pipeline(KernelOp kernel, const Schedule &schedule) {
   kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
   for (scf::ForOp loop : loops) {
     SmallVector<ReadOp> reads;
-    for (ReadOp read : loop.getOps<ReadOp>()) {
-      if (!read.getLive() || !llvm::all_of(read->getOperands(), [&](Value x) {
-            return isKnownAhead(x, loop);
-          }))
-        continue;
+    for (ReadOp read : findStreamedReads(loop)) {
       int64_t bytes = getAccessWidth(read, target.accessBytes) *
                       getElementBytes(read.getType());
       if (target.isGpu() && bytes < kMinAsyncCopyBytes)

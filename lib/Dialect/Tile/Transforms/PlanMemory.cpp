@@ -19,8 +19,6 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-static constexpr StringLiteral kNameAttrName = "vortex.name";
-
 namespace {
 /// Rewrites one function. New arguments are appended in the order of
 /// `abi::Call::buffers`, and the old ones are erased last.
@@ -84,14 +82,10 @@ LogicalResult MemoryPlanner::addParameter(DictionaryAttr attrs,
                                           const Twine &defaultName,
                                           Type declared, Access access,
                                           Location loc) {
-  Attribute given = attrs ? attrs.get(kNameAttrName) : Attribute();
   StringAttr name =
-      given ? dyn_cast<StringAttr>(given) : b.getStringAttr(defaultName);
-  if (!name || name.empty() || name.getValue().contains('\0'))
-    return emitError(loc) << "expected '" << kNameAttrName
-                          << "' to be a string that is not empty and holds no "
-                             "NUL, but got "
-                          << given;
+      attrs ? attrs.getAs<StringAttr>(VortexDialect::kNameAttrName) : nullptr;
+  if (!name)
+    name = b.getStringAttr(defaultName);
   if (failed(ParameterAttr::verify([&] { return emitError(loc); }, name, access,
                                    declared)))
     return failure();
@@ -182,9 +176,8 @@ LogicalResult MemoryPlanner::planResult(OpOperand &result) {
              << " to be a table, or a vtensor with a 'tile.alloc' of its own";
     table = alloc.getTable();
   }
-  std::optional<int64_t> tableNumber =
-      findTable(table, alloc ? alloc : terminator);
-  if (!tableNumber)
+  FailureOr<int64_t> tableNumber = findTable(table, alloc ? alloc : terminator);
+  if (failed(tableNumber))
     return failure();
   uses.insert(UseAttr::get(b.getContext(), lastParameter(), *tableNumber));
 
@@ -202,8 +195,8 @@ LogicalResult MemoryPlanner::planResult(OpOperand &result) {
 
 LogicalResult MemoryPlanner::recordAccess(Operation *op, Value buffer,
                                           Value table) {
-  std::optional<int64_t> tableNumber = findTable(getRootTable(table), op);
-  if (!tableNumber)
+  FailureOr<int64_t> tableNumber = findTable(getRootTable(table), op);
+  if (failed(tableNumber))
     return failure();
   auto entry = parameterOfBuffer.find(buffer);
   if (entry == parameterOfBuffer.end())
@@ -247,8 +240,8 @@ LogicalResult MemoryPlanner::planWorkspace(Value workspace) {
   IndexBuilder::Operand offset = 0;
   for (Part &part : parts) {
     AllocOp first = part.temporaries.front();
-    std::optional<int64_t> tableNumber = findTable(first.getTable(), first);
-    if (!tableNumber)
+    FailureOr<int64_t> tableNumber = findTable(first.getTable(), first);
+    if (failed(tableNumber))
       return failure();
     bool batched = first.getFormat() == Format::Batched;
     temporaries.push_back(TemporaryAttr::get(b.getContext(), *tableNumber,

@@ -257,9 +257,8 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
 
 LogicalResult Scheduler::run() {
   if (!given.getTile().empty()) {
-    std::optional<Tile> tile =
-        axes.expandTile(given.getTile(), kernel.getLoc());
-    if (!tile)
+    FailureOr<Tile> tile = axes.expandTile(given.getTile(), kernel.getLoc());
+    if (failed(tile))
       return failure();
     schedule.tile = *tile;
   }
@@ -294,8 +293,8 @@ struct TileSchedulePass : tile::impl::TileSchedulePassBase<TileSchedulePass> {
     if (!target)
       return signalPassFailure();
     for (KernelOp kernel : function.getOps<KernelOp>()) {
-      std::optional<KernelAxes> axes = KernelAxes::get(kernel);
-      if (!axes || failed(Scheduler(kernel, *axes, *target).run()))
+      FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
+      if (failed(axes) || failed(Scheduler(kernel, *axes, *target).run()))
         return signalPassFailure();
     }
   }

@@ -325,8 +325,8 @@ void WorkSplitter::split(ExportTableOp exported) {
 template <typename OpTy>
 static LogicalResult splitAll(KernelOp kernel, const Schedule &schedule) {
   for (OpTy op : llvm::to_vector(kernel.getOps<OpTy>())) {
-    std::optional<TableOpInterface> table = getTableOp(op.getTable(), op);
-    if (!table)
+    FailureOr<TableOpInterface> table = getTableOp(op.getTable(), op);
+    if (failed(table))
       return failure();
     WorkSplitter(op, kernel, schedule, *table).split(op);
     op.erase();

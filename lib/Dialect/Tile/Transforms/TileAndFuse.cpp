@@ -28,6 +28,10 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
+/// An op is rebuilt in each loop that needs it, and reductions that nest can
+/// multiply those loops without bound.
+static constexpr size_t kMaxFusedTiles = 4096;
+
 namespace {
 /// A static piece of a tensor or of an iteration space.
 struct Window {
@@ -58,6 +62,7 @@ private:
   SmallVector<Value> buildLoops(Window window, ArrayRef<LoopAxis> loops,
                                 ValueRange carried, BodyFn buildBody);
   Operation *buildTiledOp(Operation *op, const Window &window);
+  void leaveInvariantLoops(const Window &window);
   Value fuse(Value value, const Window &window);
   SmallVector<Value> fuse(linalg::LinalgOp op, OpResult result,
                           const Window &window);
@@ -67,8 +72,10 @@ private:
   ImplicitLocOpBuilder b;
   const KernelAxes &axes;
   ArrayRef<int64_t> tile;
-  /// The tiles that are in scope, so that a value with two users is fused once.
-  SmallVector<std::tuple<Value, Window, Value>> fused;
+  scf::ForOp pageLoop;
+  /// The tiles built so far, so that a value with two users is fused once.
+  DenseMap<Value, SmallVector<std::pair<Window, Value>, 1>> fused;
+  size_t numFused = 0;
   bool hasFailed = false;
 };
 } // namespace
@@ -90,10 +97,8 @@ SmallVector<Value> Tiler::buildLoops(Window window, ArrayRef<LoopAxis> loops,
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(forOp.getBody());
   window.offsets[loop] = forOp.getInductionVar();
-  size_t numInScope = fused.size();
   SmallVector<Value> results = buildLoops(window, loops.drop_front(),
                                           forOp.getRegionIterArgs(), buildBody);
-  fused.truncate(numInScope);
   if (!results.empty())
     scf::YieldOp::create(b, results);
   return forOp.getResults();
@@ -101,30 +106,53 @@ SmallVector<Value> Tiler::buildLoops(Window window, ArrayRef<LoopAxis> loops,
 
 /// The result's operands are slices, which the caller replaces.
 Operation *Tiler::buildTiledOp(Operation *op, const Window &window) {
-  std::optional<TilingResult> result =
+  FailureOr<TilingResult> result =
       cast<TilingInterface>(op).getTiledImplementation(
           b, window.offsets,
           getAsIndexOpFoldResult(b.getContext(), window.sizes));
-  assert(result && "KernelAxes admits only ops that tile");
+  assert(succeeded(result) && "KernelAxes admits only ops that tile");
   return result->tiledOps.front();
 }
 
+/// Moves the builder out of the inner loops along which `window` stands still.
+void Tiler::leaveInvariantLoops(const Window &window) {
+  for (;;) {
+    auto loop = cast<scf::ForOp>(b.getBlock()->getParentOp());
+    if (loop == pageLoop ||
+        llvm::is_contained(window.offsets,
+                           OpFoldResult(loop.getInductionVar())))
+      return;
+    b.setInsertionPoint(loop);
+  }
+}
+
 Value Tiler::fuse(Value value, const Window &window) {
-  for (const auto &[original, originalWindow, result] : fused)
-    if (original == value && originalWindow == window)
-      return result;
+  for (auto [known, tiled] : fused[value])
+    if (known == window &&
+        tiled.getParentRegion()->isAncestor(b.getBlock()->getParent()))
+      return tiled;
 
   auto result = cast<OpResult>(value);
   Operation *producer = result.getOwner();
+  if (++numFused > kMaxFusedTiles && !std::exchange(hasFailed, true))
+    emitError(b.getLoc()) << "fusing this kernel takes more than "
+                          << kMaxFusedTiles
+                          << " tiled ops; split it, or use a tile that covers "
+                             "its reductions";
+
+  OpBuilder::InsertionGuard guard(b);
   Value tiled;
-  if (auto op = dyn_cast<linalg::LinalgOp>(producer))
-    tiled = fuse(op, result, window)[result.getResultNumber()];
-  else if (isa<GatherOp>(producer))
-    tiled = buildTiledOp(producer, window)->getResult(0);
-  else
+  if (hasFailed || isa<tensor::EmptyOp>(producer)) {
     tiled = tensor::EmptyOp::create(b, producer->getLoc(), window.sizes,
                                     getElementTypeOrSelf(value));
-  fused.emplace_back(value, window, tiled);
+  } else if (auto op = dyn_cast<linalg::LinalgOp>(producer)) {
+    if (op.getNumReductionLoops() > 0)
+      leaveInvariantLoops(window);
+    tiled = fuse(op, result, window)[result.getResultNumber()];
+  } else {
+    tiled = buildTiledOp(producer, window)->getResult(0);
+  }
+  fused[value].emplace_back(window, tiled);
   return tiled;
 }
 
@@ -165,6 +193,27 @@ SmallVector<Value> Tiler::fuse(linalg::LinalgOp op, OpResult result,
     return SmallVector<Value>(tiled->getResults());
   };
   return buildLoops(domain, loops, inits, buildStep);
+}
+
+/// Upstream takes the width of an extreme value from the type, and `index` has
+/// none.
+static std::optional<TypedAttr> getIdentity(Operation *combiner) {
+  Type type = combiner->getResult(0).getType();
+  if (!type.isIndex())
+    return arith::getNeutralElement(combiner);
+  using Number = std::optional<int64_t>;
+  Number identity =
+      TypeSwitch<Operation *, Number>(combiner)
+          .Case<arith::AddIOp, arith::OrIOp, arith::XOrIOp, arith::MaxUIOp>(
+              [](auto) { return 0; })
+          .Case<arith::AndIOp, arith::MinUIOp>([](auto) { return -1; })
+          .Case([](arith::MulIOp) { return 1; })
+          .Case([](arith::MaxSIOp) { return INT64_MIN; })
+          .Case([](arith::MinSIOp) { return INT64_MAX; })
+          .Default(Number());
+  if (!identity)
+    return std::nullopt;
+  return IntegerAttr::get(type, *identity);
 }
 
 /// Makes the part of a reduction's tile that lies past its axis harmless.
@@ -226,7 +275,7 @@ void Tiler::maskPadding(linalg::LinalgOp op, linalg::LinalgOp tiled,
     std::optional<TypedAttr> identity;
     if (matchReduction(tiled.getRegionOutputArgs(), i, combiners) &&
         combiners.size() == 1)
-      identity = arith::getNeutralElement(combiners.front());
+      identity = getIdentity(combiners.front());
     if (!identity) {
       op.emitOpError() << "expected a reduction by one arith op that has an "
                           "identity";
@@ -246,7 +295,7 @@ LogicalResult Tiler::run() {
   StoreOp last = axes.stores.back().op;
   b.setInsertionPoint(last);
   Value zero = ib.get(0), pages = ib.sub(last.getTo(), last.getFrom());
-  auto pageLoop =
+  pageLoop =
       scf::ForOp::create(b, zero, pages, ib.get(tile[KernelAxes::kPages]));
   b.setInsertionPointToStart(pageLoop.getBody());
 
@@ -287,12 +336,12 @@ static LogicalResult tileAndFuse(KernelOp kernel, const Schedule &schedule) {
   if (walk.wasInterrupted())
     return failure();
 
-  std::optional<KernelAxes> axes = KernelAxes::get(kernel);
-  if (!axes)
+  FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
+  if (failed(axes))
     return failure();
-  std::optional<SmallVector<int64_t>> tile =
+  FailureOr<SmallVector<int64_t>> tile =
       axes->expandTile(schedule.tile, kernel.getLoc());
-  if (!tile ||
+  if (failed(tile) ||
       (!axes->stores.empty() && failed(Tiler(kernel, *axes, *tile).run())))
     return failure();
   (void)runRegionDCE(rewriter, kernel.getBodyRegion());

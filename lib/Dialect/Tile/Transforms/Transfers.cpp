@@ -39,8 +39,8 @@ FailureOr<SmallVector<Value>> tile::buildPageIds(ImplicitLocOpBuilder &b,
                                                  PageIdsOp op,
                                                  AxisLayout layout,
                                                  Value lane) {
-  std::optional<TableOpInterface> table = getTableOp(op.getTable(), op);
-  if (!table)
+  FailureOr<TableOpInterface> table = getTableOp(op.getTable(), op);
+  if (failed(table))
     return failure();
   if (table->getPageIdType() != op.getType().getElementType())
     return op.emitOpError() << "expected ids of type " << table->getPageIdType()

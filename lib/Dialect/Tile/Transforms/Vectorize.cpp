@@ -65,8 +65,8 @@ buildTileNumbers(ImplicitLocOpBuilder &b, OpTy op, VectorType type) {
     return std::pair<Value, Value>(arith::AddIOp::create(b, first, steps),
                                    live);
   }
-  std::optional<TableOpInterface> table = getTableOp(op.getTable(), op);
-  if (!table)
+  FailureOr<TableOpInterface> table = getTableOp(op.getTable(), op);
+  if (failed(table))
     return failure();
   Value ids =
       PageIdsOp::create(b, VectorType::get(pages, table->getPageIdType()),
@@ -76,9 +76,8 @@ buildTileNumbers(ImplicitLocOpBuilder &b, OpTy op, VectorType type) {
 
 static LogicalResult vectorize(ImplicitLocOpBuilder &b, GatherOp gather) {
   VectorType type = getVectorType(gather);
-  std::optional<std::pair<Value, Value>> tiles =
-      buildTileNumbers(b, gather, type);
-  if (!tiles)
+  FailureOr<std::pair<Value, Value>> tiles = buildTileNumbers(b, gather, type);
+  if (failed(tiles))
     return failure();
   Value read = ReadOp::create(b, type, gather.getFormat(), gather.getBuffer(),
                               tiles->first, tiles->second, gather.getOffsets());
@@ -89,9 +88,9 @@ static LogicalResult vectorize(ImplicitLocOpBuilder &b, GatherOp gather) {
 }
 
 static LogicalResult vectorize(ImplicitLocOpBuilder &b, StoreOp store) {
-  std::optional<std::pair<Value, Value>> tiles =
+  FailureOr<std::pair<Value, Value>> tiles =
       buildTileNumbers(b, store, getVectorType(store.getValue()));
-  if (!tiles)
+  if (failed(tiles))
     return failure();
   WriteOp::create(b, store.getFormat(), readTensor(b, store.getValue()),
                   store.getBuffer(), tiles->first, tiles->second,
@@ -131,6 +130,53 @@ static Value buildContraction(ImplicitLocOpBuilder &b, linalg::LinalgOp op) {
   return writeTensor(b, sum, init);
 }
 
+/// Padding holds zeros, by which an integer division would trap.
+static void guardDivisors(linalg::LinalgOp op) {
+  for (Operation &inner : *op.getBlock()) {
+    if (!isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+             arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(
+            inner))
+      continue;
+    ImplicitLocOpBuilder b(inner.getLoc(), &inner);
+    IndexBuilder ib(b);
+    Value divisor = inner.getOperand(1);
+    Value isZero = ib.eq(divisor, ib.cast(0, divisor.getType()));
+    inner.setOperand(1,
+                     ib.select(isZero, ib.cast(1, divisor.getType()), divisor));
+  }
+}
+
+/// Upstream reduces a term only along the axes that its vector happens to have,
+/// so it would count a constant once. A choice between two copies of the term,
+/// which later folds away, gives it every axis.
+static void spreadTerms(linalg::LinalgOp op) {
+  for (BlockArgument sum : op.getRegionOutputArgs()) {
+    for (OpOperand &use : sum.getUses()) {
+      Operation *combiner = use.getOwner();
+      if (combiner->getNumOperands() != 2)
+        continue;
+      OpOperand &term = combiner->getOpOperand(1 - use.getOperandNumber());
+      if (term.get() == sum)
+        continue;
+      ImplicitLocOpBuilder b(combiner->getLoc(), combiner);
+      Value index = linalg::IndexOp::create(b, 0);
+      Value either =
+          arith::CmpIOp::create(b, arith::CmpIPredicate::eq, index, index);
+      term.set(arith::SelectOp::create(b, either, term.get(), term.get()));
+    }
+  }
+}
+
+/// Whether each running value is used once, by the op that gives the next.
+static bool hasPlainCombiners(linalg::LinalgOp op) {
+  return llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
+    BlockArgument sum = op.getMatchingBlockArgument(&init);
+    Value next = op.getMatchingYieldValue(&init)->get();
+    return sum.hasOneUse() && next.hasOneUse() &&
+           *sum.user_begin() == next.getDefiningOp();
+  });
+}
+
 static LogicalResult vectorize(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
                                const Schedule &schedule) {
   IRRewriter rewriter(b);
@@ -138,9 +184,16 @@ static LogicalResult vectorize(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
     rewriter.replaceOp(op, sum);
     return success();
   }
-  std::optional<linalg::VectorizationResult> result =
-      linalg::vectorize(rewriter, op);
-  if (!result)
+  bool reduces = op.getNumReductionLoops() > 0;
+  if (isa<linalg::GenericOp>(op)) {
+    guardDivisors(op);
+    if (reduces && !isSumOfProducts(op))
+      spreadTerms(op);
+  }
+  FailureOr<linalg::VectorizationResult> result = failure();
+  if (!reduces || hasPlainCombiners(op))
+    result = linalg::vectorize(rewriter, op);
+  if (failed(result))
     return op.emitOpError()
            << "cannot be vectorized: expected a body of elementwise ops, and "
               "reductions by a single arith op";
@@ -158,8 +211,8 @@ static bool hasTensor(Operation *op) {
 }
 
 static WalkResult expand(LastPageLenOp op) {
-  std::optional<TableOpInterface> table = getTableOp(op.getTable(), op);
-  if (!table)
+  FailureOr<TableOpInterface> table = getTableOp(op.getTable(), op);
+  if (failed(table))
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), op);
   op.replaceAllUsesWith(table->buildLastPageLen(b, op.getRow()));

@@ -62,12 +62,13 @@ static LogicalResult verifyInPlace(KernelAxes &axes, ArrayRef<int64_t> tile) {
 }
 
 static LogicalResult verifySchedule(KernelOp kernel, const Schedule &schedule) {
-  std::optional<KernelAxes> axes = KernelAxes::get(kernel);
-  if (!axes)
+  FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
+  if (failed(axes))
     return failure();
-  std::optional<SmallVector<int64_t>> tile =
+  FailureOr<SmallVector<int64_t>> tile =
       axes->expandTile(schedule.tile, kernel.getLoc());
-  if (!tile || (schedule.mma && failed(verifyMma(kernel, *axes, *tile))) ||
+  if (failed(tile) ||
+      (schedule.mma && failed(verifyMma(kernel, *axes, *tile))) ||
       failed(verifyInPlace(*axes, *tile)))
     return failure();
 

@@ -63,8 +63,8 @@ LogicalResult tile::forEachKernel(
   SmallVector<KernelOp> kernels;
   root->walk([&](KernelOp kernel) { kernels.push_back(kernel); });
   for (KernelOp kernel : kernels) {
-    std::optional<Schedule> schedule = Schedule::get(kernel);
-    if (!schedule || failed(transform(kernel, *schedule)))
+    FailureOr<Schedule> schedule = Schedule::get(kernel);
+    if (failed(schedule) || failed(transform(kernel, *schedule)))
       return failure();
   }
   return success();

@@ -62,7 +62,7 @@ def Tile_AllocOp : Tile_Op<"alloc"> {
   let arguments = (ins Tile_FormatAttr:$format, Vortex_PageTableType:$table);
   let results = (outs Res<Tile_Buffer, "", [MemAlloc]>:$result);
   let assemblyFormat = [{
-    $format $table attr-dict `:` qualified(type($table)) `->` type($result)
+    `` $format $table attr-dict `:` qualified(type($table)) `->` type($result)
   }];
   let hasVerifier = 1;
 }
@@ -210,7 +210,7 @@ def Tile_GatherOp : Tile_Op<"gather", [AttrSizedOperandSegments,
       "::mlir::vortex::Format":$format, "::mlir::Value":$buffer,
       "RowsOp":$rows)>];
   let assemblyFormat = [{
-    $format $buffer `[` $table `,` $row (`,` $from^ `,` $to)? `]`
+    `` $format $buffer `[` $table `,` $row (`,` $from^ `,` $to)? `]`
     (`at` ` ` `[` $offsets^ `]`)? attr-dict `:` type($buffer) `,`
     qualified(type($table)) `->` type($result)
   }];
@@ -235,7 +235,7 @@ def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments,
       "::mlir::Value":$value, "::mlir::Value":$buffer, "RowsOp":$rows,
       CArg<"::mlir::Value", "{}">:$firstLine)>];
   let assemblyFormat = [{
-    $format $value `,` $buffer `[` $table `,` $row `,` $from `,` $to `]`
+    `` $format $value `,` $buffer `[` $table `,` $row `,` $from `,` $to `]`
     (`at` ` ` `[` $offsets^ `]`)? (`first_line` $first_line^)? attr-dict `:`
     type($value) `,` type($buffer) `,` qualified(type($table))
   }];
@@ -277,7 +277,7 @@ def Tile_ReportOp : Tile_Op<"report", [MemoryEffects<[MemWrite]>]> {
   let summary = "Sets the error flag if a condition holds";
   let arguments = (ins Tile_FaultAttr:$fault, Index:$value,
                        I1:$condition);
-  let assemblyFormat = "$fault `(` $value `)` `if` $condition attr-dict";
+  let assemblyFormat = "`` $fault `(` $value `)` `if` $condition attr-dict";
 }
 
 //===----------------------------------------------------------------------===//
@@ -327,7 +327,7 @@ def Tile_ReadOp : Tile_TransferOp<"read"> {
   }];
   let arguments = source;
   let results = (outs AnyVectorOfAnyRank:$result);
-  let assemblyFormat = "$format" # address # [{
+  let assemblyFormat = "`` $format" # address # [{
     attr-dict `:` type($buffer) `,` type($tiles) `->` type($result)
   }];
   let extraClassDeclaration = [{
@@ -344,7 +344,7 @@ def Tile_WriteOp : Tile_TransferOp<"write"> {
                        Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
                        Tile_TileNumbers:$tiles, Optional<Index>:$live,
                        Variadic<Index>:$offsets, Optional<Index>:$first_line);
-  let assemblyFormat = "$format $value `,`" # address # [{
+  let assemblyFormat = "`` $format $value `,`" # address # [{
     (`first_line` $first_line^)? attr-dict `:` type($value) `,` type($buffer)
     `,` type($tiles)
   }];
@@ -381,7 +381,7 @@ def Tile_CopyAsyncOp : Tile_TransferOp<"copy_async"> {
   }];
   let arguments = !con(source, (ins Arg<Tile_Ring, "", [MemWrite]>:$ring,
                                     Index:$slot));
-  let assemblyFormat = "$format" # address # [{
+  let assemblyFormat = "`` $format" # address # [{
     `to` $ring `[` $slot `]` attr-dict `:` type($buffer) `,` type($tiles) `to`
     type($ring)
   }];
@@ -410,7 +410,7 @@ def Tile_PrefetchOp : Tile_TransferOp<"prefetch", [MemoryEffects<[MemWrite]>]> {
                        Tile_TileNumbers:$tiles, Optional<Index>:$live,
                        Variadic<Index>:$offsets,
                        TypeAttrOf<AnyVectorOfNonZeroRank>:$vector_type);
-  let assemblyFormat = "$format" # address # [{
+  let assemblyFormat = "`` $format" # address # [{
     `as` $vector_type attr-dict `:` type($buffer) `,` type($tiles)
   }];
 }
