@@ -25,5 +25,6 @@ config.environment["VORTEX_CACHE_DIR"] = str(binary_dir / "test" / "cache")
 if " " in f"{source_dir}{binary_dir}":
     config.substitutions += [(rf"%{name}\b", f"'%{{{name}:real}}'") for name in "sSt"]
 
-if shutil.which("ptxas", path=path):
-    config.available_features.add("ptxas")
+for tool in ("ptxas", "nvdisasm"):
+    if shutil.which(tool, path=path):
+        config.available_features.add(tool)

@@ -1,4 +1,4 @@
-// RUN: vortex-opt %s | vortex-opt --mlir-print-op-generic | vortex-opt | FileCheck %s
+// RUN: vortex-opt %s | vortex-opt --mlir-print-op-generic | vortex-opt | FileCheck %s --strict-whitespace
 
 !table = !vortex.page_table<page_size = 16>
 !queries = !vortex.vtensor<?x4x128xbf16, batched>
