@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import vortex_ctypes as vx
-from generate import mixed_table
+from generate import make_inputs, mixed_table
 from harness import Run
 from paged_ir import Function, Linalg, Tiles
 
@@ -109,15 +109,12 @@ def test_index_of_pages_counts_from_the_start_of_the_range(device, rng):
         "%word = arith.index_cast %position : index to i32",
         "%value = arith.sitofp %word : i32 to f32",
     ]
-    body.generic("position", "p", ["k.tile"], step)
-    inside = [
-        "%last = arith.index_cast %to : index to i32",
-        "%end = arith.sitofp %last : i32 to f32",
-        "%is_inside = arith.cmpf olt, %a, %end : f32",
-        "%value = arith.select %is_inside, %b, %end : f32",
-    ]
-    body.generic("out.tile", "p", ["position", "k.tile"], inside)
-    check(device, rng, level2({"k": (1, 1)}, {"out": (1, 1)}, body.lines), lambda k: [k])
+    body.generic("out.tile", "p", ["k.tile"], step)
+    f, table = level2({"k": (1, 1)}, {"out": (1, 1)}, body.lines, "tile = [2]"), mixed_table(rng)
+    run = Run(device, f, make_inputs(rng, f, table))
+    run.execute()
+    positions = table.tiles("ragged")
+    np.testing.assert_array_equal(run.results()[0][0][positions].ravel(), positions)
 
 
 def test_integer_division_ignores_padding(device, rng):
