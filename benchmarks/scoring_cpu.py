@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import os
+import shutil
 import statistics
 import subprocess
 import time
@@ -85,7 +86,9 @@ def vortex_side(program: vx.Program, formula: str, inputs: Inputs) -> tuple[Call
 def build_stream_read(folder: Path) -> Any:
     path, source = folder / "stream.so", Path(__file__).with_name("stream.c")
     flags = ["-O3", "-march=native", "-pthread", "-shared", "-fPIC"]
-    subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", path], check=True)
+    # scripts/build installs clang-22, which provides no `cc`.
+    compiler = os.environ.get("CC") or shutil.which("cc") or "clang-22"
+    subprocess.run([compiler, *flags, source, "-o", path], check=True)
     read = ctypes.CDLL(str(path)).streamRead
     read.restype, read.argtypes = ctypes.c_uint64, [ctypes.c_void_p] * 2 + [ctypes.c_int64] * 3
     return read

@@ -4,6 +4,7 @@ add_subdirectory(Dialect)
 add_subdirectory(Emulator)
 add_subdirectory(Pipelines)
 add_subdirectory(Runtime)
+add_subdirectory(Support)
 add_subdirectory(Target)
 
 vortex_add_library(VortexInitAll InitAll.cpp

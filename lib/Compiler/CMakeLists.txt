@@ -19,7 +19,7 @@ llvm_map_components_to_libnames(llvm_archives
   bitwriter frontendopenmp irreader linker native NVPTX orcjit passes)
 
 target_link_libraries(VortexCompiler PRIVATE
-  VortexEmulator VortexInitAll VortexPipelines
+  VortexEmulator VortexInitAll VortexPipelines VortexSupport
   -Wl,--start-group ${mlir_archives} -Wl,--end-group ${llvm_archives})
 target_link_options(VortexCompiler PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map

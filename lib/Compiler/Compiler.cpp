@@ -11,9 +11,11 @@
 #include "vortex/Conversion/LLVMCommon/KernelABI.h"
 #include "vortex/InitAll.h"
 #include "vortex/Pipelines/Pipelines.h"
+#include "vortex/Support/Source.h"
 #include "vortex/Target/CodeGen.h"
 
 #include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/Parser/Parser.h"
 
@@ -27,40 +29,18 @@ struct VortexProgram {
 
 static constexpr StringLiteral kEmulatedTarget = "emulated";
 
-/// MLIR's parser recurses at each bracket, so too many would overflow the
-/// stack.
-static LogicalResult verifyNesting(StringRef text, StringAttr file) {
-  constexpr int kMaxDepth = 200;
-  int depth = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    StringRef rest = text.drop_front(i);
-    if (rest.starts_with("//")) {
-      i += std::min(rest.find_first_of("\r\n"), rest.size());
-    } else if (rest.starts_with("->") || rest.starts_with("<=")) {
-      ++i;
-    } else if (text[i] == '"') {
-      for (++i; i < text.size() && text[i] != '"'; ++i)
-        i += text[i] == '\\';
-    } else if (StringRef(")]}>").contains(text[i])) {
-      depth = std::max(depth - 1, 0);
-    } else if (StringRef("([{<").contains(text[i]) && ++depth > kMaxDepth) {
-      StringRef before = text.take_front(i);
-      auto location = FileLineColLoc::get(file, before.count('\n') + 1,
-                                          i - before.rfind('\n'));
-      return emitError(location)
-             << "brackets are nested more than " << kMaxDepth << " deep";
-    }
-  }
-  return success();
-}
-
 static OwningOpRef<ModuleOp> parse(const llvm::SourceMgr &sources,
                                    MLIRContext *context) {
   const llvm::MemoryBuffer *buffer =
       sources.getMemoryBuffer(sources.getMainFileID());
   auto file = StringAttr::get(context, buffer->getBufferIdentifier());
+  if (isBytecode(*buffer)) {
+    emitError(FileLineColLoc::get(file, 0, 0))
+        << "expected MLIR text, but got bytecode; vortex-opt prints it as text";
+    return nullptr;
+  }
   Block block;
-  if (failed(verifyNesting(buffer->getBuffer(), file)) ||
+  if (failed(verifyNesting(*buffer, context)) ||
       failed(parseAsmSourceFile(sources, &block, ParserConfig(context))))
     return nullptr;
   return mlir::detail::constructContainerOpForParserIfNecessary<ModuleOp>(
@@ -144,7 +124,7 @@ VortexProgram *vortexCompile(const char *source, size_t length,
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBufferCopy(
-          source ? StringRef(source, length) : StringRef(),
+          source ? dropByteOrderMark({source, length}) : StringRef(),
           known.fileName ? known.fileName : "<source>"),
       SMLoc());
   DiagnosticForwarder diagnostics(&context, sources, known);

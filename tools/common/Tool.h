@@ -7,12 +7,12 @@
 #ifndef VORTEX_TOOLS_COMMON_TOOL_H
 #define VORTEX_TOOLS_COMMON_TOOL_H
 
+#include "Files.h"
 #include "vortex-c/Compiler.h"
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Error.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <memory>
 
@@ -25,15 +25,6 @@ namespace vortex::tools {
 int runTool(int argc, char **argv, llvm::StringRef overview,
             llvm::cl::OptionCategory &category,
             llvm::function_ref<llvm::Error()> body);
-
-/// Reads a whole file, or standard input for "-".
-llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-readFile(llvm::StringRef path);
-
-/// Writes the concatenation of `parts` to a file, or to standard output for
-/// "-". A regular file is replaced whole or left as it was.
-llvm::Error writeFile(llvm::StringRef path,
-                      llvm::ArrayRef<llvm::StringRef> parts);
 
 struct ProgramDeleter {
   void operator()(VortexProgram *program) const {

@@ -1,2 +1,3 @@
 add_executable(vortex-opt vortex-opt.cpp)
-target_link_libraries(vortex-opt PRIVATE VortexInitAll MLIR LLVM)
+target_link_libraries(vortex-opt PRIVATE
+  VortexInitAll VortexSupport VortexToolFiles MLIR LLVM)

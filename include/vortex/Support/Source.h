@@ -1,0 +1,28 @@
+//===- Source.h - Prepares text for MLIR's parser -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_SUPPORT_SOURCE_H
+#define VORTEX_SUPPORT_SOURCE_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/Support/MemoryBufferRef.h"
+
+namespace mlir {
+class MLIRContext;
+} // namespace mlir
+
+namespace mlir::vortex {
+
+/// Drops the mark with which some editors start a UTF-8 file.
+StringRef dropByteOrderMark(StringRef text);
+
+/// Refuses text with so many nested brackets that MLIR's parser, which recurses
+/// at each, could overflow the stack.
+LogicalResult verifyNesting(llvm::MemoryBufferRef source, MLIRContext *context);
+
+} // namespace mlir::vortex
+
+#endif // VORTEX_SUPPORT_SOURCE_H

@@ -1,0 +1,1 @@
+vortex_add_library(VortexSupport Source.cpp)
