@@ -1,4 +1,5 @@
 vortex_add_library(VortexTileDialect
+  DenseOps.cpp
   TableOps.cpp
   TileBuffer.cpp
   TileDialect.cpp

@@ -33,6 +33,14 @@ bool tile::isTileBuffer(Type type) {
          offset == 0;
 }
 
+bool tile::isDenseBuffer(Type type) {
+  auto buffer = dyn_cast<MemRefType>(type);
+  return buffer && buffer.getLayout().isIdentity() &&
+         !buffer.getMemorySpace() && buffer.getElementType().isIntOrFloat() &&
+         llvm::is_contained({8U, 16U, 32U, 64U},
+                            buffer.getElementTypeBitWidth());
+}
+
 bool tile::isRing(Type type) {
   auto ring = dyn_cast<MemRefType>(type);
   return ring && ring.getRank() >= 2 && ring.hasStaticShape() &&

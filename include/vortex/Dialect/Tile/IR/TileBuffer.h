@@ -15,6 +15,10 @@ namespace mlir::vortex::tile {
 /// element type, static strides, no offset and contiguous lines.
 bool isTileBuffer(Type type);
 
+/// Whether `type` is a packed memref of integers or floats of 1, 2, 4 or 8
+/// bytes.
+bool isDenseBuffer(Type type);
+
 /// Whether `type` is a packed static memref of floats, with an axis of slots
 /// and at least one more.
 bool isRing(Type type);

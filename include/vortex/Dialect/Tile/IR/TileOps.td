@@ -255,11 +255,13 @@ def Tile_KernelOp : Tile_Op<"kernel",
     CPU. The launch has enough workers to fill the device, but need not have
     more than `max_workers`.
 
-    `--tile-schedule` sets `target` and completes `schedule`.
+    `--tile-schedule` sets `target` and completes `schedule`. A kernel with a
+    `config` is a matmul whose workers share a block's tile.
   }];
   let arguments = (ins Optional<Index>:$max_workers,
                        OptionalAttr<StrAttr>:$target,
-                       OptionalAttr<Vortex_ScheduleAttr>:$schedule);
+                       OptionalAttr<Vortex_ScheduleAttr>:$schedule,
+                       OptionalAttr<AnyAttr>:$config);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins
@@ -278,6 +280,68 @@ def Tile_ReportOp : Tile_Op<"report", [MemoryEffects<[MemWrite]>]> {
   let arguments = (ins Tile_FaultAttr:$fault, Index:$value,
                        I1:$condition);
   let assemblyFormat = "`` $fault `(` $value `)` `if` $condition attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Levels 3 and 4: dense buffers
+//===----------------------------------------------------------------------===//
+
+def Tile_DenseBuffer
+    : Type<CPred<"::mlir::vortex::tile::isDenseBuffer($_self)">,
+           "packed memref of whole-byte numbers", "::mlir::MemRefType">;
+
+def Tile_DenseValue : AnyTypeOf<[AnyRankedTensor, AnyVectorOfAnyRank],
+                                "tensor or vector", "::mlir::ShapedType">;
+
+def Tile_LoadOp : Tile_Op<"load", [DeclareOpInterfaceMethods<TilingInterface,
+    ["getIterationDomain", "getLoopIteratorTypes", "getResultTilePosition",
+     "getTiledImplementation", "generateResultTileValue"]>]> {
+  let summary = "Reads a dense buffer, or a window of it";
+  let description = [{
+    Without `offsets` the result is the whole buffer. With them it is a static
+    window, which reads as zero past the buffer's edges. Each offset is a
+    multiple of the window's size on its axis. The buffer is aligned to 16
+    bytes.
+
+    ```mlir
+    %all = tile.load %a : memref<?x72xbf16> -> tensor<?x72xbf16>
+    %part = tile.load %a at [%i, %k] : memref<?x72xbf16> -> vector<16x64xbf16>
+    ```
+  }];
+  let arguments = (ins Arg<Tile_DenseBuffer, "", [MemRead]>:$buffer,
+                       Variadic<Index>:$offsets);
+  let results = (outs Tile_DenseValue:$value);
+  let builders = [OpBuilder<(ins "::mlir::Value":$buffer), [{
+    auto type = ::llvm::cast<MemRefType>(buffer.getType());
+    build($_builder, $_state,
+          RankedTensorType::get(type.getShape(), type.getElementType()), buffer,
+          ValueRange());
+  }]>];
+  let assemblyFormat = [{
+    $buffer (`at` ` ` `[` $offsets^ `]`)? attr-dict `:` type($buffer) `->`
+    type($value)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_SaveOp : Tile_Op<"save", [DeclareOpInterfaceMethods<TilingInterface,
+    ["getIterationDomain", "getLoopIteratorTypes", "getTiledImplementation"]>]> {
+  let summary = "Writes a dense buffer, or a window of it";
+  let description = [{
+    The inverse of `tile.load`. What lies past the buffer's edges is dropped.
+  }];
+  let arguments = (ins Tile_DenseValue:$value,
+                       Arg<Tile_DenseBuffer, "", [MemWrite]>:$buffer,
+                       Variadic<Index>:$offsets);
+  let builders = [OpBuilder<(ins "::mlir::Value":$value,
+                                 "::mlir::Value":$buffer), [{
+    build($_builder, $_state, value, buffer, ValueRange());
+  }]>];
+  let assemblyFormat = [{
+    $value `,` $buffer (`at` ` ` `[` $offsets^ `]`)? attr-dict `:` type($value)
+    `,` type($buffer)
+  }];
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
