@@ -1,4 +1,5 @@
 vortex_add_library(VortexDialect
+  MatmulOp.cpp
   VortexAttrs.cpp
   VortexDialect.cpp
   VortexOps.cpp

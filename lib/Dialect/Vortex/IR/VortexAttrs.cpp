@@ -27,6 +27,14 @@ void VortexDialect::registerAttributes() {
       >();
 }
 
+/// Parses a list in square brackets that is not empty.
+static ParseResult parseSizes(AsmParser &parser,
+                              SmallVectorImpl<int64_t> &sizes) {
+  return failure(parser.parseLSquare() || parser.parseCommaSeparatedList([&] {
+    return parser.parseInteger(sizes.emplace_back());
+  }) || parser.parseRSquare());
+}
+
 //===----------------------------------------------------------------------===//
 // ScheduleAttr
 //===----------------------------------------------------------------------===//
@@ -54,11 +62,7 @@ Attribute ScheduleAttr::parse(AsmParser &parser, Type) {
       return parser.emitError(loc)
              << "schedule field '" << key << "' is given twice";
     if (key == "tile")
-      return failure(parser.parseLSquare() ||
-                     parser.parseCommaSeparatedList([&] {
-                       return parser.parseInteger(tile.emplace_back());
-                     }) ||
-                     parser.parseRSquare());
+      return parseSizes(parser, tile);
     if (key == "lanes")
       return parser.parseInteger(lanes.emplace());
     if (key == "mma")
@@ -128,4 +132,119 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (blocks && *blocks < 1)
     return emitError() << "expected 1 or more blocks, but got " << *blocks;
   return success();
+}
+
+//===----------------------------------------------------------------------===//
+// MatmulConfigAttr
+//===----------------------------------------------------------------------===//
+
+Attribute MatmulConfigAttr::parse(AsmParser &parser, Type) {
+  SmallVector<int64_t> block, warp, mma, cluster;
+  std::optional<int64_t> stages, kPartitions, tileOrder;
+  llvm::StringSet<> seen;
+
+  auto parseField = [&]() -> ParseResult {
+    SMLoc loc = parser.getCurrentLocation();
+    StringRef key;
+    if (parser.parseKeyword(&key) || parser.parseEqual())
+      return failure();
+    if (!seen.insert(key).second)
+      return parser.emitError(loc)
+             << "config field '" << key << "' is given twice";
+    if (key == "block")
+      return parseSizes(parser, block);
+    if (key == "warp")
+      return parseSizes(parser, warp);
+    if (key == "mma")
+      return parseSizes(parser, mma);
+    if (key == "stages")
+      return parser.parseInteger(stages.emplace());
+    if (key == "k_partitions")
+      return parser.parseInteger(kPartitions.emplace());
+    if (key == "cluster")
+      return parseSizes(parser, cluster);
+    if (key == "tile_order")
+      return parser.parseInteger(tileOrder.emplace());
+    return parser.emitError(loc)
+           << "expected a config field (block, warp, mma, stages, "
+              "k_partitions, cluster or tile_order), but got '"
+           << key << "'";
+  };
+
+  SMLoc loc = parser.getCurrentLocation();
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
+                                     parseField))
+    return {};
+  return parser.getChecked<MatmulConfigAttr>(loc, parser.getContext(), block,
+                                             warp, mma, stages, kPartitions,
+                                             cluster, tileOrder);
+}
+
+void MatmulConfigAttr::print(AsmPrinter &printer) const {
+  raw_ostream &os = printer.getStream();
+  llvm::ListSeparator comma;
+  auto printSizes = [&](StringRef key, ArrayRef<int64_t> sizes) {
+    if (!sizes.empty())
+      os << comma << key << " = " << llvm::interleaved_array(sizes);
+  };
+  auto printNumber = [&](StringRef key, std::optional<int64_t> value) {
+    if (value)
+      os << comma << key << " = " << *value;
+  };
+
+  os << '<';
+  printSizes("block", getBlock());
+  printSizes("warp", getWarp());
+  printSizes("mma", getMma());
+  printNumber("stages", getStages());
+  printNumber("k_partitions", getKPartitions());
+  printSizes("cluster", getCluster());
+  printNumber("tile_order", getTileOrder());
+  os << '>';
+}
+
+LogicalResult MatmulConfigAttr::verify(
+    function_ref<InFlightDiagnostic()> emitError, ArrayRef<int64_t> block,
+    ArrayRef<int64_t> warp, ArrayRef<int64_t> mma,
+    std::optional<int64_t> stages, std::optional<int64_t> kPartitions,
+    ArrayRef<int64_t> cluster, std::optional<int64_t> tileOrder) {
+  auto checkNumber = [&](const Twine &name, std::optional<int64_t> value,
+                         int64_t limit) -> LogicalResult {
+    if (!value || (*value >= 1 && *value <= limit))
+      return success();
+    return emitError() << "expected " << name << " between 1 and " << limit
+                       << ", but got " << *value;
+  };
+  auto checkSizes = [&](StringRef name, ArrayRef<int64_t> sizes, size_t count,
+                        int64_t limit) -> LogicalResult {
+    if (!sizes.empty() && sizes.size() != count)
+      return emitError() << "expected " << count << " " << name
+                         << " sizes, but got " << sizes.size();
+    return success(llvm::all_of(sizes, [&](int64_t size) {
+      return succeeded(checkNumber(name + " sizes", size, limit));
+    }));
+  };
+  auto checkDivides = [&](StringRef innerName, ArrayRef<int64_t> inner,
+                          StringRef outerName,
+                          ArrayRef<int64_t> outer) -> LogicalResult {
+    for (auto [axis, part, whole] : llvm::zip(StringRef("MNK"), inner, outer))
+      if (whole % part != 0)
+        return emitError() << "expected " << innerName << " to divide "
+                           << outerName << " along " << axis << ", but got "
+                           << part << " and " << whole;
+    return success();
+  };
+
+  // C1 to C6, in order.
+  return failure(
+      failed(checkSizes("block", block, 3, kMaxTileSize)) ||
+      failed(checkSizes("warp", warp, 3, kMaxTileSize)) ||
+      failed(checkSizes("mma", mma, 3, kMaxTileSize)) ||
+      failed(checkDivides("warp", warp, "block", block)) ||
+      failed(checkDivides("mma", mma, "warp", warp)) ||
+      failed(checkDivides("mma", mma, "block", block)) ||
+      failed(checkNumber("stages", stages, kMaxStages)) ||
+      failed(checkNumber("k_partitions", kPartitions, kMaxKPartitions)) ||
+      failed(checkSizes("cluster", cluster, 2, kMaxClusterSize)) ||
+      failed(checkNumber("tile_order", tileOrder, kMaxTileOrder)));
 }

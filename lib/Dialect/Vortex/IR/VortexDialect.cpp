@@ -34,6 +34,19 @@ void VortexDialect::initialize() {
       >();
 }
 
+LogicalResult
+VortexDialect::verifyOperationAttribute(Operation *op,
+                                        NamedAttribute attribute) {
+  if (attribute.getName() != MatmulConfigAttr::kAttrName)
+    return op->emitOpError() << "has the unknown attribute '"
+                             << attribute.getName().getValue() << "'";
+  if (!isa<MatmulConfigAttr>(attribute.getValue()))
+    return op->emitOpError() << "expected '" << MatmulConfigAttr::kAttrName
+                             << "' to be a '#vortex.matmul_config', but got "
+                             << attribute.getValue();
+  return success();
+}
+
 /// Checks a `vortex.*` attribute on an argument or a result of `op`.
 static LogicalResult verifyParameterAttribute(Operation *op, StringRef kind,
                                               unsigned index,

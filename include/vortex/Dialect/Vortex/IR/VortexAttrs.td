@@ -63,4 +63,56 @@ def Vortex_ScheduleAttr : AttrDef<Vortex_Dialect, "Schedule"> {
   }];
 }
 
+def Vortex_MatmulConfigAttr : AttrDef<Vortex_Dialect, "MatmulConfig"> {
+  let mnemonic = "matmul_config";
+  let summary = "How a dense matmul is laid out on the device";
+  let description = [{
+    Every field is optional, and they may come in any order. The compiler
+    chooses the fields that are left out. It obeys the others, or refuses them
+    if the target cannot. The CPU accepts any config that is well formed.
+
+    ```mlir
+    #vortex.matmul_config<block = [128, 128, 32], warp = [64, 64, 32],
+                          mma = [16, 8, 16], stages = 3, k_partitions = 2,
+                          cluster = [1, 1], tile_order = 8>
+    ```
+
+    - C1: `block`, `warp` and `mma` have three sizes (M, N, K), each between 1
+      and 4096.
+    - C2: Along each axis, `mma` divides `warp`, and both divide `block`.
+    - C3: `stages` is between 1 and 64.
+    - C4: `k_partitions` is between 1 and 1024.
+    - C5: `cluster` has two sizes (M, N), each between 1 and 16.
+    - C6: `tile_order` is between 1 and 65536.
+  }];
+
+  let parameters = (ins
+    OptionalArrayRefParameter<"int64_t",
+      "what one block multiplies in one stage">:$block,
+    OptionalArrayRefParameter<"int64_t", "one warp's part of that">:$warp,
+    OptionalArrayRefParameter<"int64_t",
+      "the shape of one tensor-core instruction">:$mma,
+    OptionalParameter<"std::optional<int64_t>",
+      "slots in the shared-memory ring">:$stages,
+    OptionalParameter<"std::optional<int64_t>",
+      "into how many parts the sum is split">:$k_partitions,
+    OptionalArrayRefParameter<"int64_t", "blocks in a cluster">:$cluster,
+    OptionalParameter<"std::optional<int64_t>",
+      "block rows in a group of tiles">:$tile_order);
+
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+
+  let extraClassDeclaration = [{
+    /// The attribute that holds a config on a linalg contraction.
+    static constexpr ::llvm::StringLiteral kAttrName = "vortex.config";
+
+    static constexpr int64_t kMaxTileSize = 4096;
+    static constexpr int64_t kMaxStages = 64;
+    static constexpr int64_t kMaxKPartitions = 1024;
+    static constexpr int64_t kMaxClusterSize = 16;
+    static constexpr int64_t kMaxTileOrder = 65536;
+  }];
+}
+
 #endif // VORTEX_DIALECT_VORTEX_IR_VORTEXATTRS_TD

@@ -12,7 +12,7 @@ include "mlir/IR/DialectBase.td"
 def Vortex_Dialect : Dialect {
   let name = "vortex";
   let cppNamespace = "::mlir::vortex";
-  let summary = "Computation over a paged KV cache";
+  let summary = "Computation over a paged KV cache, and dense matmul";
   let description = [{
     A program in this dialect says what to compute for each page of a page
     table. It says nothing of loops, threads or addresses.
@@ -38,11 +38,13 @@ def Vortex_Dialect : Dialect {
     type, attribute and op lists.
 
     A `vortex.name` string on a function's argument or result gives the name by
-    which tools and the runtime know it.
+    which tools and the runtime know it. A `vortex.config` on a linalg
+    contraction is that op's `#vortex.matmul_config`.
   }];
 
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
 

@@ -158,4 +158,114 @@ def Vortex_CompletedPagesOp : Vortex_Op<"completed_pages", [Pure]> {
   }];
 }
 
+//===----------------------------------------------------------------------===//
+// Dense matmul
+//===----------------------------------------------------------------------===//
+
+def Vortex_MatmulOp : Vortex_Op<"matmul",
+    [AttrSizedOperandSegments, RecursiveMemoryEffects]> {
+  let summary = "Multiplies two dense matrices";
+  let description = [{
+    `a` is `M x K`, and `b` is `K x N`, or `N x K` with `transpose_b`. Both may
+    have a leading batch axis. Sizes are static or dynamic, and may be zero.
+    Each element of the result is `sum * scale_a * scale_b + start`, passed
+    through the epilogue, and then rounded once or requantised.
+
+    ```mlir
+    %y = vortex.matmul %x, %w scale_b(%scales : tensor<50xf32>)
+        start(%bias : tensor<50xf32>) {transpose_b}
+        : tensor<?x72xbf16>, tensor<50x72xi8> -> tensor<?x50xbf16> epilogue {
+    ^bb0(%row: index, %column: index, %sum: f32):
+      %activated = math.tanh %sum : f32
+      vortex.yield %activated : f32
+    }
+    ```
+
+    Two `i8` inputs are summed in `i32`, and all others in `f32`. With a
+    `stage_type`, floating-point inputs are first rounded to it, to nearest
+    even; without one, `f32` inputs stay exact. A scale makes an `i32` sum `f32`.
+
+    The epilogue runs once for each element inside `M x N`, in no set order, and
+    may read values from outside. It yields the element. If the op has no
+    result, it yields nothing and stores to `memref`s instead.
+
+    With a second result, the first is requantised. Each row has one scale for
+    each 128 columns: the largest magnitude there over the largest value of the
+    result's type, or 1 if all are zero. Elements are divided by their scale and
+    rounded to nearest even. fp8 results always saturate.
+
+    - C1: `a` and `b` both have rank 2, or both rank 3. No tensor has an
+      encoding.
+    - C2: Sizes that stand for one axis are equal. The runtime checks those that
+      are dynamic.
+    - C3: The inputs are both `bf16`, `f16`, `f32`, `f8E4M3FN` or `f8E5M2`, in any
+      mix; or both `i8`; or one is `i8` and the other `bf16` or `f16`.
+    - C4: `stage_type` is the type of both inputs or, unless both are `i8`, one
+      of `bf16`, `f16`, `tf32` and `f32`.
+    - C5: `accumulator_type` is the type in which the inputs are summed.
+    - C6: Scales are `f32`. `scale_a` has the shape `[]`, `[M]` or `[batch, M]`,
+      and `scale_b` the shape `[]`, `[N]` or `[batch, N]`.
+    - C7: `start` has the shape `[N]`, `[M, N]` or `[batch, M, N]`. It is `i32` if
+      the scaled sum is, and has one of the floating-point types otherwise.
+    - C8: `k_partitions` is not given both as an operand and in `config`.
+    - C9: The epilogue takes the row, the column and the scaled sum. If there is
+      a batch axis, it may take that index first.
+    - C10: The epilogue yields one value if the op has a result. An op without a
+      result has an epilogue, which yields nothing.
+    - C11: The result has the shape `[M, N]` or `[batch, M, N]`. Its elements have
+      a floating-point type of C3, to which an `f32` or `i32` value is rounded; or
+      they have the value's own type, which may also be `i8` or `i32`.
+    - C12: A requantised result is `i8` or fp8, and is made from `f32` or `i32`
+      values. Its scales are `f32`, with `ceil(N / 128)` in the place of N.
+  }];
+
+  let arguments = (ins AnyRankedTensor:$a, AnyRankedTensor:$b,
+                       Optional<AnyRankedTensor>:$scale_a,
+                       Optional<AnyRankedTensor>:$scale_b,
+                       Optional<AnyRankedTensor>:$start,
+                       Optional<Index>:$k_partitions,
+                       UnitAttr:$transpose_b,
+                       OptionalAttr<TypeAttr>:$stage_type,
+                       OptionalAttr<TypeAttr>:$accumulator_type,
+                       OptionalAttr<Vortex_MatmulConfigAttr>:$config);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+  let regions = (region MaxSizedRegion<1>:$epilogue);
+  let assemblyFormat = [{
+    $a `,` $b
+    oilist(`scale_a` `(` $scale_a `:` type($scale_a) `)`
+         | `scale_b` `(` $scale_b `:` type($scale_b) `)`
+         | `start` `(` $start `:` type($start) `)`
+         | `k_partitions` `(` $k_partitions `)`)
+    attr-dict `:` type($a) `,` type($b) (`->` type($outputs)^)?
+    (`epilogue` $epilogue^)?
+  }];
+  let hasRegionVerifier = 1;
+
+  let extraClassDeclaration = [{
+    /// How many columns of a requantised result share a scale.
+    static constexpr int64_t kScaleGroupSize = 128;
+
+    bool isBatched() { return getA().getType().getRank() == 3; }
+    bool isRequantised() { return getNumResults() == 2; }
+
+    /// The type in which products are summed.
+    ::mlir::Type getSumType();
+    /// The type of `sum * scale_a * scale_b + start`.
+    ::mlir::Type getScaledSumType();
+  }];
+}
+
+def Vortex_YieldOp : Op<Vortex_Dialect, "yield",
+    [HasParent<"MatmulOp">, Pure, Terminator]> {
+  let summary = "Ends a region, and gives its value";
+  let description = [{
+    ```mlir
+    vortex.yield %element : f32
+    ```
+  }];
+
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
 #endif // VORTEX_DIALECT_VORTEX_IR_VORTEXOPS_TD
