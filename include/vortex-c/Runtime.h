@@ -145,6 +145,7 @@ enum {
   VORTEX_TYPE_F8E5M2 = 4,
   VORTEX_TYPE_I32 = 5,
   VORTEX_TYPE_I64 = 6,
+  VORTEX_TYPE_I8 = 7,
 };
 
 /// Describes memory that the caller owns: a buffer's, or any other.
@@ -218,6 +219,8 @@ typedef struct VortexFunctionInfo {
   int64_t numArguments;
   int64_t numResults;
   int64_t numTables;
+  /// The size symbols, in which the shapes of dense parameters are given.
+  int64_t numSymbols;
 } VortexFunctionInfo;
 
 typedef int32_t VortexParameterKind;
@@ -233,7 +236,12 @@ enum {
   VORTEX_PARAMETER_PAGED = 3,
   /// A vector with the pool slot of each new token.
   VORTEX_PARAMETER_SLOTS = 4,
+  /// A packed tensor of exactly the parameter's shape.
+  VORTEX_PARAMETER_DENSE = 5,
 };
+
+/// The most axes of a dense parameter.
+enum { VORTEX_MAX_RANK = 6 };
 
 typedef int32_t VortexAccess;
 enum {
@@ -263,6 +271,14 @@ typedef struct VortexParameterInfo {
   /// has exactly one. The array lives as long as the module.
   int64_t numTables;
   const int64_t *tables;
+  /// Zero unless this is dense. Axis i has the size `shape[i]` unless that is
+  /// -1, and the size `ceil(s / divisors[i])` unless `symbols[i]` is -1, where
+  /// s is the value of that symbol. The arguments give the symbols their
+  /// values.
+  int64_t rank;
+  int64_t shape[VORTEX_MAX_RANK];
+  int64_t symbols[VORTEX_MAX_RANK];
+  int64_t divisors[VORTEX_MAX_RANK];
 } VortexParameterInfo;
 
 /// A page table that a function works over.
@@ -294,9 +310,10 @@ vortexModuleGetTableInfo(const VortexModule *module, int64_t function,
 //===----------------------------------------------------------------------===//
 
 enum {
-  /// Plans workspace for a packed copy of each batched, ragged and slots
-  /// argument, so that these may have any strides and alignment. An execution
-  /// copies only those that need it. Pools and results are never copied.
+  /// Plans workspace for a packed copy of each batched, ragged, slots and
+  /// dense argument, so that these may have any strides and alignment. An
+  /// execution copies only those that need it. Pools, and whatever the function
+  /// writes, are never copied.
   VORTEX_PROFILE_STRIDED_INPUTS = 1,
   /// Leaves the contents of page tables and slots to the kernels' own checks,
   /// even where the host can see them.
@@ -313,6 +330,10 @@ typedef struct VortexProfileOptions {
   int64_t tokens;
   /// `VORTEX_PROFILE_*` bits.
   uint64_t flags;
+  /// The largest value of each of the function's size symbols. One that is also
+  /// the size of a static axis has that size, whatever is given here.
+  int64_t numSymbols;
+  const int64_t *symbols;
 } VortexProfileOptions;
 
 /// The room that a result needs at the profiled capacities.
@@ -322,7 +343,7 @@ typedef struct VortexResultSize {
   int64_t rows;
   /// The tiles of a tensor, or the indices of a page table.
   int64_t tiles;
-  /// The bytes of those.
+  /// The bytes of those, or of a dense result, which has no rows or tiles.
   int64_t bytes;
 } VortexResultSize;
 
@@ -346,6 +367,13 @@ typedef struct VortexOperand {
   const VortexTensor *tensor;
   const VortexPageTable *table;
 } VortexOperand;
+
+/// Stores the sizes of the axes of a dense result in `shape`, which has room
+/// for its rank. They are those for `arguments`, which has one entry for each
+/// argument, or for the profiled capacities if `arguments` is null.
+VORTEX_RUNTIME_API VortexStatus vortexProfileGetResultShape(
+    const VortexProfile *profile, int64_t result,
+    const VortexOperand *arguments, int64_t numArguments, int64_t *shape);
 
 /// Enqueues the function on `stream`. `operands` has one entry for each
 /// parameter. Allocates nothing and never waits for a GPU, so it can be

@@ -17,14 +17,37 @@
 namespace vortex::abi {
 
 /// Changes whenever a struct below does.
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 
 /// The alignment of the workspace, and of each temporary in it.
 constexpr int64_t kWorkspaceAlignment = 256;
 
-enum class Kind : int64_t { Table, Batched, Ragged, Paged, Slots };
+/// The most axes of a dense tensor, and the alignment of its data.
+constexpr int64_t kMaxRank = 6;
+constexpr int64_t kDenseAlignment = 16;
+
+enum class Kind : int64_t { Table, Batched, Ragged, Paged, Slots, Dense };
 enum class Access : int64_t { Read, ReadWrite, Result };
-enum class ElementType : int64_t { BF16, F16, F32, F8E4M3FN, F8E5M2, I32, I64 };
+enum class ElementType : int64_t {
+  BF16,
+  F16,
+  F32,
+  F8E4M3FN,
+  F8E5M2,
+  I32,
+  I64,
+  I8
+};
+
+/// Stands for a size that is known only at run time, or for no symbol.
+constexpr int64_t kNone = -1;
+
+/// An axis of a dense tensor, whose size is `size`, `ceil(symbol / divisor)`,
+/// or both. Axes that must agree share a symbol, and each symbol is the size of
+/// an axis of some argument.
+struct Dimension {
+  int64_t size, symbol, divisor;
+};
 
 /// An argument or a result.
 struct Parameter {
@@ -42,6 +65,9 @@ struct Parameter {
   int64_t alignment;
   /// Zero unless this is a table.
   int64_t pageSize;
+  /// Empty unless this is a dense tensor.
+  int64_t rank;
+  const Dimension *shape;
 };
 
 /// A page table that the function works over.
@@ -70,9 +96,17 @@ struct Temporary {
   int64_t tileBytes;
 };
 
+/// A dense temporary. These follow the other parts of the workspace.
+struct Scratch {
+  int64_t elementBytes;
+  int64_t rank;
+  const Dimension *shape;
+};
+
 /// Memory that kernels can reach, and the size of its leading axis: entries
 /// for a table's array or slots, bytes for the workspace, tiles for a packed
-/// tensor, and groups of `heads` tiles for a strided pool.
+/// tensor, and groups of `heads` tiles for a strided pool. The shape of a dense
+/// tensor follows from `Call::symbols`.
 struct Buffer {
   void *data;
   int64_t size;
@@ -104,17 +138,35 @@ struct Kernel {
   int64_t dependent;
 };
 
+/// A packed tensor, and the boxes in which the tensor memory accelerator moves
+/// it. Axes are listed outermost first.
+struct TensorMapRequest {
+  void *data;
+  int64_t elementBytes;
+  int64_t rank;
+  int64_t shape[5], box[5];
+  /// A `CUtensorMapSwizzle` and a `CUtensorMapL2promotion`.
+  int64_t swizzle, l2Promotion;
+};
+constexpr int64_t kTensorMapBytes = 128;
+
 /// One execution of a function.
 struct Call {
   /// Enqueues `Module::kernels[kernel]`. `arguments` points at each argument.
   /// The runtime remembers a failure and skips the launches after it.
   void (*launch)(Call *call, int64_t kernel, int64_t blocks, void **arguments);
-  /// The parameters in order, then the workspace, then the status. A table is
-  /// three buffers: indptr, indices, and last_page_len (empty if absent). The
-  /// size of indices is the table's capacity.
+  /// The parameters in order, then the scratch, the workspace and the status.
+  /// A table is three buffers: indptr, indices, and last_page_len (empty if
+  /// absent). The size of indices is the table's capacity.
   const Buffer *buffers;
   /// The device's multiprocessors, or the host's worker threads.
   int64_t processors;
+  /// The value of each size symbol.
+  const int64_t *symbols;
+  /// Writes a tensor map, which reads zeros past the edges, to `map`, whose
+  /// size and alignment are `kTensorMapBytes`. Fails as a launch does.
+  void (*encodeTensorMap)(Call *call, const TensorMapRequest *request,
+                          void *map);
 };
 
 struct Function {
@@ -129,6 +181,9 @@ struct Function {
   const Use *uses;
   int64_t numTemporaries;
   const Temporary *temporaries;
+  int64_t numSymbols;
+  int64_t numScratch;
+  const Scratch *scratch;
 };
 
 struct Module {

@@ -50,6 +50,7 @@ public:
 private:
   void append(Array<abi::Function> &array, const FunctionDescription &function);
   StringAttr emitString(StringRef text);
+  StringAttr emitShape(ShapedType type, AffineMapAttr shape);
   StringAttr emitWords(ArrayRef<Word> words, StringRef name,
                        LLVM::Linkage linkage);
 
@@ -104,15 +105,29 @@ StringAttr DescriptorEmitter::emitWords(ArrayRef<Word> words, StringRef name,
   return global.getSymNameAttr();
 }
 
+StringAttr DescriptorEmitter::emitShape(ShapedType type, AffineMapAttr shape) {
+  Array<abi::Dimension> dimensions;
+  for (abi::Dimension axis : tile::getDimensions(type, shape))
+    dimensions.append(axis.size, axis.symbol, axis.divisor);
+  return emitArray(dimensions, "shape");
+}
+
 void DescriptorEmitter::append(Array<abi::Function> &array,
                                const FunctionDescription &function) {
   tile::SignatureAttr signature = function.signature;
   Array<abi::Parameter> parameters;
   for (tile::ParameterAttr attr : signature.getParameters()) {
     abi::Parameter p = attr.toABI();
+    StringAttr shape;
+    if (attr.getShape()) {
+      auto type = cast<ShapedType>(attr.getDeclared());
+      p.rank = type.getRank();
+      shape = emitShape(type, attr.getShape());
+    }
     parameters.append(emitString(attr.getName()), p.kind, p.access,
                       p.elementType, p.lines, p.columns, p.heads, p.strides[0],
-                      p.strides[1], p.strides[2], p.alignment, p.pageSize);
+                      p.strides[1], p.strides[2], p.alignment, p.pageSize,
+                      p.rank, shape);
   }
   Array<abi::Table> tables;
   for (tile::TableAttr table : signature.getTables())
@@ -127,6 +142,12 @@ void DescriptorEmitter::append(Array<abi::Function> &array,
                        temporary.getBatched() ? abi::Kind::Batched
                                               : abi::Kind::Ragged,
                        temporary.getTileBytes());
+  Array<abi::Scratch> scratch;
+  for (tile::ScratchAttr part : signature.getScratch()) {
+    MemRefType type = part.getBuffer();
+    scratch.append(type.getElementTypeBitWidth() / 8, type.getRank(),
+                   emitShape(type, part.getShape()));
+  }
 
   // Named, so that they are emitted in this order by every compiler.
   StringAttr name = emitString(function.name);
@@ -134,9 +155,11 @@ void DescriptorEmitter::append(Array<abi::Function> &array,
   StringAttr tableData = emitArray(tables, "tables");
   StringAttr useData = emitArray(uses, "uses");
   StringAttr temporaryData = emitArray(temporaries, "temporaries");
+  StringAttr scratchData = emitArray(scratch, "scratch");
   array.append(name, SymbolTable::getSymbolName(function.entry),
                parameters.size, parameterData, tables.size, tableData,
-               uses.size, useData, temporaries.size, temporaryData);
+               uses.size, useData, temporaries.size, temporaryData,
+               signature.getNumSymbols(), scratch.size, scratchData);
 }
 
 void DescriptorEmitter::emit(const Target &target,

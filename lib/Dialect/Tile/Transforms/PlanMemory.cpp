@@ -87,7 +87,7 @@ LogicalResult MemoryPlanner::addParameter(DictionaryAttr attrs,
   if (!name)
     name = b.getStringAttr(defaultName);
   if (failed(ParameterAttr::verify([&] { return emitError(loc); }, name, access,
-                                   declared)))
+                                   declared, /*shape=*/{})))
     return failure();
 
   // Files name a table's arrays after it.
@@ -312,11 +312,13 @@ LogicalResult MemoryPlanner::run() {
   function.setArgAttr(last, kProcessorsAttrName, b.getUnitAttr());
 
   auto parameterAttrs = llvm::map_to_vector(parameters, [&](Parameter &p) {
-    return ParameterAttr::get(b.getContext(), p.name, p.access, p.declared);
+    return ParameterAttr::get(b.getContext(), p.name, p.access, p.declared,
+                              /*shape=*/{});
   });
   function->setAttr(SignatureAttr::kAttrName,
                     SignatureAttr::get(b.getContext(), parameterAttrs, tables,
-                                       uses.getArrayRef(), temporaries));
+                                       uses.getArrayRef(), temporaries,
+                                       /*scratch=*/{}));
   return success();
 }
 

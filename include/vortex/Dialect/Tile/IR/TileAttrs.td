@@ -28,12 +28,23 @@ class Tile_Attr<string name, string attrMnemonic> : AttrDef<Tile_Dialect, name> 
 
 def Tile_ParameterAttr : Tile_Attr<"Parameter", "parameter"> {
   let summary = "An argument or result, with the type that the user gave it";
+  let description = [{
+    A dense tensor or memref has a `shape`, which gives each of its axes in the
+    function's size symbols: a constant, `s0`, or `s0 ceildiv 128`. Axes that
+    must agree share a symbol, static ones too, and each symbol is the plain
+    size of an axis of some argument. A tensor without a shape holds slots.
+
+    ```mlir
+    #tile.parameter<"x", read, tensor<?x72xbf16>, affine_map<()[s0] -> (s0, 72)>>
+    ```
+  }];
   let parameters = (ins "::mlir::StringAttr":$name, EnumParameter<Tile_Access>:$access,
-                        "::mlir::Type":$declared);
-  let assemblyFormat = "`<` $name `,` $access `,` $declared `>`";
+                        "::mlir::Type":$declared,
+                        OptionalParameter<"::mlir::AffineMapAttr">:$shape);
+  let assemblyFormat = "`<` $name `,` $access `,` $declared (`,` $shape^)? `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    /// The same facts as the runtime takes them.
+    /// The same facts as the runtime takes them, but for a dense shape.
     ::vortex::abi::Parameter toABI() const;
   }];
 }
@@ -54,6 +65,18 @@ def Tile_TemporaryAttr : Tile_Attr<"Temporary", "temporary"> {
   let parameters = (ins "int64_t":$table, "bool":$batched, "int64_t":$tile_bytes);
 }
 
+def Tile_ScratchAttr : Tile_Attr<"Scratch", "scratch"> {
+  let summary = "A dense temporary, which the runtime places in the workspace";
+  let description = [{
+    The function takes it as an argument of type `buffer`, after the parameters
+    and before the workspace. It is aligned to 256 bytes, and its contents are
+    undefined on entry. `shape` is as for a parameter.
+  }];
+  let parameters = (ins "::mlir::MemRefType":$buffer, "::mlir::AffineMapAttr":$shape);
+  let assemblyFormat = "`<` qualified($buffer) `,` $shape `>`";
+  let genVerifyDecl = 1;
+}
+
 def Tile_SignatureAttr : Tile_Attr<"Signature", "signature"> {
   let summary = "What the runtime must know about a function";
   let description = [{
@@ -64,14 +87,20 @@ def Tile_SignatureAttr : Tile_Attr<"Signature", "signature"> {
     OptionalArrayRefParameter<"ParameterAttr">:$parameters,
     OptionalArrayRefParameter<"TableAttr">:$tables,
     OptionalArrayRefParameter<"UseAttr">:$uses,
-    OptionalArrayRefParameter<"TemporaryAttr">:$temporaries);
+    OptionalArrayRefParameter<"TemporaryAttr">:$temporaries,
+    OptionalArrayRefParameter<"ScratchAttr">:$scratch);
   let assemblyFormat = [{
     `<` `parameters` `=` `[` (`]`) : ($parameters^ `]`)?
     (`tables` `=` `[` $tables^ `]`)? (`uses` `=` `[` $uses^ `]`)?
-    (`temporaries` `=` `[` $temporaries^ `]`)? `>`
+    (`temporaries` `=` `[` $temporaries^ `]`)?
+    (`scratch` `=` `[` $scratch^ `]`)? `>`
   }];
+  let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral kAttrName = "tile.signature";
+
+    /// One more than the highest size symbol that a shape uses.
+    int64_t getNumSymbols() const;
   }];
 }
 

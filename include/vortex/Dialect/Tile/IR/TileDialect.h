@@ -27,4 +27,10 @@ constexpr StringLiteral kEvictFirstAttrName = "tile.evict_first";
 
 } // namespace mlir::vortex::tile
 
+namespace mlir::vortex::tile {
+/// Returns the axes of a dense parameter or scratch as the runtime takes them.
+SmallVector<::vortex::abi::Dimension> getDimensions(ShapedType type,
+                                                    AffineMapAttr shape);
+} // namespace mlir::vortex::tile
+
 #endif // VORTEX_DIALECT_TILE_IR_TILEDIALECT_H
