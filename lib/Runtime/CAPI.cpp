@@ -36,8 +36,9 @@ static Module &unwrap(const VortexModule *module) {
   return *require(module, "module");
 }
 
-static_assert(VORTEX_TYPE_I64 == static_cast<int>(abi::ElementType::I64));
-static_assert(VORTEX_PARAMETER_SLOTS == static_cast<int>(abi::Kind::Slots));
+static_assert(VORTEX_TYPE_I8 == static_cast<int>(abi::ElementType::I8));
+static_assert(VORTEX_PARAMETER_DENSE == static_cast<int>(abi::Kind::Dense));
+static_assert(VORTEX_MAX_RANK == abi::kMaxRank);
 static_assert(VORTEX_ACCESS_RESULT == static_cast<int>(abi::Access::Result));
 
 //===----------------------------------------------------------------------===//
@@ -238,6 +239,7 @@ VortexStatus vortexModuleGetFunctionInfo(const VortexModule *module,
     info->numArguments = getNumArguments(found);
     info->numResults = found.numParameters - info->numArguments;
     info->numTables = found.numTables;
+    info->numSymbols = found.numSymbols;
   });
 }
 
@@ -264,6 +266,12 @@ VortexStatus vortexModuleGetParameterInfo(const VortexModule *module,
         unwrap(module).getTables(function, parameter);
     info->numTables = static_cast<int64_t>(tables.size());
     info->tables = tables.data();
+    info->rank = found.rank;
+    for (int64_t axis = 0; axis < found.rank; ++axis) {
+      info->shape[axis] = found.shape[axis].size;
+      info->symbols[axis] = found.shape[axis].symbol;
+      info->divisors[axis] = found.shape[axis].divisor;
+    }
   });
 }
 
@@ -306,6 +314,18 @@ VortexStatus vortexProfileGetResultSize(const VortexProfile *profile,
                                         VortexResultSize *size) {
   return guard([&] {
     unwrap(profile).getResultSize(result, requireStruct(size, "size"));
+  });
+}
+
+VortexStatus vortexProfileGetResultShape(const VortexProfile *profile,
+                                         int64_t result,
+                                         const VortexOperand *arguments,
+                                         int64_t numArguments, int64_t *shape) {
+  return guard([&] {
+    std::optional<Operands> given;
+    if (arguments)
+      given.emplace(arguments, numArguments);
+    unwrap(profile).getResultShape(result, given, shape);
   });
 }
 

@@ -12,6 +12,7 @@ add_library(VortexRuntime SHARED
   Module.cpp
   PageTable.cpp
   Profile.cpp
+  Symbols.cpp
   Tensor.cpp
   ThreadPool.cpp)
 target_include_directories(VortexRuntime PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -148,6 +148,10 @@ public:
 
   void synchronize(Stream) override {}
 
+  void encodeTensorMap(const abi::TensorMapRequest &, void *) override {
+    refuse("the CPU has no tensor maps");
+  }
+
   std::unique_ptr<Kernels> load(const abi::Module &image) override {
     if (image.ptx)
       refuse("the module was compiled for ", image.target,

@@ -8,6 +8,7 @@
 #include "Device.h"
 #include "Support.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <string_view>
@@ -46,6 +47,21 @@ static std::string_view getPtxVersion(std::string_view ptx) {
     return "(unknown)";
   ptx.remove_prefix(start + kDirective.size());
   return ptx.substr(0, ptx.find_first_not_of("0123456789."));
+}
+
+/// Loads and stores only move bits, so the width of an element is all that a
+/// tensor map needs to know of it.
+static int getTensorMapType(int64_t elementBytes) {
+  switch (elementBytes) {
+  case 1:
+    return kTensorMapUInt8;
+  case 2:
+    return kTensorMapUInt16;
+  case 4:
+    return kTensorMapUInt32;
+  default:
+    return kTensorMapUInt64;
+  }
 }
 
 namespace {
@@ -214,7 +230,8 @@ public:
         capability(context.getAttribute(kDeviceComputeCapabilityMajor) * 10 +
                    context.getAttribute(kDeviceComputeCapabilityMinor)),
         status(context, driver.cuMemFreeHost),
-        ownStream(context, driver.cuStreamDestroy) {
+        ownStream(context, driver.cuStreamDestroy),
+        spare(context, driver.cuMemFree) {
     char name[256] = {};
     driver.cuDeviceGetName(name, static_cast<int>(sizeof(name) - 1),
                            context.device);
@@ -234,6 +251,7 @@ public:
     std::memset(status.handle, 0, kStatusBytes);
     facts.hostStatus = static_cast<int64_t *>(status.handle);
     driver.cuMemHostGetDevicePointer(&facts.deviceStatus, status.handle, 0);
+    spare.handle = CudaDevice::allocate(kPitchAlignment);
   }
 
   void *allocate(int64_t bytes) override {
@@ -294,6 +312,45 @@ public:
     driver.cuStreamSynchronize(stream);
   }
 
+  void encodeTensorMap(const abi::TensorMapRequest &request,
+                       void *map) override {
+    if (!driver.cuTensorMapEncodeTiled.unchecked)
+      fail(VORTEX_ERROR_UNAVAILABLE,
+           "tensor maps need a CUDA 12.0 driver, but this is CUDA ",
+           driver.getVersion());
+    // A map cannot be empty. One of an empty tensor covers `spare` instead,
+    // from which every load gives zeros.
+    int64_t rank = request.rank;
+    bool isEmpty = std::count(request.shape, request.shape + rank, 0) != 0;
+
+    // The driver lists axes innermost first.
+    uint64_t shape[abi::kMaxTensorMapRank], pitches[abi::kMaxTensorMapRank];
+    unsigned box[abi::kMaxTensorMapRank], steps[abi::kMaxTensorMapRank];
+    int64_t pitch = request.elementBytes;
+    for (int64_t i = 0; i < rank; ++i) {
+      int64_t size = request.shape[rank - 1 - i];
+      if (isEmpty)
+        size = i == 0 ? kPitchAlignment / request.elementBytes : 1;
+      checkRange(size, 1, INT32_MAX, "a size in a tensor map");
+      pitch = checkedMul(pitch, size, "tensor map");
+      if (i + 1 < rank && pitch % kPitchAlignment != 0)
+        refuse("the rows of a tensor map must be a multiple of ",
+               kPitchAlignment, " bytes, but have ", size, " elements of ",
+               request.elementBytes);
+      shape[i] = size;
+      pitches[i] = pitch;
+      box[i] = static_cast<unsigned>(request.box[rank - 1 - i]);
+      steps[i] = 1;
+    }
+    CurrentContext current(context);
+    driver.cuTensorMapEncodeTiled(
+        map, getTensorMapType(request.elementBytes),
+        static_cast<unsigned>(rank), isEmpty ? spare.handle : request.data,
+        shape, pitches, box, steps, kTensorMapNoInterleave,
+        static_cast<int>(request.swizzle),
+        static_cast<int>(request.l2Promotion), kTensorMapZeroFill);
+  }
+
   std::unique_ptr<Kernels> load(const abi::Module &image) override {
     if (!image.ptx || !runsOn(image.target, capability))
       refuse("the module was compiled for ", image.target, ", but ", facts.name,
@@ -339,12 +396,16 @@ public:
   }
 
 private:
+  static constexpr int64_t kPitchAlignment = 16;
+
   PrimaryContext context;
   const Driver &driver;
   int capability;
   Resource status;
   /// For zeroing memory without waiting for the caller's streams.
   Resource ownStream;
+  /// Zeros, which stand in for an empty tensor.
+  Resource spare;
 };
 } // namespace
 

@@ -39,6 +39,7 @@ Driver::Driver() {
   VORTEX_CUDA_FUNCTIONS(VORTEX_RESOLVE)
 #undef VORTEX_RESOLVE
   resolve(library, "cuLaunchKernelEx", cuLaunchKernelEx);
+  resolve(library, "cuTensorMapEncodeTiled", cuTensorMapEncodeTiled);
 
   if (Result result = cuInit.unchecked(0))
     vortex::fail(VORTEX_ERROR_UNAVAILABLE, describe("cuInit", result));

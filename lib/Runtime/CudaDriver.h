@@ -12,6 +12,7 @@
 // device addresses.
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace vortex::cuda {
@@ -39,6 +40,13 @@ constexpr int kMemoryTypeDevice = 2;
 constexpr unsigned kHostAllocDeviceMap = 2;
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr int kCaptureModeThreadLocal = 1;
+
+constexpr int kTensorMapUInt8 = 0;
+constexpr int kTensorMapUInt16 = 1;
+constexpr int kTensorMapUInt32 = 2;
+constexpr int kTensorMapUInt64 = 4;
+constexpr int kTensorMapNoInterleave = 0;
+constexpr int kTensorMapZeroFill = 0;
 
 /// CUlaunchAttribute, for an attribute whose value is an `int`.
 struct LaunchAttribute {
@@ -150,6 +158,10 @@ public:
   /// Null before CUDA 11.8, whose chips have no dependent launch.
   VORTEX_DECLARE(cuLaunchKernelEx, , const LaunchConfig *, void *, void **,
                  void **)
+  /// Null before CUDA 12.0.
+  VORTEX_DECLARE(cuTensorMapEncodeTiled, , void *, int, unsigned, void *,
+                 const uint64_t *, const uint64_t *, const unsigned *,
+                 const unsigned *, int, int, int, int)
 #undef VORTEX_DECLARE
 };
 

@@ -92,6 +92,10 @@ public:
 
   virtual void synchronize(Stream stream) = 0;
 
+  /// As `abi::Call::encodeTensorMap`.
+  virtual void encodeTensorMap(const abi::TensorMapRequest &request,
+                               void *map) = 0;
+
   virtual std::unique_ptr<Kernels> load(const abi::Module &image) = 0;
 
   /// Stores in each sample the seconds that the work of `enqueue` takes, after

@@ -113,6 +113,8 @@ void Profile::bindTensor(int64_t index, const VortexTensor &tensor) {
   abi::Buffer &buffer = buffers[binding.buffer];
   buffer = checked.getBuffer();
 
+  if (parameter.kind == abi::Kind::Dense)
+    symbols.bind(parameter, checked);
   if (parameter.kind == abi::Kind::Slots) {
     if (buffer.size > options.tokens)
       refuseData("'", parameter.name, "' has ", buffer.size,
@@ -208,6 +210,42 @@ void Profile::checkResultTable(int64_t index, const abi::Table &table) {
 }
 
 //===----------------------------------------------------------------------===//
+// Dense operands against each other
+//===----------------------------------------------------------------------===//
+
+void Profile::checkDense(Operands operands) const {
+  auto isDense = [&](int64_t i) {
+    return function.parameters[i].kind == abi::Kind::Dense;
+  };
+  for (int64_t i = 0; i < function.numParameters; ++i)
+    if (isDense(i))
+      symbols.check(function.parameters[i], operands.getTensor(i)->shape);
+  symbols.checkCapacities(capacities);
+
+  // Kernels read and write in any order, so an output shares no memory.
+  auto getRange = [&](int64_t i) {
+    const abi::Parameter &parameter = function.parameters[i];
+    auto begin = reinterpret_cast<uintptr_t>(buffers[bindings[i].buffer].data);
+    return std::pair(begin, begin + symbols.countElements(parameter) *
+                                        getTileBytes(parameter));
+  };
+  for (int64_t i = 0; i < function.numParameters; ++i) {
+    if (!isDense(i) || function.parameters[i].access == abi::Access::Read)
+      continue;
+    auto [begin, end] = getRange(i);
+    for (int64_t j = 0; j < function.numParameters; ++j) {
+      if (j == i || !isDense(j))
+        continue;
+      auto [otherBegin, otherEnd] = getRange(j);
+      if (std::max(begin, otherBegin) < std::min(end, otherEnd))
+        refuse("'", function.parameters[i].name,
+               "' is written, so it must not overlap '",
+               function.parameters[j].name, "'");
+    }
+  }
+}
+
+//===----------------------------------------------------------------------===//
 // Launching
 //===----------------------------------------------------------------------===//
 
@@ -241,6 +279,19 @@ struct Launcher : abi::Call {
     }
   }
 
+  static void encodeMap(abi::Call *call, const abi::TensorMapRequest *request,
+                        void *map) noexcept {
+    auto &self = static_cast<Launcher &>(*call);
+    if (self.failure)
+      return;
+    try {
+      self.device.encodeTensorMap(*request, map);
+    } catch (...) {
+      self.failure = std::current_exception();
+    }
+  }
+
+  Device &device;
   Kernels &kernels;
   Stream stream;
   bool mayOverlap;
@@ -251,12 +302,14 @@ struct Launcher : abi::Call {
 void Profile::execute(Operands operands, Stream stream) {
   getContext().check();
   checkOperands(operands);
+  symbols.clear();
   for (int64_t i = 0; i < function.numParameters; ++i) {
     if (const PageTable *table = operands.getTable(i))
       bindTable(i, *table);
     else
       bindTensor(i, *operands.getTensor(i));
   }
+  checkDense(operands);
   for (int64_t i = 0; i < function.numUses; ++i) {
     int64_t index = function.uses[i].parameter;
     const abi::Table &table = function.tables[function.uses[i].table];
@@ -272,7 +325,9 @@ void Profile::execute(Operands operands, Stream stream) {
   // A dependent launch is defined only after another kernel, not after a copy.
   bool mayOverlap = !enqueueCopies(stream);
   Launcher launcher = {{Launcher::launchKernel, buffers.data(),
-                        getContext().getDevice().getFacts().processors},
+                        getContext().getDevice().getFacts().processors,
+                        symbols.getValues(), Launcher::encodeMap},
+                       getContext().getDevice(),
                        module->getKernels(),
                        stream,
                        mayOverlap,

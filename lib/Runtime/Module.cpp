@@ -35,7 +35,8 @@ Module::Module(std::shared_ptr<Context> context, const abi::Module &image)
           function.uses[use].table);
     for (int64_t result = getNumArguments(function);
          result < function.numParameters; ++result)
-      if (tablesOf[result].size() != 1)
+      if (function.parameters[result].kind != abi::Kind::Dense &&
+          tablesOf[result].size() != 1)
         refuse("result '", function.parameters[result].name, "' of '",
                function.name, "' must be laid out by one table, but has ",
                tablesOf[result].size());

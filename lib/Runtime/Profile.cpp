@@ -23,6 +23,7 @@ Profile::Profile(std::shared_ptr<Module> module, int64_t functionIndex,
                  const VortexProfileOptions &options)
     : module(std::move(module)), functionIndex(functionIndex),
       function(this->module->getFunction(functionIndex)), options(options),
+      capacities(Symbols::getCapacities(function, options)), symbols(function),
       bindings(function.numParameters) {
   // A table's entries are 32 bits wide.
   checkRange(options.rows, 0, INT32_MAX, "the capacity in rows");
@@ -43,14 +44,18 @@ Profile::Profile(std::shared_ptr<Module> module, int64_t functionIndex,
   }
 
   int64_t temporaryBytes = planTemporaries();
+  std::vector<int64_t> scratchOffsets;
+  int64_t scratchEnd = planScratch(temporaryBytes, scratchOffsets);
   workspace = std::make_unique<Buffer>(this->module->getContext(),
-                                       planCopies(temporaryBytes));
+                                       planCopies(scratchEnd));
 
   for (int64_t i = 0; i < function.numParameters; ++i) {
     bindings[i].buffer = static_cast<int64_t>(buffers.size());
     bool isTable = function.parameters[i].kind == abi::Kind::Table;
     buffers.resize(buffers.size() + (isTable ? 3 : 1));
   }
+  for (int64_t offset : scratchOffsets)
+    buffers.push_back({workspace->getData() + offset, 0});
   buffers.push_back({workspace->getData(), temporaryBytes});
   buffers.push_back(
       {getContext().getDevice().getFacts().deviceStatus, abi::kNumFaults});
@@ -83,6 +88,19 @@ int64_t Profile::planTemporaries() const {
   return offset;
 }
 
+int64_t Profile::planScratch(int64_t offset,
+                             std::vector<int64_t> &offsets) const {
+  for (int64_t i = 0; i < function.numScratch; ++i) {
+    const abi::Scratch &scratch = function.scratch[i];
+    offsets.push_back(offset);
+    offset = appendPart(
+        offset,
+        capacities.countElements(scratch.shape, scratch.rank, "workspace"),
+        scratch.elementBytes);
+  }
+  return offset;
+}
+
 int64_t Profile::planCopies(int64_t offset) {
   if (!(options.flags & VORTEX_PROFILE_STRIDED_INPUTS))
     return offset;
@@ -97,6 +115,8 @@ int64_t Profile::planCopies(int64_t offset) {
     binding.copyOffset = offset;
     if (parameter.kind == abi::Kind::Slots)
       binding.copyTiles = options.tokens;
+    if (parameter.kind == abi::Kind::Dense)
+      binding.copyTiles = capacities.countElements(parameter);
     for (int64_t table : module->getTables(functionIndex, i))
       binding.copyTiles =
           std::max(binding.copyTiles,
@@ -106,14 +126,49 @@ int64_t Profile::planCopies(int64_t offset) {
   return offset;
 }
 
-void Profile::getResultSize(int64_t result, VortexResultSize &size) const {
+const abi::Parameter &Profile::getResult(int64_t result) const {
   int64_t first = getNumArguments(function);
   checkRange(result, 0, function.numParameters - first - 1,
              "the result's index");
-  const abi::Parameter &parameter = function.parameters[first + result];
+  return function.parameters[first + result];
+}
+
+void Profile::getResultSize(int64_t result, VortexResultSize &size) const {
+  const abi::Parameter &parameter = getResult(result);
+  if (parameter.kind == abi::Kind::Dense) {
+    size.rows = size.tiles = 0;
+    size.bytes = checkedMul(capacities.countElements(parameter),
+                            getTileBytes(parameter), parameter.name);
+    return;
+  }
+  int64_t first = getNumArguments(function);
   const abi::Table &table =
       function.tables[module->getTables(functionIndex, first + result).front()];
   size.rows = getMostRows(table);
   size.tiles = getMostTiles(parameter.kind, table);
   size.bytes = checkedMul(size.tiles, getTileBytes(parameter), parameter.name);
+}
+
+void Profile::getResultShape(int64_t result, std::optional<Operands> arguments,
+                             int64_t *shape) const {
+  const abi::Parameter &parameter = getResult(result);
+  if (parameter.kind != abi::Kind::Dense)
+    refuse("result '", parameter.name, "' is not a dense tensor");
+  Symbols sizes = arguments ? Symbols(function) : capacities;
+  if (arguments) {
+    if (arguments->size() != getNumArguments(function))
+      refuse("'", function.name, "' has ", getNumArguments(function),
+             " arguments, but was given ", arguments->size());
+    for (int64_t i = 0; i < arguments->size(); ++i) {
+      const abi::Parameter &argument = function.parameters[i];
+      if (argument.kind == abi::Kind::Dense)
+        sizes.bind(argument,
+                   Tensor(requireStruct(arguments->getTensor(i), argument.name),
+                          argument));
+    }
+  }
+  if (parameter.rank > 0)
+    require(shape, "shape");
+  for (int64_t axis = 0; axis < parameter.rank; ++axis)
+    shape[axis] = sizes.evaluate(parameter.shape[axis]);
 }

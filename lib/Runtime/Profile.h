@@ -9,6 +9,7 @@
 
 #include "Module.h"
 #include "PageTable.h"
+#include "Symbols.h"
 #include "Tensor.h"
 
 namespace vortex {
@@ -40,6 +41,9 @@ public:
   Context &getContext() const { return *module->getContext(); }
   int64_t getWorkspaceBytes() const { return workspace->getBytes(); }
   void getResultSize(int64_t result, VortexResultSize &size) const;
+  /// For the capacities, if there are no arguments.
+  void getResultShape(int64_t result, std::optional<Operands> arguments,
+                      int64_t *shape) const;
 
   void execute(Operands operands, Stream stream);
 
@@ -60,10 +64,12 @@ private:
   };
 
   // Planning, in Profile.cpp.
+  const abi::Parameter &getResult(int64_t result) const;
   bool isOverSlots(const abi::Table &table) const;
   int64_t getMostRows(const abi::Table &table) const;
   int64_t getMostTiles(abi::Kind kind, const abi::Table &table) const;
   int64_t planTemporaries() const;
+  int64_t planScratch(int64_t offset, std::vector<int64_t> &offsets) const;
   int64_t planCopies(int64_t offset);
 
   // Execution, in Execute.cpp.
@@ -74,12 +80,15 @@ private:
   void checkPool(int64_t index, const abi::Table &table) const;
   void checkTiles(int64_t index, const abi::Table &table);
   void checkResultTable(int64_t index, const abi::Table &table);
+  void checkDense(Operands operands) const;
   bool enqueueCopies(Stream stream);
 
   std::shared_ptr<Module> module;
   int64_t functionIndex;
   const abi::Function &function;
   VortexProfileOptions options;
+  /// The size symbols at their largest, and in the current execution.
+  Symbols capacities, symbols;
   std::vector<Binding> bindings;
   std::vector<abi::Buffer> buffers;
   std::unique_ptr<Buffer> workspace;

@@ -22,7 +22,7 @@ struct ElementFacts {
 /// In the order of `abi::ElementType` and of `VortexElementType`.
 static constexpr ElementFacts kElements[] = {
     {"bf16", 2},   {"f16", 2}, {"f32", 4}, {"f8E4M3FN", 1},
-    {"f8E5M2", 1}, {"i32", 4}, {"i64", 8}};
+    {"f8E5M2", 1}, {"i32", 4}, {"i64", 8}, {"i8", 1}};
 
 static std::string getElementName(int64_t type) {
   if (type < 0 || type >= static_cast<int64_t>(std::size(kElements)))
@@ -30,9 +30,9 @@ static std::string getElementName(int64_t type) {
   return kElements[type].name;
 }
 
-static std::string formatList(const int64_t *values, int count) {
+std::string vortex::formatList(const int64_t *values, int64_t count) {
   std::string text = "[";
-  for (int i = 0; i < count; ++i)
+  for (int64_t i = 0; i < count; ++i)
     text += concat(i ? ", " : "", values[i]);
   return text + "]";
 }
@@ -85,7 +85,12 @@ Tensor::Tensor(const VortexTensor &tensor, const abi::Parameter &parameter)
   if (tensor.elementType != wantedType)
     refuse("'", name, "' must have element type ", getElementName(wantedType),
            ", but has ", getElementName(tensor.elementType));
-  checkShape(tensor);
+  if (rank < 0 || (rank > 0 && !tensor.shape))
+    refuse("'", name, "' has rank ", rank, " and no shape");
+  if (parameter.kind == abi::Kind::Dense)
+    checkDenseShape(tensor);
+  else
+    checkShape(tensor);
   readStrides(tensor);
   if (!data && !empty)
     refuse("'", name, "' has shape ", formatList(shape, rank),
@@ -99,9 +104,6 @@ Tensor::Tensor(const VortexTensor &tensor, const abi::Parameter &parameter)
 
 void Tensor::checkShape(const VortexTensor &tensor) {
   const abi::Parameter &p = *parameter;
-  if (rank < 0 || (rank > 0 && !tensor.shape))
-    refuse("'", p.name, "' has rank ", rank, " and no shape");
-
   bool isVector = p.kind == abi::Kind::Slots || p.kind == abi::Kind::Table;
   const int64_t *sizes = tensor.shape;
   bool matches = false;
@@ -127,13 +129,36 @@ void Tensor::checkShape(const VortexTensor &tensor) {
   empty = shape[0] == 0;
 }
 
+void Tensor::checkDenseShape(const VortexTensor &tensor) {
+  const abi::Parameter &p = *parameter;
+  bool matches = rank == p.rank;
+  // An axis with a symbol is compared later, with the others that share it.
+  for (int axis = 0; matches && axis < rank; ++axis)
+    matches = p.shape[axis].symbol == abi::kNone
+                  ? tensor.shape[axis] == p.shape[axis].size
+                  : tensor.shape[axis] >= 0;
+  if (!matches) {
+    std::string wanted;
+    for (int64_t axis = 0; axis < p.rank; ++axis) {
+      int64_t fixed = p.shape[axis].size;
+      wanted +=
+          concat(axis ? ", " : "", fixed == abi::kNone ? "?" : concat(fixed));
+    }
+    refuse("'", p.name, "' must have shape [", wanted, "], but has ",
+           formatList(tensor.shape, rank));
+  }
+  std::copy_n(tensor.shape, rank, shape);
+  empty = std::count(shape, shape + rank, 0) != 0;
+}
+
 void Tensor::readStrides(const VortexTensor &tensor) {
   const char *name = parameter->name;
   int64_t elementBytes = getElementBytes(parameter->elementType);
   int64_t packed = 1, span = 1;
   for (int axis = rank - 1; axis >= 0; --axis) {
-    wantedStrides[axis] =
-        rank == 4 && axis < 3 ? parameter->strides[axis] : packed;
+    wantedStrides[axis] = parameter->heads != 0 && rank == 4 && axis < 3
+                              ? parameter->strides[axis]
+                              : packed;
     // The stride of an axis of size one is never used, and may be anything.
     bool isUsed = !empty && shape[axis] > 1;
     strides[axis] = tensor.strides ? tensor.strides[axis] : packed;
@@ -177,14 +202,16 @@ struct Axis {
 
 void Tensor::pack(char *destination, int64_t tiles, Device &device,
                   Stream stream) const {
-  if (tiles == 0)
+  if (parameter->kind == abi::Kind::Dense)
+    tiles = rank == 0 ? 1 : shape[0];
+  if (tiles == 0 || empty)
     return;
 
   // From the inside out, grow a contiguous run, and merge the other axes
   // wherever they continue each other.
   int64_t elementBytes = getElementBytes(parameter->elementType);
   int64_t width = elementBytes;
-  Axis axes[3];
+  Axis axes[kMaxRank];
   int numAxes = 0;
   for (int i = rank - 1; i >= 0; --i) {
     Axis axis = {i == 0 ? tiles : shape[i], strides[i] * elementBytes,
@@ -212,17 +239,20 @@ void Tensor::pack(char *destination, int64_t tiles, Device &device,
   Axis runs = *pitched;
   pitched->size = 1;
 
-  const auto &[a, b, c] = axes;
-  for (int64_t k = 0; k < c.size; ++k)
-    for (int64_t j = 0; j < b.size; ++j)
-      for (int64_t i = 0; i < a.size; ++i)
-        device.copy({destination + i * a.destinationStride +
-                         j * b.destinationStride + k * c.destinationStride,
-                     data + i * a.sourceStride + j * b.sourceStride +
-                         k * c.sourceStride,
-                     runs.destinationStride, runs.sourceStride, width,
-                     runs.size},
-                    stream);
+  int64_t copies = 1;
+  for (const Axis &axis : axes)
+    copies *= axis.size;
+  for (int64_t i = 0; i < copies; ++i) {
+    PitchedCopy copy = {destination,       data,  runs.destinationStride,
+                        runs.sourceStride, width, runs.size};
+    int64_t rest = i;
+    for (const Axis &axis : axes) {
+      copy.destination += rest % axis.size * axis.destinationStride;
+      copy.source += rest % axis.size * axis.sourceStride;
+      rest /= axis.size;
+    }
+    device.copy(copy, stream);
+  }
 }
 
 template <typename T>

@@ -23,6 +23,9 @@ inline Place getPlace(const VortexTensor &tensor) {
   return {tensor.device, tensor.ordinal};
 }
 
+/// Formats sizes or strides as "[2, 3]".
+std::string formatList(const int64_t *values, int64_t count);
+
 /// A tensor that has the element type and the shape of a parameter.
 class Tensor {
 public:
@@ -32,13 +35,16 @@ public:
   /// The data and the leading size, as kernels take them.
   abi::Buffer getBuffer() const { return {data, size}; }
 
+  int64_t getSize(int64_t axis) const { return shape[axis]; }
+
   /// Whether kernels can use the memory as it is.
   bool isUsable() const { return hasLayout() && isAligned(); }
 
   /// Says why they cannot.
   std::string describeLayout() const;
 
-  /// Enqueues a packed copy of the first `tiles` tiles.
+  /// Enqueues a packed copy of the first `tiles` tiles, or of all of a dense
+  /// tensor.
   void pack(char *destination, int64_t tiles, Device &device,
             Stream stream) const;
 
@@ -46,9 +52,10 @@ public:
   int64_t getLargestEntry() const;
 
 private:
-  static constexpr int kMaxRank = 4;
+  static constexpr int kMaxRank = abi::kMaxRank;
 
   void checkShape(const VortexTensor &tensor);
+  void checkDenseShape(const VortexTensor &tensor);
   void readStrides(const VortexTensor &tensor);
   bool hasLayout() const;
   bool isAligned() const;

@@ -19,7 +19,7 @@ Array = npt.NDArray[Any]
 
 # In the order of the C constants.
 _DEVICES = ("cpu", "cuda")
-_KINDS = ("table", "batched", "ragged", "paged", "slots")
+_KINDS = ("table", "batched", "ragged", "paged", "slots", "dense")
 _ACCESSES = ("read", "read_write", "result")
 _DTYPES: tuple[np.dtype[Any], ...] = (
     np.dtype(ml_dtypes.bfloat16),
@@ -29,6 +29,7 @@ _DTYPES: tuple[np.dtype[Any], ...] = (
     np.dtype(ml_dtypes.float8_e5m2),
     np.dtype(np.int32),
     np.dtype(np.int64),
+    np.dtype(np.int8),
 )
 
 
@@ -222,6 +223,10 @@ class Parameter:
     tile: tuple[int, int]
     alignment: int
     page_size: int
+    #: For each axis of a dense parameter: its size, and its symbol; -1 where there is none.
+    shape: tuple[int, ...] = ()
+    symbols: tuple[int, ...] = ()
+    divisors: tuple[int, ...] = ()
 
 
 class Module(Handle):
@@ -251,9 +256,36 @@ class Module(Handle):
                     tile=(info.lines, info.columns),
                     alignment=info.alignment,
                     page_size=info.pageSize,
+                    shape=tuple(info.shape[: info.rank]),
+                    symbols=tuple(info.symbols[: info.rank]),
+                    divisors=tuple(info.divisors[: info.rank]),
                 )
             )
         return parameters
+
+    def symbols(self, function: str, arguments: Sequence[Operand]) -> list[int]:
+        """Returns the smallest capacities of the size symbols that admit `arguments`."""
+        parameters = self.parameters(function)
+        values = [0] * (1 + max((s for p in parameters for s in p.symbols), default=-1))
+        for parameter, argument in zip(parameters, arguments, strict=False):
+            if not isinstance(argument, Tensor):
+                continue
+            axes = zip(parameter.symbols, parameter.divisors, argument.shape, strict=False)
+            for symbol, divisor, size in axes:
+                if symbol >= 0 and divisor == 1:
+                    values[symbol] = max(values[symbol], size)
+        return values
+
+
+def _describe(operands: Sequence[Operand]) -> Any:
+    return (abi.Operand * len(operands))(
+        *(
+            abi.Operand(tensor=pointer(operand.describe()))
+            if isinstance(operand, Tensor)
+            else abi.Operand(table=operand.handle)
+            for operand in operands
+        )
+    )
 
 
 class Profile(Handle):
@@ -265,11 +297,14 @@ class Profile(Handle):
         rows: int = 0,
         pages: int = 0,
         tokens: int = 0,
+        symbols: Sequence[int] = (),
         strided_inputs: bool = False,
         defer_checks: bool = False,
     ) -> None:
         flags = int(strided_inputs) | int(defer_checks) << 1
         options = abi.ProfileOptions(rows=rows, pages=pages, tokens=tokens, flags=flags)
+        options.numSymbols, options.symbols = len(symbols), (c_int64 * len(symbols))(*symbols)
+        self._results = [p for p in module.parameters(function) if p.access == "result"]
         create = api().vortexProfileCreate
         handle = _create(create, module.handle, module.find(function), byref(options))
         super().__init__(handle, api().vortexProfileDestroy, module)
@@ -281,20 +316,22 @@ class Profile(Handle):
         _check(api().vortexProfileGetResultSize(self.handle, result, byref(size)))
         return size.rows, size.tiles
 
+    def result_shape(
+        self, result: int, arguments: Sequence[Operand] | None = None
+    ) -> tuple[int, ...]:
+        """Returns the shape of a dense result for `arguments`, or else at the capacities."""
+        shape = (c_int64 * abi.MAX_RANK)()
+        given = (None, 0) if arguments is None else (_describe(arguments), len(arguments))
+        _check(api().vortexProfileGetResultShape(self.handle, result, *given, shape))
+        return tuple(shape[: len(self._results[result].shape)])
+
 
 class Call:
     """A profile with its operands, marshalled once so that executing costs little."""
 
     def __init__(self, profile: Profile, operands: Sequence[Operand]) -> None:
         self._profile, self._operands = profile, list(operands)
-        self._described = [
-            abi.Operand(tensor=pointer(operand.describe()))
-            if isinstance(operand, Tensor)
-            else abi.Operand(table=operand.handle)
-            for operand in operands
-        ]
-        array = (abi.Operand * len(operands))(*self._described)
-        self._arguments = (profile.handle, array, len(operands))
+        self._arguments = (profile.handle, _describe(operands), len(operands))
 
     def execute(self, stream: int = 0) -> None:
         _check(api().vortexProfileExecute(*self._arguments, stream))

@@ -6,6 +6,8 @@ from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
 
 from .library import Sized, open_library
 
+MAX_RANK = 6
+
 
 class ContextOptions(Sized):
     _fields_ = (("device", c_int32), ("ordinal", c_int32), ("threads", c_int64))
@@ -51,6 +53,7 @@ class FunctionInfo(Sized):
         ("numArguments", c_int64),
         ("numResults", c_int64),
         ("numTables", c_int64),
+        ("numSymbols", c_int64),
     )
 
 
@@ -68,11 +71,22 @@ class ParameterInfo(Sized):
         ("pageSize", c_int64),
         ("numTables", c_int64),
         ("tables", POINTER(c_int64)),
+        ("rank", c_int64),
+        ("shape", c_int64 * MAX_RANK),
+        ("symbols", c_int64 * MAX_RANK),
+        ("divisors", c_int64 * MAX_RANK),
     )
 
 
 class ProfileOptions(Sized):
-    _fields_ = (("rows", c_int64), ("pages", c_int64), ("tokens", c_int64), ("flags", c_uint64))
+    _fields_ = (
+        ("rows", c_int64),
+        ("pages", c_int64),
+        ("tokens", c_int64),
+        ("flags", c_uint64),
+        ("numSymbols", c_int64),
+        ("symbols", POINTER(c_int64)),
+    )
 
 
 class ResultSize(Sized):
@@ -113,6 +127,7 @@ def api() -> ctypes.CDLL:
             "vortexProfileDestroy": (None, ptr),
             "vortexProfileGetWorkspaceBytes": (i64, ptr),
             "vortexProfileGetResultSize": (status, ptr, i64, ptr),
+            "vortexProfileGetResultShape": (status, ptr, i64, ptr, i64, ptr),
             "vortexProfileExecute": (status, ptr, ptr, i64, ptr),
             "vortexProfileTime": (status, ptr, ptr, i64, i64, ptr, i64),
         },

@@ -138,17 +138,19 @@ struct Kernel {
   int64_t dependent;
 };
 
+constexpr int64_t kTensorMapBytes = 128;
+constexpr int64_t kMaxTensorMapRank = 5;
+
 /// A packed tensor, and the boxes in which the tensor memory accelerator moves
 /// it. Axes are listed outermost first.
 struct TensorMapRequest {
   void *data;
   int64_t elementBytes;
   int64_t rank;
-  int64_t shape[5], box[5];
+  int64_t shape[kMaxTensorMapRank], box[kMaxTensorMapRank];
   /// A `CUtensorMapSwizzle` and a `CUtensorMapL2promotion`.
   int64_t swizzle, l2Promotion;
 };
-constexpr int64_t kTensorMapBytes = 128;
 
 /// One execution of a function.
 struct Call {

@@ -43,6 +43,50 @@ static bool isBuffer(Type type) {
          ShapedType::isStaticShape(memref.getShape().drop_front());
 }
 
+namespace {
+/// A memref argument of a host function. Dense ones have a type and a shape.
+struct BufferArgument {
+  MemRefType type;
+  SmallVector<abi::Dimension> shape;
+};
+} // namespace
+
+/// Lists the arguments that come from `abi::Call::buffers`.
+static SmallVector<BufferArgument> getBuffers(tile::SignatureAttr signature) {
+  SmallVector<BufferArgument> buffers;
+  auto addDense = [&](ShapedType type, AffineMapAttr shape) {
+    buffers.push_back({MemRefType::get(type.getShape(), type.getElementType()),
+                       tile::getDimensions(type, shape)});
+  };
+  for (tile::ParameterAttr parameter : signature.getParameters()) {
+    if (parameter.getShape())
+      addDense(cast<ShapedType>(parameter.getDeclared()), parameter.getShape());
+    else
+      buffers.append(parameter.toABI().kind == abi::Kind::Table ? 3 : 1, {});
+  }
+  for (tile::ScratchAttr scratch : signature.getScratch())
+    addDense(scratch.getBuffer(), scratch.getShape());
+  // The workspace and the status.
+  buffers.append(2, {});
+  return buffers;
+}
+
+static tile::SignatureAttr getSignature(Operation *op) {
+  return op->getAttrOfType<tile::SignatureAttr>(tile::SignatureAttr::kAttrName);
+}
+
+/// Returns the size of an axis of a dense tensor, as an i64.
+static Value loadSize(ImplicitLocOpBuilder &b, Value symbols,
+                      abi::Dimension axis) {
+  if (axis.size != abi::kNone)
+    return createI64(b, axis.size);
+  Value size = LLVM::LoadOp::create(b, b.getI64Type(),
+                                    getWordAddress(b, symbols, axis.symbol));
+  if (axis.divisor == 1)
+    return size;
+  return arith::CeilDivUIOp::create(b, size, createI64(b, axis.divisor));
+}
+
 /// Host code only works out sizes and launches: buffers may be on a device.
 static bool isHostOp(Operation *op) {
   if (isa_and_present<arith::ArithDialect>(op->getDialect()))
@@ -51,8 +95,10 @@ static bool isHostOp(Operation *op) {
              (type.isInteger() && type.getIntOrFloatBitWidth() <= 64);
     });
   return isa<affine::AffineApplyOp, affine::AffineMaxOp, affine::AffineMinOp,
-             func::ReturnOp, gpu::LaunchFuncOp, memref::CastOp, memref::DimOp,
-             memref::ViewOp, scf::IfOp, scf::YieldOp, ub::PoisonOp>(op);
+             func::ReturnOp, gpu::LaunchFuncOp, memref::CastOp,
+             memref::CollapseShapeOp, memref::DimOp, memref::ExpandShapeOp,
+             memref::ReinterpretCastOp, memref::ViewOp, scf::IfOp, scf::YieldOp,
+             ub::PoisonOp>(op);
 }
 
 /// Checks that `op` is a function that the runtime can call.
@@ -62,32 +108,30 @@ static LogicalResult verifyHostFunction(Operation *op) {
     return op->emitOpError("cannot be compiled: expected a func.func");
   if (function.isExternal())
     return function.emitOpError("cannot be compiled: it has no body");
-  auto signature =
-      op->getAttrOfType<tile::SignatureAttr>(tile::SignatureAttr::kAttrName);
+  tile::SignatureAttr signature = getSignature(op);
   if (!signature)
     return function.emitOpError()
            << "cannot be compiled: expected a function of page tables and "
               "vtensors, but got "
            << function.getFunctionType();
 
-  // The workspace and the status follow the parameters.
-  size_t numBuffers = 2;
+  SmallVector<BufferArgument> buffers = getBuffers(signature);
   SmallVector<StringRef> names = {function.getName()};
-  for (tile::ParameterAttr parameter : signature.getParameters()) {
-    numBuffers += parameter.toABI().kind == abi::Kind::Table ? 3 : 1;
+  for (tile::ParameterAttr parameter : signature.getParameters())
     names.push_back(parameter.getName());
-  }
   if (llvm::any_of(names, [](StringRef name) { return name.contains('\0'); }))
     return function.emitOpError("has a name with a zero byte in it");
   ArrayRef<Type> types = function.getArgumentTypes();
-  if (types.size() != numBuffers + 1 || !types.back().isIndex() ||
-      !llvm::all_of(types.drop_back(), isBuffer) ||
+  auto matches = [](const BufferArgument &buffer, Type type) {
+    return buffer.type ? buffer.type == type : isBuffer(type);
+  };
+  if (types.size() != buffers.size() + 1 || !types.back().isIndex() ||
+      !llvm::equal(buffers, types.drop_back(), matches) ||
       function.getNumResults() != 0)
-    return function.emitOpError()
-           << "expected " << numBuffers
-           << " memrefs, dynamic in their first size at most, then an index, "
-              "and no results, but got "
-           << function.getFunctionType();
+    return function.emitOpError() << "expected " << buffers.size()
+                                  << " memrefs as in the signature, then an "
+                                     "index, and no results, but got "
+                                  << function.getFunctionType();
 
   WalkResult result =
       function.walk<WalkOrder::PreOrder>([&](Operation *nested) {
@@ -184,10 +228,15 @@ LLVM::LLVMFuncOp HostConversion::createEntry(func::FuncOp function,
   Value buffers = loadField(b, pointer, call, offsetof(abi::Call, buffers));
   SmallVector<Value> scalars;
   size_t offset = 0;
-  for (Type type : function.getArgumentTypes().drop_back()) {
+  Value symbols = loadField(b, pointer, call, offsetof(abi::Call, symbols));
+  for (auto [buffer, type] : llvm::zip(getBuffers(getSignature(function)),
+                                       function.getArgumentTypes())) {
     scalars.push_back(
         loadField(b, pointer, buffers, offset + offsetof(abi::Buffer, data)));
-    if (cast<MemRefType>(type).isDynamicDim(0))
+    for (auto [index, axis] : llvm::enumerate(buffer.shape))
+      if (buffer.type.isDynamicDim(static_cast<unsigned>(index)))
+        scalars.push_back(loadSize(b, symbols, axis));
+    if (!buffer.type && cast<MemRefType>(type).isDynamicDim(0))
       scalars.push_back(loadField(b, b.getI64Type(), buffers,
                                   offset + offsetof(abi::Buffer, size)));
     offset += sizeof(abi::Buffer);
@@ -227,9 +276,7 @@ LogicalResult HostConversion::run(const Target &target) {
 
   SmallVector<FunctionDescription> functions;
   for (auto [index, function] : llvm::enumerate(sources)) {
-    functions.push_back({function.getName(),
-                         function->getAttrOfType<tile::SignatureAttr>(
-                             tile::SignatureAttr::kAttrName),
+    functions.push_back({function.getName(), getSignature(function),
                          createEntry(function, index)});
     function.erase();
   }

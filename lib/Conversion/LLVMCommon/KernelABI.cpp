@@ -62,6 +62,10 @@ namespace {
 struct Field {
   SmallVector<int64_t, 2> position;
   int64_t value;
+  /// Whether it follows from the other fields, as a packed memref's strides do.
+  bool isImplied = false;
+
+  bool isPassed() const { return ShapedType::isDynamic(value) && !isImplied; }
 };
 } // namespace
 
@@ -75,7 +79,7 @@ static SmallVector<Field> getFields(MemRefType type) {
   for (int64_t axis = 0; axis < type.getRank(); ++axis)
     fields.push_back({{3, axis}, type.getDimSize(axis)});
   for (int64_t axis = 0; axis < type.getRank(); ++axis)
-    fields.push_back({{4, axis}, strides[axis]});
+    fields.push_back({{4, axis}, strides[axis], type.getLayout().isIdentity()});
   return fields;
 }
 
@@ -105,7 +109,7 @@ ArgumentPacking::getScalarTypes(FunctionOpInterface function) {
     }
     scalars.push_back(LLVM::LLVMPointerType::get(type.getContext()));
     for (const Field &field : getFields(memref))
-      if (ShapedType::isDynamic(field.value))
+      if (field.isPassed())
         scalars.push_back(converter.getIndexType());
   }
   return scalars;
@@ -124,7 +128,7 @@ void ArgumentPacking::flatten(ImplicitLocOpBuilder &b, Value value,
   scalars.push_back(
       LLVM::ExtractValueOp::create(b, converted, kAlignedPointer));
   for (const Field &field : getFields(memref))
-    if (ShapedType::isDynamic(field.value))
+    if (field.isPassed())
       scalars.push_back(
           LLVM::ExtractValueOp::create(b, converted, field.position));
 }
@@ -138,13 +142,24 @@ Value ArgumentPacking::rebuild(ImplicitLocOpBuilder &b, Type type,
   Value descriptor = LLVM::PoisonOp::create(b, converter.convertType(type));
   for (int64_t position : {kAllocatedPointer, kAlignedPointer})
     descriptor = LLVM::InsertValueOp::create(b, descriptor, first, position);
-  for (const Field &field : getFields(memref)) {
-    Value value = ShapedType::isDynamic(field.value)
-                      ? scalars.consume_front()
-                      : createI64(b, field.value);
+  SmallVector<Field> fields = getFields(memref);
+  SmallVector<Value> values;
+  for (const Field &field : fields) {
+    if (field.isPassed())
+      values.push_back(scalars.consume_front());
+    else if (ShapedType::isStatic(field.value))
+      values.push_back(createI64(b, field.value));
+    else
+      values.emplace_back();
+  }
+  // An implied stride is the next axis's stride times its size.
+  for (size_t i = values.size(); i-- > 0;)
+    if (!values[i])
+      values[i] = LLVM::MulOp::create(b, values[i + 1],
+                                      values[i + 1 - memref.getRank()]);
+  for (auto [field, value] : llvm::zip_equal(fields, values))
     descriptor =
         LLVM::InsertValueOp::create(b, descriptor, value, field.position);
-  }
   return castTo(b, type, descriptor);
 }
 

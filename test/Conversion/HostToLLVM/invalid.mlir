@@ -21,7 +21,7 @@ memref.global @table : memref<4xi32>
 
 // -----
 
-// expected-error @below {{'func.func' op expected 2 memrefs, dynamic in their first size at most, then an index, and no results, but got '(memref<?xi8>, index) -> ()'}}
+// expected-error @below {{'func.func' op expected 2 memrefs as in the signature, then an index, and no results, but got '(memref<?xi8>, index) -> ()'}}
 func.func @no_status(%workspace: memref<?xi8>, %processors: index)
     attributes {tile.signature = #tile.signature<parameters = []>} { return }
 

@@ -35,9 +35,9 @@ FailureOr<gpu::GPUModuleOp> getLinkedKernels(ModuleOp module);
 LLVM::LLVMFunctionType getRunBlockType(MLIRContext *context);
 
 /// Passes values as scalars of the LLVM dialect. A memref travels as its
-/// pointer and whichever of its offset, sizes and strides are dynamic. It meets
-/// its descriptor through an unrealized cast, which the conversion of the code
-/// around it resolves.
+/// pointer and whichever of its offset, sizes and strides are dynamic, but for
+/// the strides of a packed one. It meets its descriptor through an unrealized
+/// cast, which the conversion of the code around it resolves.
 class ArgumentPacking {
 public:
   explicit ArgumentPacking(const LLVMTypeConverter &converter)

@@ -1,0 +1,55 @@
+//===- Symbols.h - The sizes that dense tensors share ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_RUNTIME_SYMBOLS_H
+#define VORTEX_LIB_RUNTIME_SYMBOLS_H
+
+#include "Tensor.h"
+
+#include <vector>
+
+namespace vortex {
+
+/// The values of a function's size symbols.
+class Symbols {
+public:
+  /// Only the symbols of static axes have a value at first.
+  explicit Symbols(const abi::Function &function);
+  static Symbols getCapacities(const abi::Function &function,
+                               const VortexProfileOptions &options);
+
+  /// Forgets what `bind` has found.
+  void clear();
+  /// Takes from `tensor` the values of symbols that have none yet.
+  void bind(const abi::Parameter &parameter, const Tensor &tensor);
+
+  /// Refuses a shape that disagrees with the symbols, naming both tensors.
+  void check(const abi::Parameter &parameter, const int64_t *shape) const;
+  void checkCapacities(const Symbols &capacities) const;
+
+  const int64_t *getValues() const { return values.data(); }
+  int64_t evaluate(const abi::Dimension &axis) const;
+  int64_t countElements(const abi::Dimension *shape, int64_t rank,
+                        const char *name) const;
+  int64_t countElements(const abi::Parameter &parameter) const {
+    return countElements(parameter.shape, parameter.rank, parameter.name);
+  }
+
+private:
+  /// The axis that gave a symbol its value.
+  struct Source {
+    const char *name = nullptr;
+    int64_t axis = 0;
+    bool isStatic = false;
+  };
+
+  std::vector<int64_t> values;
+  std::vector<Source> sources;
+};
+
+} // namespace vortex
+
+#endif // VORTEX_LIB_RUNTIME_SYMBOLS_H
