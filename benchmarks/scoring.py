@@ -10,7 +10,6 @@ import argparse
 import dataclasses
 import importlib.metadata
 import json
-import os
 import statistics
 import sys
 import tempfile
@@ -20,7 +19,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
-from workloads import CENTROID_BYTES, FORMULAS, REQUESTS, Report, Variant, make_indptr
+from report import Report, print_table
+from workloads import CENTROID_BYTES, FORMULAS, REQUESTS, Variant, make_indptr
 
 
 def parse_options() -> argparse.Namespace:
@@ -67,15 +67,6 @@ def compile_all(variants: list[Variant], report: Report) -> dict[Variant, vx.Pro
         report.compile_seconds[variant.name] = program.compile_seconds
         print(*program.diagnostics, sep="", end="")
     return programs
-
-
-def print_table(title: str, columns: list[str], rows: Mapping[str, list[str]]) -> None:
-    if not rows:
-        return
-    width = max(map(len, [title, *rows]))
-    print()
-    for name, cells in [(title, columns), *rows.items()]:
-        print(name.ljust(width), *(cell.rjust(8) for cell in cells))
 
 
 def print_report(report: Report, variants: list[Variant], workloads: list[str]) -> None:
@@ -138,13 +129,13 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as folder:
         if on_gpu:
+            import cuda_graphs
             import scoring_cuda
 
             try:
                 scoring_cuda.run(context, programs, options, Path(folder), report)
-            except scoring_cuda.DeviceLostError as lost:
-                report.fail(f"{lost} faulted; starting again without it", lost.__cause__)
-                os.execv(sys.executable, [sys.executable, *sys.argv, f"--skip={lost}"])
+            except cuda_graphs.DeviceLostError as lost:
+                cuda_graphs.restart_without(lost, report)
             if any(side.startswith("triton") for side in report.microseconds):
                 report.versions["triton"] = importlib.metadata.version("triton")
         elif not options.compile_only:

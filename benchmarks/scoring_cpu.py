@@ -15,15 +15,14 @@ import ml_dtypes
 import numpy as np
 
 import vortex_ctypes as vx
+from report import Report, WrongResultError
 from workloads import (
     CENTROID_BYTES,
     FORMULAS,
     HEAD_SIZE,
     REPLAYS,
     TOLERANCE,
-    Report,
     Variant,
-    WrongResultError,
     make_indptr,
 )
 

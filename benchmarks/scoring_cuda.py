@@ -7,32 +7,33 @@ import shutil
 import statistics
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
 import vortex_ctypes as vx
+from cuda_graphs import (
+    LAYERS,
+    Candidate,
+    DeviceLostError,
+    begin,
+    capture,
+    current_stream,
+    describe,
+    try_candidates,
+)
+from report import Report, WrongResultError
 from workloads import (
     FORMULAS,
     GROUP,
     HEAD_SIZE,
     REPLAYS,
     TOLERANCE,
-    Report,
     Variant,
-    WrongResultError,
     make_indptr,
 )
-
-LAYERS = 24
-
-
-class DeviceLostError(Exception):
-    """The named side faulted, after which CUDA refuses all work in this process."""
 
 
 class Inputs:
@@ -84,34 +85,6 @@ class Inputs:
             raise WrongResultError(f"the relative error is {error:.3g}")
 
 
-def current_stream() -> int:
-    return int(torch.cuda.current_stream().cuda_stream)
-
-
-def capture(launch: Callable[[int], object]) -> Any:
-    """Returns a graph that runs `launch` for each layer."""
-    launch(0)  # Compiles and loads, which a capture must not.
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    graph.capture_begin(capture_error_mode="relaxed")
-    try:
-        for layer in range(LAYERS):
-            launch(layer)
-    finally:
-        graph.capture_end()
-    return graph
-
-
-@dataclass
-class Candidate:
-    """One configuration of a side, captured and checked."""
-
-    label: str
-    graph: Any
-    #: Whatever the graph refers to.
-    needs: object = None
-
-
 def measure(candidates: Sequence[Candidate], replays: int) -> list[float]:
     """Replays the graphs in turn, and returns the median microseconds for a layer of each."""
     events = []
@@ -128,13 +101,6 @@ def measure(candidates: Sequence[Candidate], replays: int) -> list[float]:
     times = [start.elapsed_time(end) * 1000 / LAYERS for start, end in events]
     count = len(candidates)
     return [statistics.median(times[count + i :: count]) for i in range(count)]
-
-
-def describe(tensor: Any) -> vx.Tensor:
-    dtypes = {torch.bfloat16: ml_dtypes.bfloat16, torch.float32: np.float32, torch.int32: np.int32}
-    return vx.Tensor(
-        tensor.data_ptr(), "cuda", dtypes[tensor.dtype], tuple(tensor.shape), owner=tensor
-    )
 
 
 def vortex_candidates(
@@ -259,18 +225,8 @@ def make_sides(
 
 
 def tune(name: str, side: Side, inputs: Inputs) -> Candidate:
-    """Returns the fastest of the configurations up to the first that fails, if any does."""
-    candidates: list[Candidate] = []
-    try:
-        candidates.extend(side(inputs))
-    except Exception as error:
-        try:
-            torch.cuda.synchronize()
-        except RuntimeError:
-            raise DeviceLostError(name) from error
-        if not candidates:
-            raise
-        print(f"{name}: tuning stopped after {candidates[-1].label}: {error}", flush=True)
+    """Returns the fastest of a side's configurations."""
+    candidates = try_candidates(name, side(inputs))
     return candidates[int(np.argmin(measure(candidates, 3)))]
 
 
@@ -282,10 +238,7 @@ def run(
     report: Report,
 ) -> None:
     sides = make_sides(context, programs, options, folder)
-    report.versions.update(torch=torch.__version__, cuda=str(torch.version.cuda))
-    torch.manual_seed(0)
-    # The default stream cannot be captured.
-    torch.cuda.set_stream(torch.cuda.Stream())
+    begin(report)
     for workload in options.workloads:
         inputs = Inputs(workload, set(options.formulas), options.reuse)
         best = {}
