@@ -42,6 +42,8 @@ void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
   function.addPass(tile::createTileSplitWorkPass());
   function.addPass(tile::createTileAndFusePass());
   function.addPass(tile::createTileVectorizePass());
+  function.addPass(tile::createTileBlockForCachePass());
+  function.addPass(tile::createTileAssignTilesPass());
   // Level 5: stages.
   function.addPass(tile::createTilePipelinePass());
   // Level 6: lanes. The first takes GPU kernels, and the second CPU kernels.

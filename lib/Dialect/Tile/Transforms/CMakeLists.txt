@@ -1,4 +1,7 @@
 vortex_add_library(VortexTileTransforms
+  AssignTiles.cpp
+  BlockForCache.cpp
+  DenseTiles.cpp
   Distribute.cpp
   Footprint.cpp
   FormKernels.cpp

@@ -43,6 +43,13 @@ private:
   /// An operand's elements; a scalar is its own only element.
   Fragment getOperand(OpOperand &operand, const Layout &result);
   LaneTransfer getTransfer(TransferOpInterface op, const Layout &layout);
+  template <typename OpTy>
+  LaneTransfer getDenseTransfer(OpTy op, const Layout &layout) {
+    return {b, op, layout, lane,
+            getDenseAccessWidth(op.getBuffer().getType(),
+                                op.getValue().getType().getShape(),
+                                target.accessBytes)};
+  }
   SmallVector<Value> buildRingIndices(Value ring, Value slot,
                                       const Layout &layout,
                                       ArrayRef<int64_t> position);
@@ -50,7 +57,8 @@ private:
 
   LogicalResult distribute(Block &block);
   LogicalResult distribute(scf::ForOp loop);
-  void distribute(WriteOp op);
+  template <typename OpTy>
+  void distributeWrite(OpTy op, LaneTransfer transfer);
   void distribute(CopyAsyncOp op);
   LogicalResult compute(OpResult value, Fragment &result);
   void computeElementwise(OpResult value, Fragment &result);
@@ -156,9 +164,9 @@ void Distributor::appendElements(Fragment &result, Value piece) {
     result.elements.push_back(b.createOrFold<vector::ExtractOp>(piece, i));
 }
 
-void Distributor::distribute(WriteOp op) {
+template <typename OpTy>
+void Distributor::distributeWrite(OpTy op, LaneTransfer transfer) {
   Layout layout = layouts.getTransferLayout(op);
-  LaneTransfer transfer = getTransfer(op, layout);
   VectorType type = transfer.getPieceType();
   ArrayRef<Value> elements = lookup(op.getValue(), layout).elements;
   for (const LaneTransfer::Piece &piece : transfer.getPieces()) {
@@ -279,6 +287,10 @@ LogicalResult Distributor::compute(OpResult value, Fragment &result) {
     LaneTransfer transfer = getTransfer(read, layout);
     for (const LaneTransfer::Piece &piece : transfer.getPieces())
       appendElements(result, transfer.buildLoad(piece));
+  } else if (auto load = dyn_cast<LoadOp>(op)) {
+    LaneTransfer transfer = getDenseTransfer(load, layout);
+    for (const LaneTransfer::Piece &piece : transfer.getPieces())
+      appendElements(result, transfer.buildLoad(piece));
   } else if (auto stage = dyn_cast<ReadStageOp>(op)) {
     VectorType type = stage.getType();
     int64_t bytes = getElementBytes(type);
@@ -307,8 +319,14 @@ LogicalResult Distributor::compute(OpResult value, Fragment &result) {
         result.size(),
         arith::ConstantOp::create(b, splat.getSplatValue<TypedAttr>()));
   } else if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
-    if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction))
+    if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction)) {
       computeContraction(contraction, *mma, result);
+      return success();
+    }
+    SmallVector<Fragment> operands;
+    for (OpOperand &operand : op->getOpOperands())
+      operands.push_back(getOperand(operand, layout));
+    result = buildOuterProducts(b, contraction, operands);
   } else if (std::optional<SmallVector<int64_t>> mapping = getAxisMapping(op)) {
     Fragment source = getOperand(op->getOpOperand(0), layout);
     for (int64_t i : llvm::seq(result.size())) {
@@ -401,7 +419,11 @@ LogicalResult Distributor::distribute(Block &block) {
 
     replaced.push_back(op);
     if (auto write = dyn_cast<WriteOp>(op))
-      distribute(write);
+      distributeWrite(write,
+                      getTransfer(write, layouts.getTransferLayout(write)));
+    if (auto save = dyn_cast<SaveOp>(op))
+      distributeWrite(save,
+                      getDenseTransfer(save, layouts.getTransferLayout(save)));
     if (auto copy = dyn_cast<CopyAsyncOp>(op))
       distribute(copy);
     if (auto prefetch = dyn_cast<PrefetchOp>(op))

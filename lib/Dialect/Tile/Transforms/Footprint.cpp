@@ -48,7 +48,7 @@ static double multiply(ArrayRef<int64_t> sizes) {
 }
 
 namespace {
-/// A gather or a store, at the sizes of one step.
+/// An access to memory, at the sizes of one step.
 struct TileAccess {
   template <typename OpTy>
   TileAccess(KernelAxes::Use<OpTy> use, ArrayRef<int64_t> tile,
@@ -60,6 +60,12 @@ struct TileAccess {
     width = getAccessWidth(buffer, ArrayRef(shape).drop_front(hasPages()),
                            target.accessBytes);
   }
+
+  TileAccess(MemRefType buffer, ArrayRef<unsigned> axes,
+             SmallVector<int64_t> window, bool isRead, const Target &target)
+      : axes(axes), shape(std::move(window)), format(Format::Batched),
+        isRead(isRead), elementBytes(getElementBytes(buffer)),
+        width(getDenseAccessWidth(buffer, shape, target.accessBytes)) {}
 
   bool hasPages() const { return format != Format::Batched; }
   bool streams() const { return isRead && hasPages(); }
@@ -119,6 +125,12 @@ Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
     accesses.emplace_back(use, tile, target);
   for (const auto &use : axes.stores)
     accesses.emplace_back(use, tile, target);
+  for (auto use : axes.loads)
+    accesses.emplace_back(use.op.getBuffer().getType(), use.axes,
+                          use.select(tile), /*isRead=*/true, target);
+  for (auto use : axes.saves)
+    accesses.emplace_back(use.op.getBuffer().getType(), use.axes,
+                          use.select(tile), /*isRead=*/false, target);
   SmallVector<int64_t> local = predictLocalTile(axes, accesses, tile, schedule);
   auto countLocal = [&](ArrayRef<unsigned> someAxes) {
     return multiply(llvm::map_to_vector(

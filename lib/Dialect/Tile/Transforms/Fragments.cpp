@@ -115,6 +115,37 @@ Fragment tile::buildMmas(ImplicitLocOpBuilder &b, vector::ContractionOp op,
   return result;
 }
 
+Fragment tile::buildOuterProducts(ImplicitLocOpBuilder &b,
+                                  vector::ContractionOp op,
+                                  ArrayRef<Fragment> operands) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  SmallVector<int64_t> sizes(maps[0].getNumDims());
+  for (auto [map, operand] : llvm::zip_equal(maps, operands))
+    for (auto [axis, size] : llvm::enumerate(operand.shape))
+      sizes[map.getDimPosition(axis)] = size;
+  // The summed loop goes outermost, so that neighbours are independent.
+  auto order = llvm::to_vector(llvm::seq<int64_t>(maps[0].getNumDims()));
+  llvm::sort(order, [&](int64_t x, int64_t y) {
+    return std::pair(maps[2].isFunctionOfDim(x), x) <
+           std::pair(maps[2].isFunctionOfDim(y), y);
+  });
+
+  Fragment result = operands[2];
+  SmallVector<int64_t> ones(sizes.size(), 1);
+  for (SmallVector<int64_t> loops : StaticTileOffsetRange(sizes, ones, order)) {
+    auto locate = [&](unsigned operand) {
+      return applyPermutationMap<int64_t>(maps[operand], loops);
+    };
+    Value lhs = operands[0].at(locate(0)), rhs = operands[1].at(locate(1));
+    Value &sum = result.elements[result.getElement(locate(2))];
+    if (isa<FloatType>(sum.getType()))
+      sum = math::FmaOp::create(b, lhs, rhs, sum);
+    else
+      sum = arith::AddIOp::create(b, arith::MulIOp::create(b, lhs, rhs), sum);
+  }
+  return result;
+}
+
 void tile::buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
                              Fragment &result, Value lane) {
   IndexBuilder ib(b);

@@ -44,6 +44,11 @@ SmallVector<Value> buildReduction(ImplicitLocOpBuilder &b,
 Fragment buildMmas(ImplicitLocOpBuilder &b, vector::ContractionOp op,
                    const MmaLayouts &mma, ArrayRef<Fragment> operands);
 
+/// Builds a contraction whose lanes each hold all of the summed axis, and
+/// returns the new accumulator.
+Fragment buildOuterProducts(ImplicitLocOpBuilder &b, vector::ContractionOp op,
+                            ArrayRef<Fragment> operands);
+
 /// Moves elements between lanes, to fill `result` in its own layout.
 void buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
                        Fragment &result, Value lane);

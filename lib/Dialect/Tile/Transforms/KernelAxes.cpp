@@ -6,6 +6,7 @@
 
 #include "KernelAxes.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -13,9 +14,10 @@ using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
 /// Checks that the ops beside the stores can be recomputed for each tile.
+template <typename... AccessOps>
 static LogicalResult verifyBody(Block *body) {
   WalkResult result = body->walk([&](Operation *op) -> WalkResult {
-    if (op->getBlock() == body && isa<GatherOp, StoreOp, tensor::EmptyOp>(op))
+    if (op->getBlock() == body && isa<AccessOps..., tensor::EmptyOp>(op))
       return success();
     auto structured = dyn_cast<linalg::LinalgOp>(op);
     if (op->getBlock() == body && structured &&
@@ -26,20 +28,53 @@ static LogicalResult verifyBody(Block *body) {
         llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>))
       return success();
     return op->emitOpError()
-           << "cannot be tiled: a kernel holds gathers, stores, linalg ops on "
-              "tensors, and scalar code without side effects";
+           << "cannot be tiled: a kernel holds gathers and stores or loads and "
+              "a save, linalg ops on tensors, and scalar code without side "
+              "effects";
   });
   return failure(result.wasInterrupted());
 }
 
+FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel, SaveOp save) {
+  if (failed(verifyBody<LoadOp, SaveOp, memref::DimOp>(kernel.getBody())))
+    return failure();
+  if (!llvm::hasSingleElement(kernel.getOps<SaveOp>()))
+    return kernel.emitOpError() << "expected exactly one 'tile.save'";
+  if (!isa<RankedTensorType>(save.getValue().getType()) ||
+      !save.getOffsets().empty())
+    return save.emitOpError() << "expected a whole tensor";
+
+  KernelAxes result;
+  result.sizes.clear();
+  SmallVector<unsigned> axes;
+  for (int64_t size : save.getValue().getType().getShape()) {
+    unsigned axis = axes.emplace_back(result.addAxis(size));
+    result.sizeSources[axis] = {save.getBuffer(), axis};
+  }
+  result.saves.push_back({save, axes});
+  if (failed(result.visit(save.getValue(), axes, save)))
+    return failure();
+
+  for (Use<LoadOp> &load : result.loads) {
+    if (!load.op.getOffsets().empty())
+      return load.op.emitOpError() << "expected a whole tensor";
+    if (load.op.getBuffer() == save.getBuffer() && load.axes != axes)
+      return load.op.emitOpError()
+             << "reads elements that another tile may have overwritten";
+  }
+  return result;
+}
+
 FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel) {
+  if (auto saves = kernel.getOps<SaveOp>(); !saves.empty())
+    return get(kernel, *saves.begin());
   KernelAxes result;
   SmallVector<StoreOp> stores;
   kernel.walk([&](StoreOp store) { stores.push_back(store); });
   if (stores.empty())
     return result;
   StoreOp first = stores.front();
-  if (failed(verifyBody(first->getBlock())))
+  if (failed(verifyBody<GatherOp, StoreOp>(first->getBlock())))
     return failure();
 
   for (StoreOp store : stores) {
@@ -63,6 +98,15 @@ unsigned KernelAxes::addAxis(int64_t size) {
   return sizes.size() - 1;
 }
 
+Value KernelAxes::buildSize(ImplicitLocOpBuilder &b, unsigned axis) const {
+  if (ShapedType::isStatic(sizes[axis]))
+    return arith::ConstantIndexOp::create(b, sizes[axis]);
+  auto [source, dimension] = sizeSources.at(axis);
+  if (source.getType().isIndex())
+    return source;
+  return b.createOrFold<memref::DimOp>(source, dimension);
+}
+
 /// Appends a use, unless it is there already.
 template <typename OpTy>
 static bool insertUse(SmallVectorImpl<KernelAxes::Use<OpTy>> &uses, OpTy op,
@@ -79,8 +123,8 @@ LogicalResult KernelAxes::visit(Value value, ArrayRef<unsigned> axes,
                                 Operation *user) {
   auto type = cast<RankedTensorType>(value.getType());
   for (auto [size, axis] : llvm::zip_equal(type.getShape(), axes))
-    if (ShapedType::isDynamic(size) != (axis == kPages) || size == 0 ||
-        size != sizes[axis])
+    if (!isDense() && (ShapedType::isDynamic(size) != (axis == kPages) ||
+                       size == 0 || size != sizes[axis]))
       return user->emitOpError()
              << "expected the axis of pages to be dynamic and the others to "
                 "have static, positive sizes, but got "
@@ -93,6 +137,15 @@ LogicalResult KernelAxes::visit(Value value, ArrayRef<unsigned> axes,
     return visit(op, cast<OpResult>(value), axes);
   if (auto gather = dyn_cast<GatherOp>(producer))
     insertUse(gathers, gather, axes);
+  if (auto load = dyn_cast<LoadOp>(producer)) {
+    insertUse(loads, load, axes);
+    for (auto [dimension, axis] : llvm::enumerate(axes))
+      sizeSources.try_emplace(axis, load.getBuffer(), dimension);
+  }
+  if (auto empty = dyn_cast<tensor::EmptyOp>(producer))
+    for (auto [dimension, axis] : llvm::enumerate(axes))
+      if (type.isDynamicDim(dimension))
+        sizeSources.try_emplace(axis, empty.getDynamicSize(dimension), 0);
   return success();
 }
 
@@ -120,7 +173,7 @@ LogicalResult KernelAxes::visit(linalg::LinalgOp op, OpResult result,
       loopAxes.push_back(axes[*position]);
       continue;
     }
-    if (ShapedType::isDynamic(ranges[loop]))
+    if (!isDense() && ShapedType::isDynamic(ranges[loop]))
       return op.emitOpError() << "cannot reduce along the pages of a row";
     auto [entry, isNew] = reducedAxes.try_emplace({op, loop});
     if (isNew)
@@ -146,9 +199,13 @@ FailureOr<SmallVector<int64_t>> KernelAxes::expandTile(ArrayRef<int64_t> tile,
   if (tile.size() != expected.size()) {
     InFlightDiagnostic diagnostic = emitError(loc);
     diagnostic << "expected " << expected.size()
-               << " tile sizes in the schedule, for axes of sizes [pages";
-    for (int64_t size : llvm::drop_begin(expected))
-      diagnostic << ", " << size;
+               << " tile sizes in the schedule, for axes of sizes [";
+    llvm::interleaveComma(expected, diagnostic, [&](int64_t size) {
+      if (ShapedType::isStatic(size))
+        diagnostic << size;
+      else
+        diagnostic << (isDense() ? "?" : "pages");
+    });
     return diagnostic << "], but got " << tile.size();
   }
   const int64_t *next = tile.begin();
@@ -161,6 +218,9 @@ SmallVector<int64_t> KernelAxes::compressTile(ArrayRef<int64_t> tile) const {
   for (auto [size, tileSize] : llvm::zip_equal(sizes, tile))
     if (size != 1)
       result.push_back(tileSize);
+  // An empty list would leave the choice open.
+  if (result.empty())
+    result.push_back(1);
   return result;
 }
 

@@ -15,7 +15,8 @@ namespace mlir::vortex::tile {
 /// The iteration space of a kernel that is not tiled yet. Its axes are the
 /// pages, then each store's tile axes and each loop that a linalg op reduces,
 /// in the order that a walk back from the stores meets them. Every other loop
-/// follows one of these.
+/// follows one of these. A dense kernel has the axes of its saved tensor in
+/// place of the pages and tile axes, and any of its axes may be dynamic.
 class KernelAxes {
 public:
   static constexpr unsigned kPages = 0;
@@ -41,6 +42,11 @@ public:
                                              Location loc) const;
   SmallVector<int64_t> compressTile(ArrayRef<int64_t> tile) const;
 
+  bool isDense() const { return !saves.empty(); }
+
+  /// Builds the size of an axis of a dense kernel.
+  Value buildSize(ImplicitLocOpBuilder &b, unsigned axis) const;
+
   /// How many steps it takes to cover one group of pages.
   int64_t countInnerSteps(ArrayRef<int64_t> tile) const;
 
@@ -52,15 +58,20 @@ public:
   SmallVector<int64_t> sizes{ShapedType::kDynamic};
   SmallVector<Use<StoreOp>> stores;
   SmallVector<Use<GatherOp>> gathers;
+  SmallVector<Use<SaveOp>, 1> saves;
+  SmallVector<Use<LoadOp>> loads;
   SmallVector<Use<linalg::LinalgOp>> computations;
 
 private:
+  static FailureOr<KernelAxes> get(KernelOp kernel, SaveOp save);
   unsigned addAxis(int64_t size);
   LogicalResult visit(Value value, ArrayRef<unsigned> axes, Operation *user);
   LogicalResult visit(linalg::LinalgOp op, OpResult result,
                       ArrayRef<unsigned> axes);
 
   DenseMap<std::pair<Operation *, unsigned>, unsigned> reducedAxes;
+  /// Where a dynamic size comes from: a dimension of a buffer, or an index.
+  DenseMap<unsigned, std::pair<Value, unsigned>> sizeSources;
 };
 
 } // namespace mlir::vortex::tile

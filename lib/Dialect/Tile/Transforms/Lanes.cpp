@@ -67,3 +67,10 @@ Value tile::buildVoteCount(ImplicitLocOpBuilder &b, const Target &target,
                                          NVVM::VoteSyncKind::ballot);
   return ib.fromInteger(math::CtPopOp::create(b, votes));
 }
+
+void tile::buildLaunchWait(ImplicitLocOpBuilder &b, const Target &target) {
+  if (!target.hasDependentLaunch())
+    return;
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
+}

@@ -24,6 +24,9 @@ Value buildShuffle(ImplicitLocOpBuilder &b, Value value, Value lane,
 Value buildVoteCount(ImplicitLocOpBuilder &b, const Target &target,
                      Value condition);
 
+/// Waits for the kernel before this one, and lets the next one start.
+void buildLaunchWait(ImplicitLocOpBuilder &b, const Target &target);
+
 } // namespace mlir::vortex::tile
 
 #endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_LANES_H

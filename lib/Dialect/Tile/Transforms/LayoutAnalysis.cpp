@@ -62,6 +62,43 @@ std::optional<SmallVector<bool>> tile::getReducedAxes(Operation *op) {
   return std::nullopt;
 }
 
+/// The layout of an operand that `map` indexes, given one for each loop.
+static Layout selectAxes(AffineMap map, const Layout &loops) {
+  return llvm::map_to_vector<4>(
+      llvm::seq(map.getNumResults()),
+      [&](unsigned axis) { return loops[map.getDimPosition(axis)]; });
+}
+
+static std::optional<MatrixLoops> getMatrixLoops(vector::ContractionOp op) {
+  SmallVector<int64_t> sizes;
+  op.getIterationBounds(sizes);
+  return MatrixLoops::get(op.getIndexingMapsArray(), sizes);
+}
+
+bool tile::isOuterProduct(vector::ContractionOp op) {
+  Type type = getElementTypeOrSelf(op.getAcc());
+  return op.getKind() == vector::CombiningKind::ADD && getMatrixLoops(op) &&
+         op.getLhsType().getElementType() == type &&
+         op.getRhsType().getElementType() == type;
+}
+
+/// Spreads both outer axes, which gives the most products for each element that
+/// a lane loads.
+static Layout getOuterProductLayout(vector::ContractionOp op,
+                                    const MatrixLoops &loops) {
+  SmallVector<int64_t> sizes;
+  op.getIterationBounds(sizes);
+  int64_t lanesM = 1, lanesN = 1;
+  while (lanesM * lanesN <
+         std::min(kWarpLanes, sizes[loops.m] * sizes[loops.n]))
+    (sizes[loops.m] / lanesM > sizes[loops.n] / lanesN ? lanesM : lanesN) *= 2;
+  Layout layout(sizes.size());
+  layout[loops.m] = AxisLayout::get(lanesM, lanesN, 1);
+  layout[loops.n] =
+      AxisLayout::get(lanesN, 1, std::min<int64_t>(sizes[loops.n] / lanesN, 4));
+  return selectAxes(op.getIndexingMapsArray()[2], layout);
+}
+
 std::optional<MmaLayouts> MmaLayouts::get(vector::ContractionOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   SmallVector<int64_t> sizes;
@@ -85,8 +122,7 @@ std::optional<MmaLayouts> MmaLayouts::get(vector::ContractionOp op) {
   result.localSizes[plan->n] /= MmaPlan::kN;
   for (auto [i, layout] : {std::pair(plan->inputA, &a),
                            std::pair(1 - plan->inputA, &b), std::pair(2U, &c)})
-    for (unsigned axis : llvm::seq(maps[i].getNumResults()))
-      result.operands[i].push_back((*layout)[maps[i].getDimPosition(axis)]);
+    result.operands[i] = selectAxes(maps[i], *layout);
   return result;
 }
 
@@ -102,14 +138,14 @@ static LogicalResult verifyDistributable(Operation *op) {
                                << value.getType();
 
   if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
-    if (MmaLayouts::get(contraction))
+    if (MmaLayouts::get(contraction) || isOuterProduct(contraction))
       return success();
     return op->emitOpError() << "expected a sum in f32 of 16-bit products, "
                                 "over at least 16 x 8 x 16";
   }
   SplatElementsAttr splat;
   if (isa<ReadOp, WriteOp, CopyAsyncOp, PrefetchOp, ReadStageOp, PageIdsOp,
-          vector::StepOp, scf::ForOp>(op) ||
+          LoadOp, SaveOp, vector::StepOp, scf::ForOp>(op) ||
       (isa<scf::YieldOp>(op) && isa<scf::ForOp>(op->getParentOp())) ||
       OpTrait::hasElementwiseMappableTraits(op) ||
       matchPattern(op, m_Constant(&splat)) || getAxisMapping(op) ||
@@ -137,6 +173,14 @@ LayoutAnalysis::preferCoalesced(Source source, VectorType type,
           getCoalescedLayout(type.getShape(), width, schedule->lanes)};
 }
 
+/// Among dense accesses, the one that keeps most lanes busy leads.
+LayoutAnalysis::Preference
+LayoutAnalysis::preferCoalesced(MemRefType buffer, VectorType window) const {
+  return preferCoalesced(Source::Write, window,
+                         getDenseAccessWidth(buffer, window.getShape(),
+                                             schedule->target->accessBytes));
+}
+
 LayoutAnalysis::Preference LayoutAnalysis::getPreference(Value vector) {
   if (auto entry = preferences.find(vector); entry != preferences.end())
     return entry->second;
@@ -155,6 +199,8 @@ LayoutAnalysis::Preference LayoutAnalysis::computePreference(Value vector) {
   if (auto read = dyn_cast<ReadOp>(op))
     return preferCoalesced(read.getLive() ? Source::Pages : Source::Batched,
                            type, getAccessWidth(read, accessBytes));
+  if (auto load = dyn_cast<LoadOp>(op))
+    return preferCoalesced(load.getBuffer().getType(), type);
   if (isa<ReadStageOp>(op)) {
     // The last axis of a 1-D slot is the pages.
     int64_t width = type.getRank() == 1
@@ -166,6 +212,8 @@ LayoutAnalysis::Preference LayoutAnalysis::computePreference(Value vector) {
   if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
     if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction))
       return {Source::Mma, 0, mma->operands[2]};
+    if (std::optional<MatrixLoops> loops = getMatrixLoops(contraction))
+      return {Source::Pages, 0, getOuterProductLayout(contraction, *loops)};
   }
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return getPreference(
@@ -206,6 +254,12 @@ Layout LayoutAnalysis::getTransferLayout(TransferOpInterface op) {
   if (auto write = dyn_cast<WriteOp>(op.getOperation()))
     return std::max(own, getPreference(write.getValue()), isWeaker).layout;
   return own.layout;
+}
+
+Layout LayoutAnalysis::getTransferLayout(SaveOp op) {
+  Preference own = preferCoalesced(op.getBuffer().getType(),
+                                   cast<VectorType>(op.getValue().getType()));
+  return std::max(own, getPreference(op.getValue()), isWeaker).layout;
 }
 
 //===----------------------------------------------------------------------===//
@@ -256,7 +310,14 @@ Layout LayoutAnalysis::getOperandLayout(OpOperand &operand,
   if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
     if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction))
       return mma->operands[operand.getOperandNumber()];
+    SmallVector<AffineMap> maps = contraction.getIndexingMapsArray();
+    Layout loops(maps[2].getNumDims());
+    for (auto [axis, layout] : llvm::enumerate(result))
+      loops[maps[2].getDimPosition(axis)] = layout;
+    return selectAxes(maps[operand.getOperandNumber()], loops);
   }
+  if (auto save = dyn_cast<SaveOp>(op))
+    return getTransferLayout(save);
   if (std::optional<SmallVector<int64_t>> mapping = getAxisMapping(op))
     return llvm::map_to_vector<4>(*mapping, [&](int64_t axis) {
       return axis < 0 ? AxisLayout() : result[axis];

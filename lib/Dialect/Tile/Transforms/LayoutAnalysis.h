@@ -19,7 +19,7 @@ inline bool isVector(Value value) { return isa<VectorType>(value.getType()); }
 ///
 /// Preferences flow forwards, from reads and contractions. Each op that
 /// consumes a vector without making one picks the strongest that reaches it.
-/// Demands then flow backwards from those ops: every op but a contraction can
+/// Demands then flow backwards from those ops: every op but an MMA can
 /// give its result in any layout, by asking the matching one of its operands.
 class LayoutAnalysis {
 public:
@@ -35,6 +35,7 @@ public:
 
   /// The layout in which a write, copy or prefetch moves its data.
   Layout getTransferLayout(TransferOpInterface op);
+  Layout getTransferLayout(SaveOp op);
 
 private:
   /// Who prefers a layout, weakest first.
@@ -50,6 +51,7 @@ private:
   static bool isWeaker(const Preference &x, const Preference &y);
   Preference preferCoalesced(Source source, VectorType type,
                              int64_t width) const;
+  Preference preferCoalesced(MemRefType buffer, VectorType window) const;
   Preference getPreference(Value vector);
   Preference computePreference(Value vector);
   Layout getReductionLayout(Value source, ArrayRef<bool> isReduced,
@@ -67,6 +69,10 @@ std::optional<SmallVector<int64_t>> getAxisMapping(Operation *op);
 
 /// For a reduction, says which axes of its operand it reduces.
 std::optional<SmallVector<bool>> getReducedAxes(Operation *op);
+
+/// Whether `op` adds products of operands that have the type of its result. It
+/// then runs as outer products, with no exchange between lanes.
+bool isOuterProduct(vector::ContractionOp op);
 
 /// A contraction's plan, and the layouts that follow from it.
 struct MmaLayouts {

@@ -4,8 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "LayoutAnalysis.h"
+#include "Simd.h"
 #include "Transfers.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
@@ -37,6 +40,18 @@ static Value extractPiece(ImplicitLocOpBuilder &b, Value vector,
       line, position.take_back(), ArrayRef(width), ArrayRef<int64_t>(1));
 }
 
+static Value insertPiece(ImplicitLocOpBuilder &b, Value piece, Value vector,
+                         ArrayRef<int64_t> position) {
+  if (position.empty())
+    return b.createOrFold<vector::ShapeCastOp>(vector.getType(), piece);
+  return b.createOrFold<vector::InsertStridedSliceOp>(piece, vector, position,
+                                                      ArrayRef<int64_t>(1));
+}
+
+static Value buildZeros(ImplicitLocOpBuilder &b, Type type) {
+  return arith::ConstantOp::create(b, cast<TypedAttr>(b.getZeroAttr(type)));
+}
+
 static void lower(ImplicitLocOpBuilder &b, TransferOpInterface op,
                   const Target &target) {
   SmallVector<Value> tiles{op.getTiles()};
@@ -59,17 +74,131 @@ static void lower(ImplicitLocOpBuilder &b, TransferOpInterface op,
   } else if (isa<PrefetchOp>(op)) {
     transfer.buildPrefetches(target);
   } else {
-    Value result =
-        arith::ConstantOp::create(b, cast<TypedAttr>(b.getZeroAttr(type)));
-    for (const LaneTransfer::Piece &piece : transfer.getPieces()) {
-      Value loaded = transfer.buildLoad(piece);
-      result = type.getRank() == 0
-                   ? b.createOrFold<vector::ShapeCastOp>(type, loaded)
-                   : b.createOrFold<vector::InsertStridedSliceOp>(
-                         loaded, result, piece.position, ArrayRef<int64_t>(1));
-    }
+    Value result = buildZeros(b, type);
+    for (const LaneTransfer::Piece &piece : transfer.getPieces())
+      result =
+          insertPiece(b, transfer.buildLoad(piece), result, piece.position);
     op->getResult(0).replaceAllUsesWith(result);
   }
+}
+
+/// Loads into `value` or stores it. A piece that crosses the end of a line goes
+/// element by element, in a loop, since few CPUs can mask every type.
+static Value movePiece(ImplicitLocOpBuilder &b, TypedValue<MemRefType> buffer,
+                       const LaneTransfer::Piece &piece, Value value,
+                       bool isLoad) {
+  OpBuilder::InsertionGuard guard(b);
+  IndexBuilder ib(b);
+  auto type = cast<VectorType>(value.getType());
+  int64_t width = type.getNumElements();
+  if (piece.indices.empty()) {
+    if (isLoad)
+      return vector::BroadcastOp::create(b, type,
+                                         memref::LoadOp::create(b, buffer));
+    memref::StoreOp::create(b, vector::ExtractOp::create(b, value, 0), buffer);
+    return value;
+  }
+
+  int64_t length = buffer.getType().getShape().back();
+  Value isWhole = piece.mask, count;
+  if (width > 1 && (ShapedType::isDynamic(length) || length % width != 0)) {
+    Value end = b.createOrFold<memref::DimOp>(buffer, piece.indices.size() - 1);
+    count = ib.select(piece.mask, ib.sub(end, piece.indices.back()), 0);
+    isWhole = ib.le(width, count);
+  }
+  auto branch = scf::IfOp::create(b, type, isWhole, /*withElseRegion=*/true);
+  b.setInsertionPointToStart(branch.thenBlock());
+  Value whole = value;
+  if (isLoad)
+    whole = vector::LoadOp::create(b, type, buffer, piece.indices);
+  else
+    vector::StoreOp::create(b, value, buffer, piece.indices);
+  scf::YieldOp::create(b, whole);
+
+  b.setInsertionPointToStart(branch.elseBlock());
+  if (!count) {
+    scf::YieldOp::create(b, value);
+    return branch.getResult(0);
+  }
+  Value zero = ib.get(0);
+  auto loop = scf::ForOp::create(b, zero, count, ib.get(1), value);
+  scf::YieldOp::create(b, loop.getResults());
+  b.setInsertionPointToStart(loop.getBody());
+  Value part = loop.getRegionIterArg(0);
+  OpFoldResult i = loop.getInductionVar();
+  SmallVector<Value> indices = piece.indices;
+  indices.back() = ib.add(indices.back(), loop.getInductionVar());
+  if (isLoad)
+    part = vector::InsertOp::create(
+        b, memref::LoadOp::create(b, buffer, indices), part, i);
+  else
+    memref::StoreOp::create(b, vector::ExtractOp::create(b, value, i), buffer,
+                            indices);
+  scf::YieldOp::create(b, part);
+  return branch.getResult(0);
+}
+
+template <typename OpTy>
+static void lowerDense(ImplicitLocOpBuilder &b, OpTy op) {
+  ShapedType type = op.getValue().getType();
+  LaneTransfer transfer(b, op, Layout(type.getRank()), IndexBuilder(b).get(0),
+                        kSumWidth);
+  VectorType pieceType = transfer.getPieceType();
+  if constexpr (std::is_same_v<OpTy, SaveOp>) {
+    for (const LaneTransfer::Piece &piece : transfer.getPieces())
+      movePiece(b, op.getBuffer(), piece,
+                extractPiece(b, op.getValue(), piece.position,
+                             pieceType.getNumElements()),
+                /*isLoad=*/false);
+  } else {
+    Value result = buildZeros(b, type), zeros = buildZeros(b, pieceType);
+    for (const LaneTransfer::Piece &piece : transfer.getPieces())
+      result = insertPiece(
+          b, movePiece(b, op.getBuffer(), piece, zeros, /*isLoad=*/true),
+          result, piece.position);
+    op.replaceAllUsesWith(result);
+  }
+}
+
+/// Adds products to whole lines of the result.
+static Value buildOuterProducts(ImplicitLocOpBuilder &b,
+                                vector::ContractionOp op) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  SmallVector<int64_t> sizes;
+  op.getIterationBounds(sizes);
+  unsigned along = maps[2].getDimPosition(maps[2].getNumResults() - 1);
+  auto lineType = VectorType::get(std::exchange(sizes[along], 1),
+                                  getElementTypeOrSelf(op.getAcc()));
+
+  // For each operand, the loops that pick a line or an element of it.
+  std::array<SmallVector<unsigned>, 3> outer;
+  SmallVector<Value> operands(op->getOperands());
+  for (auto [operand, map, loops] : llvm::zip_equal(operands, maps, outer)) {
+    for (unsigned axis : llvm::seq(map.getNumResults()))
+      if (map.getDimPosition(axis) != along)
+        loops.push_back(map.getDimPosition(axis));
+    SmallVector<unsigned> order = loops;
+    if (map.isFunctionOfDim(along))
+      order.push_back(along);
+    operand = buildInLoopOrder(b, operand, map, order);
+  }
+
+  SmallVector<int64_t> ones(sizes.size(), 1);
+  for (SmallVector<int64_t> point : StaticTileOffsetRange(sizes, ones)) {
+    auto locate = [&](unsigned operand) {
+      return llvm::map_to_vector(outer[operand],
+                                 [&](unsigned loop) { return point[loop]; });
+    };
+    auto getLine = [&](unsigned operand) {
+      return b.createOrFold<vector::BroadcastOp>(
+          lineType, b.createOrFold<vector::ExtractOp>(operands[operand],
+                                                      locate(operand)));
+    };
+    Value lhs = getLine(0), rhs = getLine(1);
+    Value sum = buildMultiplyAdd(b, lhs, rhs, getLine(2));
+    operands[2] = vector::InsertOp::create(b, sum, operands[2], locate(2));
+  }
+  return operands[2];
 }
 
 /// Combines whole pieces of the last axis, so that the work stays in vector
@@ -142,6 +271,14 @@ static LogicalResult lowerToSimd(KernelOp kernel, const Schedule &schedule) {
       reduction.replaceAllUsesWith(buildReduction(b, reduction));
     } else if (isa<ReadOp, WriteOp, PrefetchOp>(op)) {
       lower(b, cast<TransferOpInterface>(op), *schedule.target);
+    } else if (auto load = dyn_cast<LoadOp>(op); load && isVector(load)) {
+      lowerDense(b, load);
+    } else if (auto save = dyn_cast<SaveOp>(op);
+               save && isVector(save.getValue())) {
+      lowerDense(b, save);
+    } else if (auto contraction = dyn_cast<vector::ContractionOp>(op);
+               contraction && isOuterProduct(contraction)) {
+      contraction.replaceAllUsesWith(buildOuterProducts(b, contraction));
     } else {
       return WalkResult::advance();
     }

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DenseTiles.h"
 #include "Footprint.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 
@@ -40,6 +41,11 @@ constexpr double kCpuPrefetchBytes = 4096;
 /// More tasks than threads, in case a thread is held up.
 constexpr int64_t kCpuBlocks = 16;
 
+/// Small blocks leave a dense kernel all the registers that a lane can have,
+/// and many of them even out the multiprocessors' loads.
+constexpr int64_t kDenseWarps = 4;
+constexpr int64_t kDenseBlocks = 32;
+
 /// Shared memory that the driver keeps for each block.
 constexpr double kReservedSharedBytes = 1024;
 
@@ -66,6 +72,8 @@ private:
   Tile chooseTile() const;
   Tile chooseLanesAndTile();
   void chooseGpuLaunch(const Tile &tile);
+  Tile schedulePaged();
+  Tile scheduleDense();
 
   KernelOp kernel;
   KernelAxes axes;
@@ -79,7 +87,9 @@ private:
 } // namespace
 
 /// Whether padding to an instruction's size would leave it mostly idle.
-static bool isTooSmallForMma(linalg::LinalgOp op) {
+static bool isTooSmallForMma(linalg::LinalgOp op, bool isDense) {
+  if (isDense && op.hasDynamicShape())
+    return false;
   double products = 1;
   for (int64_t range : op.getStaticLoopRanges())
     products *= ShapedType::isDynamic(range) ? 1 : static_cast<double>(range);
@@ -93,12 +103,16 @@ static bool isTooSmallForMma(linalg::LinalgOp op) {
 
 void Scheduler::chooseMma() {
   for (const auto &use : axes.computations) {
+    if (axes.isDense() && isSumOfIntegerProducts(use.op))
+      emitRemark(use.op->getLoc()) << "contraction runs on integer units, not "
+                                      "tensor cores: it sums in i32";
     if (!isSumOfProducts(use.op))
       continue;
     std::string reason = explainMissingMma(use.op);
     if (reason.empty() && given.getMma() == false)
       reason = "the schedule has mma = false";
-    if (reason.empty() && !given.getMma() && isTooSmallForMma(use.op))
+    if (reason.empty() && !given.getMma() &&
+        isTooSmallForMma(use.op, axes.isDense()))
       reason = "it would fill less than a quarter of one instruction";
     if (reason.empty() && !given.getTile().empty() &&
         !planMma(use, schedule.tile))
@@ -121,7 +135,8 @@ void Scheduler::padForMma(Tile &tile) const {
       continue;
     // Pad where it wastes least: the pages, or else the longest axis.
     auto getRoom = [&](unsigned axis) {
-      return axis == KernelAxes::kPages ? INT64_MAX : axes.sizes[axis];
+      return ShapedType::isDynamic(axes.sizes[axis]) ? INT64_MAX
+                                                     : axes.sizes[axis];
     };
     auto findRoomiest = [&](ArrayRef<unsigned> someLoops) {
       return use
@@ -255,15 +270,7 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
       std::max<int64_t>(std::min(wanted, resident), 1));
 }
 
-LogicalResult Scheduler::run() {
-  if (!given.getTile().empty()) {
-    FailureOr<Tile> tile = axes.expandTile(given.getTile(), kernel.getLoc());
-    if (failed(tile))
-      return failure();
-    schedule.tile = *tile;
-  }
-  if (target.isGpu())
-    chooseMma();
+Scheduler::Tile Scheduler::schedulePaged() {
   Tile tile = chooseLanesAndTile();
   if (target.isGpu()) {
     chooseGpuLaunch(tile);
@@ -274,6 +281,46 @@ LogicalResult Scheduler::run() {
         axes.gathers.empty() ? 0 : std::min<int64_t>(steps, 8));
     schedule.blocks = given.getBlocks().value_or(kCpuBlocks);
   }
+  return tile;
+}
+
+Scheduler::Tile Scheduler::scheduleDense() {
+  schedule.lanes = target.lanes;
+  schedule.blocks = given.getBlocks().value_or(kCpuBlocks);
+  if (target.isGpu()) {
+    schedule.lanes = given.getLanes().value_or(target.lanes);
+    schedule.warps = given.getWarps().value_or(kDenseWarps);
+    schedule.blocks = given.getBlocks().value_or(kDenseBlocks);
+  }
+  if (!given.getTile().empty())
+    return schedule.tile;
+  Tile tile = chooseDenseTile(axes, target, schedule.mma);
+  padForMma(tile);
+  return tile;
+}
+
+LogicalResult Scheduler::run() {
+  if (!target.isGpu())
+    kernel.removeConfigAttr();
+  if (kernel.getConfig()) {
+    kernel.setTarget(target.name);
+    if (given.getTile().empty())
+      return emitError(kernel.getLoc())
+             << "no back end for " << target.name << " obeys this config";
+    return success();
+  }
+  if (axes.isDense() && given.getStages().value_or(0) != 0)
+    return emitError(kernel.getLoc())
+           << "schedule has stages, but the kernel reads no pages";
+  if (!given.getTile().empty()) {
+    FailureOr<Tile> tile = axes.expandTile(given.getTile(), kernel.getLoc());
+    if (failed(tile))
+      return failure();
+    schedule.tile = *tile;
+  }
+  if (target.isGpu())
+    chooseMma();
+  Tile tile = axes.isDense() ? scheduleDense() : schedulePaged();
 
   kernel.setTarget(target.name);
   kernel.setScheduleAttr(ScheduleAttr::get(

@@ -68,7 +68,6 @@ private:
   Value buildSearch(Value point, Value stride, Value firstProbe);
   Share buildShare();
   void buildPrefetches(RowsOp rows);
-  void buildWait();
   void inlineBody(RowsOp rows, Value row, Value from, Value to);
   void splitByRows(RowsOp rows);
   void splitByPositions(RowsOp rows);
@@ -205,14 +204,6 @@ void WorkSplitter::buildPrefetches(RowsOp rows) {
   }
 }
 
-/// Waits for the kernel before this one, and lets the next one start.
-void WorkSplitter::buildWait() {
-  if (!target.hasDependentLaunch())
-    return;
-  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
-  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
-}
-
 void WorkSplitter::inlineBody(RowsOp rows, Value row, Value from, Value to) {
   OpBuilder::InsertionGuard guard(b);
   enterIf(ib.lt(from, to));
@@ -267,7 +258,7 @@ void WorkSplitter::splitByPositions(RowsOp rows) {
 void WorkSplitter::split(RowsOp rows) {
   if (target.hasDependentLaunch() && !table.hasOnePositionPerRow())
     buildPrefetches(rows);
-  buildWait();
+  buildLaunchWait(b, target);
   buildTableCheck();
   if (table.hasOnePositionPerRow())
     splitByRows(rows);
@@ -278,7 +269,7 @@ void WorkSplitter::split(RowsOp rows) {
 /// One worker scans the rows' lengths, a lane for each row.
 void WorkSplitter::split(ExportTableOp exported) {
   setMaxWorkers([&] { return ib.get(1); });
-  buildWait();
+  buildLaunchWait(b, target);
   buildTableCheck();
   enterIf(ib.eq(kernel.getWorker(), 0));
   Type i32 = b.getI32Type();

@@ -50,7 +50,7 @@ struct Window {
 class Tiler {
 public:
   Tiler(KernelOp kernel, const KernelAxes &axes, ArrayRef<int64_t> tile)
-      : b(kernel.getLoc(), kernel), axes(axes), tile(tile) {}
+      : b(kernel.getLoc(), kernel), kernel(kernel), axes(axes), tile(tile) {}
 
   LogicalResult run();
 
@@ -61,6 +61,8 @@ private:
 
   SmallVector<Value> buildLoops(Window window, ArrayRef<LoopAxis> loops,
                                 ValueRange carried, BodyFn buildBody);
+  void tileStores();
+  void tileSave();
   Operation *buildTiledOp(Operation *op, const Window &window);
   void leaveInvariantLoops(const Window &window);
   Value fuse(Value value, const Window &window);
@@ -70,9 +72,11 @@ private:
                    const Window &window);
 
   ImplicitLocOpBuilder b;
+  KernelOp kernel;
   const KernelAxes &axes;
   ArrayRef<int64_t> tile;
-  scf::ForOp pageLoop;
+  /// The loop over pages, or over the tiles of a save.
+  Operation *outerLoop = nullptr;
   /// The tiles built so far, so that a value with two users is fused once.
   DenseMap<Value, SmallVector<std::pair<Window, Value>, 1>> fused;
   size_t numFused = 0;
@@ -88,11 +92,13 @@ SmallVector<Value> Tiler::buildLoops(Window window, ArrayRef<LoopAxis> loops,
   auto [loop, axis] = loops.front();
   window.offsets[loop] = b.getIndexAttr(0);
   window.sizes[loop] = tile[axis];
-  if (tile[axis] >= axes.sizes[axis])
+  // The back ends of a config look for the loop.
+  if (axes.sizes[axis] > 0 && tile[axis] >= axes.sizes[axis] &&
+      !kernel.getConfig())
     return buildLoops(window, loops.drop_front(), carried, buildBody);
 
   IndexBuilder ib(b);
-  Value zero = ib.get(0), size = ib.get(axes.sizes[axis]);
+  Value zero = ib.get(0), size = axes.buildSize(b, axis);
   auto forOp = scf::ForOp::create(b, zero, size, ib.get(tile[axis]), carried);
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(forOp.getBody());
@@ -117,8 +123,8 @@ Operation *Tiler::buildTiledOp(Operation *op, const Window &window) {
 /// Moves the builder out of the inner loops along which `window` stands still.
 void Tiler::leaveInvariantLoops(const Window &window) {
   for (;;) {
-    auto loop = cast<scf::ForOp>(b.getBlock()->getParentOp());
-    if (loop == pageLoop ||
+    auto loop = dyn_cast<scf::ForOp>(b.getBlock()->getParentOp());
+    if (!loop || loop == outerLoop ||
         llvm::is_contained(window.offsets,
                            OpFoldResult(loop.getInductionVar())))
       return;
@@ -219,17 +225,22 @@ static std::optional<TypedAttr> getIdentity(Operation *combiner) {
 /// Makes the part of a reduction's tile that lies past its axis harmless.
 void Tiler::maskPadding(linalg::LinalgOp op, linalg::LinalgOp tiled,
                         const Window &window) {
-  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
   SmallVector<unsigned> padded;
   op.getReductionDims(padded);
   llvm::erase_if(padded, [&](unsigned loop) {
-    return ranges[loop] % window.sizes[loop] == 0;
+    int64_t size = axes.sizes[axes.getReducedAxis(op, loop)];
+    return window.sizes[loop] == 1 ||
+           (ShapedType::isStatic(size) && size % window.sizes[loop] == 0);
   });
   if (padded.empty())
     return;
 
   OpBuilder::InsertionGuard guard(b);
   IndexBuilder ib(b);
+  b.setInsertionPoint(tiled);
+  SmallVector<Value> ranges(op.getNumLoops());
+  for (unsigned loop : padded)
+    ranges[loop] = axes.buildSize(b, axes.getReducedAxis(op, loop));
   // Builds `value` or `identity`, in a body whose loops are `map` of the op's.
   auto buildMasked = [&](Value value, Value identity, AffineMap map) {
     for (unsigned i : llvm::seq(map.getNumResults())) {
@@ -244,12 +255,13 @@ void Tiler::maskPadding(linalg::LinalgOp op, linalg::LinalgOp tiled,
     return value;
   };
 
-  // Zeros in both operands keep a contraction a contraction, and a gather has
-  // them already.
-  if (isSumOfProducts(op) && ContractionLoops::get(op.getIndexingMapsArray())) {
+  // Zeros in both operands keep a contraction a contraction, and what comes
+  // from memory has them already.
+  if ((isSumOfProducts(op) || isSumOfIntegerProducts(op)) &&
+      ContractionLoops::get(op.getIndexingMapsArray())) {
     for (OpOperand *input : tiled.getDpsInputOperands()) {
       Value source = input->get();
-      if (source.getDefiningOp<GatherOp>())
+      if (isa<GatherOp, LoadOp>(source.getDefiningOp()))
         continue;
       b.setInsertionPoint(tiled);
       auto type = cast<RankedTensorType>(source.getType());
@@ -290,13 +302,35 @@ void Tiler::maskPadding(linalg::LinalgOp op, linalg::LinalgOp tiled,
   }
 }
 
-LogicalResult Tiler::run() {
+void Tiler::tileSave() {
+  KernelAxes::Use<SaveOp> use = axes.saves.front();
+  // The host needs the bounds too, to size the launch.
+  SmallVector<OpFoldResult> bounds;
+  for (unsigned axis : use.axes)
+    bounds.push_back(getAsOpFoldResult(axes.buildSize(b, axis)));
+  SmallVector<int64_t> sizes = use.select(tile);
+  SmallVector<OpFoldResult> zeros(sizes.size(), b.getIndexAttr(0));
+
+  b.setInsertionPoint(use.op);
+  auto forall = scf::ForallOp::create(
+      b, zeros, bounds, getAsIndexOpFoldResult(b.getContext(), sizes),
+      ValueRange(), /*mapping=*/std::nullopt);
+  outerLoop = forall;
+  b.setInsertionPointToStart(forall.getBody());
+  Window window{getAsOpFoldResult(forall.getInductionVars()), sizes};
+  Value value = fuse(use.op.getValue(), window);
+  cast<SaveOp>(buildTiledOp(use.op, window)).getValueMutable().assign(value);
+  use.op.erase();
+}
+
+void Tiler::tileStores() {
   IndexBuilder ib(b);
   StoreOp last = axes.stores.back().op;
   b.setInsertionPoint(last);
   Value zero = ib.get(0), pages = ib.sub(last.getTo(), last.getFrom());
-  pageLoop =
+  auto pageLoop =
       scf::ForOp::create(b, zero, pages, ib.get(tile[KernelAxes::kPages]));
+  outerLoop = pageLoop;
   b.setInsertionPointToStart(pageLoop.getBody());
 
   SmallVector<Operation *> unnested;
@@ -321,6 +355,13 @@ LogicalResult Tiler::run() {
       store->moveBefore(pageLoop.getBody()->getTerminator());
   for (auto use : axes.stores)
     use.op.erase();
+}
+
+LogicalResult Tiler::run() {
+  if (axes.isDense())
+    tileSave();
+  else if (!axes.stores.empty())
+    tileStores();
   return failure(hasFailed);
 }
 
@@ -341,8 +382,7 @@ static LogicalResult tileAndFuse(KernelOp kernel, const Schedule &schedule) {
     return failure();
   FailureOr<SmallVector<int64_t>> tile =
       axes->expandTile(schedule.tile, kernel.getLoc());
-  if (failed(tile) ||
-      (!axes->stores.empty() && failed(Tiler(kernel, *axes, *tile).run())))
+  if (failed(tile) || failed(Tiler(kernel, *axes, *tile).run()))
     return failure();
   (void)runRegionDCE(rewriter, kernel.getBodyRegion());
   return success();

@@ -130,6 +130,7 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
 
   unsigned firstAxis = op.getLive() ? 1 : 0;
   TileBuffer tileBuffer(buffer.getType());
+  lineAlignment = tileBuffer.getAlignment();
   auto tileIndices = llvm::map_to_vector(tiles, [&](const CheckedTile &tile) {
     Value number = ib.fromInteger(tile.number);
     if (!tileBuffer.hasHeads())
@@ -171,10 +172,79 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
   }
 }
 
+/// Finds a bound that an index which is not negative never passes, from the
+/// arithmetic that numbers tiles. Such bounds fit 32 bits, so none overflows.
+static std::optional<int64_t> findHighest(Value index) {
+  auto ifSmall = [](std::optional<int64_t> bound) {
+    return bound && llvm::isUInt<31>(*bound) ? bound : std::nullopt;
+  };
+  if (std::optional<int64_t> known = getConstantIntValue(index))
+    return ifSmall(known);
+  if (scf::ForOp loop = scf::getForInductionVarOwner(index)) {
+    std::optional<int64_t> end = findHighest(loop.getUpperBound());
+    std::optional<int64_t> step = getConstantIntValue(loop.getStep());
+    if (!end || !step || *step < 1 || !isZeroInteger(loop.getLowerBound()))
+      return std::nullopt;
+    return ifSmall((*end - 1) / *step * *step);
+  }
+  Operation *op = index.getDefiningOp();
+  if (!isa_and_present<arith::AddIOp, arith::MulIOp, arith::RemUIOp>(op))
+    return std::nullopt;
+  std::optional<int64_t> rhs = findHighest(op->getOperand(1));
+  if (isa<arith::RemUIOp>(op))
+    return rhs ? ifSmall(*rhs - 1) : std::nullopt;
+  std::optional<int64_t> lhs = findHighest(op->getOperand(0));
+  if (!lhs || !rhs)
+    return std::nullopt;
+  return ifSmall(isa<arith::AddIOp>(op) ? *lhs + *rhs : *lhs * *rhs);
+}
+
+void LaneTransfer::cutWindow(ShapedType type, ValueRange offsets,
+                             const Layout &layout, Value lane, int64_t maxWidth,
+                             bool isWrite) {
+  IndexBuilder ib(b);
+  auto [width, positions] = cutIntoPieces(type.getShape(), layout, maxWidth);
+  pieceType = VectorType::get(width, type.getElementType());
+  lineAlignment = getElementBytes(type) *
+                  getDenseAccessWidth(buffer.getType(), type.getShape(), 16);
+
+  Value always = arith::ConstantIntOp::create(b, 1, 1);
+  SmallVector<DenseMap<int64_t, Coordinate>> coordinates(type.getRank());
+  for (auto [axis, spread] : llvm::enumerate(layout)) {
+    int64_t size = buffer.getType().getDimSize(axis);
+    Value offset = offsets.empty() ? ib.get(0) : offsets[axis];
+    std::optional<int64_t> highest = findHighest(offset);
+    Value start = ib.add(spread.buildOffset(b, lane), offset);
+    Value end = b.createOrFold<memref::DimOp>(buffer, axis);
+    for (const SmallVector<int64_t> &position : positions) {
+      Coordinate &coordinate = coordinates[axis][position[axis]];
+      if (coordinate.index)
+        continue;
+      int64_t distance = spread.getIndex(position[axis]);
+      coordinate.index = ib.add(start, distance);
+      if (ShapedType::isStatic(size) && highest &&
+          *highest + distance + (spread.lanes - 1) * spread.run < size)
+        coordinate.mask = always;
+      else if (ShapedType::isStatic(size) && size % type.getDimSize(axis) == 0)
+        coordinate.mask = ib.isInside(offset, end);
+      else
+        coordinate.mask = ib.isInside(coordinate.index, end);
+    }
+  }
+
+  Value takesPart = isWrite ? buildIsOwner(b, layout, lane) : always;
+  for (const SmallVector<int64_t> &position : positions) {
+    Piece &piece = pieces.emplace_back(Piece{position, {}, takesPart});
+    for (auto [known, local] : llvm::zip_equal(coordinates, position)) {
+      piece.indices.push_back(known[local].index);
+      piece.mask = ib.bitAnd(piece.mask, known[local].mask);
+    }
+  }
+}
+
 llvm::MaybeAlign LaneTransfer::getAlignment() const {
   int64_t bytes = pieceType.getNumElements() * getElementBytes(pieceType);
-  return llvm::Align(
-      std::min(bytes, TileBuffer(buffer.getType()).getAlignment()));
+  return llvm::Align(std::min(bytes, lineAlignment));
 }
 
 // A mask that is a broadcast keeps the access whole; any other makes LLVM load

@@ -42,6 +42,17 @@ public:
                const Layout &layout, Value lane, ArrayRef<CheckedTile> tiles,
                int64_t maxBytes);
 
+  /// For a `tile.load` or `tile.save`, in pieces of at most `maxWidth`. A mask
+  /// speaks for a piece's first element, and for all of them if `maxWidth`
+  /// divides the buffer's lines.
+  template <typename OpTy>
+  LaneTransfer(ImplicitLocOpBuilder &b, OpTy op, const Layout &layout,
+               Value lane, int64_t maxWidth)
+      : b(b), buffer(op.getBuffer()) {
+    cutWindow(op.getValue().getType(), op.getOffsets(), layout, lane, maxWidth,
+              std::is_same_v<OpTy, SaveOp>);
+  }
+
   ArrayRef<Piece> getPieces() const { return pieces; }
   VectorType getPieceType() const { return pieceType; }
 
@@ -51,11 +62,15 @@ public:
   void buildPrefetches(const Target &target);
 
 private:
+  void cutWindow(ShapedType type, ValueRange offsets, const Layout &layout,
+                 Value lane, int64_t maxWidth, bool isWrite);
   llvm::MaybeAlign getAlignment() const;
   Value buildVectorMask(const Piece &piece);
 
   ImplicitLocOpBuilder &b;
   TypedValue<MemRefType> buffer;
+  /// What every line of the buffer is aligned to.
+  int64_t lineAlignment = 16;
   VectorType pieceType;
   SmallVector<Piece> pieces;
 };

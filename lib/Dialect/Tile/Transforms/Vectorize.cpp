@@ -99,22 +99,53 @@ static LogicalResult vectorize(ImplicitLocOpBuilder &b, StoreOp store) {
   return success();
 }
 
-/// Builds `op` as a `vector.contract` of 16-bit operands, if it suits an MMA.
-static Value buildContraction(ImplicitLocOpBuilder &b, linalg::LinalgOp op) {
-  if (!isSumOfProducts(op))
-    return {};
-  Type operandType = getMmaOperandType(op);
-  if (!operandType ||
-      !MmaPlan::get(op.getIndexingMapsArray(), op.getStaticLoopRanges()))
-    return {};
+static LogicalResult vectorize(ImplicitLocOpBuilder &b, LoadOp load) {
+  auto type = dyn_cast<RankedTensorType>(load.getType());
+  if (!type)
+    return success();
+  Value read = LoadOp::create(b, getVectorType(load), load.getBuffer(),
+                              load.getOffsets());
+  Value empty = tensor::EmptyOp::create(b, type, ValueRange());
+  load.replaceAllUsesWith(writeTensor(b, read, empty));
+  load.erase();
+  return success();
+}
 
+static LogicalResult vectorize(ImplicitLocOpBuilder &b, SaveOp save) {
+  if (isa<RankedTensorType>(save.getValue().getType()))
+    save.getValueMutable().assign(readTensor(b, save.getValue()));
+  return success();
+}
+
+/// The type of the operands if `op` is to be a `vector.contract`: 16 bits for
+/// an MMA, or the sum's own for the outer products of a dense kernel.
+static Type getContractionOperandType(linalg::LinalgOp op,
+                                      const Schedule &schedule) {
+  bool isFloat = isSumOfProducts(op);
+  if (!isFloat && !isSumOfIntegerProducts(op))
+    return {};
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  if (schedule.mma && isFloat && MmaPlan::get(maps, sizes))
+    if (Type type = getMmaOperandType(op))
+      return type;
+  if (op->getParentOfType<scf::ForallOp>() && MatrixLoops::get(maps, sizes))
+    return getElementTypeOrSelf(op->getResult(0));
+  return {};
+}
+
+static Value buildContraction(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
+                              Type operandType) {
   SmallVector<Value, 2> inputs;
   for (Value input : op.getDpsInputs()) {
     Value vector = readTensor(b, input);
     VectorType wide = getVectorType(input).clone(operandType);
-    inputs.push_back(vector.getType() == wide
-                         ? vector
-                         : arith::ExtFOp::create(b, wide, vector));
+    if (vector.getType() == wide)
+      inputs.push_back(vector);
+    else if (operandType.isInteger())
+      inputs.push_back(arith::ExtSIOp::create(b, wide, vector));
+    else
+      inputs.push_back(arith::ExtFOp::create(b, wide, vector));
   }
   auto iterators = llvm::map_to_vector(
       op.getIteratorTypesArray(), [&](utils::IteratorType type) -> Attribute {
@@ -180,8 +211,8 @@ static bool hasPlainCombiners(linalg::LinalgOp op) {
 static LogicalResult vectorize(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
                                const Schedule &schedule) {
   IRRewriter rewriter(b);
-  if (Value sum = schedule.mma ? buildContraction(b, op) : Value()) {
-    rewriter.replaceOp(op, sum);
+  if (Type operandType = getContractionOperandType(op, schedule)) {
+    rewriter.replaceOp(op, buildContraction(b, op, operandType));
     return success();
   }
   bool reduces = op.getNumReductionLoops() > 0;
@@ -225,7 +256,7 @@ static LogicalResult vectorizeOps(KernelOp kernel, const Schedule &schedule) {
     return failure();
   SmallVector<Operation *> ops;
   kernel.walk([&](Operation *op) {
-    if (isa<GatherOp, StoreOp, linalg::LinalgOp>(op))
+    if (isa<GatherOp, StoreOp, LoadOp, SaveOp, linalg::LinalgOp>(op))
       ops.push_back(op);
   });
   for (Operation *op : ops) {
@@ -236,16 +267,42 @@ static LogicalResult vectorizeOps(KernelOp kernel, const Schedule &schedule) {
         return op->emitOpError() << "expected static tiles, but got " << type
                                  << "; run --tile-and-fuse";
     ImplicitLocOpBuilder b(op->getLoc(), op);
-    LogicalResult result =
-        TypeSwitch<Operation *, LogicalResult>(op)
-            .Case<GatherOp, StoreOp>([&](auto op) { return vectorize(b, op); })
-            .Case([&](linalg::LinalgOp op) {
-              return vectorize(b, op, schedule);
-            });
+    LogicalResult result = TypeSwitch<Operation *, LogicalResult>(op)
+                               .Case<GatherOp, StoreOp, LoadOp, SaveOp>(
+                                   [&](auto op) { return vectorize(b, op); })
+                               .Case([&](linalg::LinalgOp op) {
+                                 return vectorize(b, op, schedule);
+                               });
     if (failed(result))
       return failure();
   }
   return success();
+}
+
+/// Hides the trip counts in kernels with a config, whose loops must not fold.
+static void hideTripCounts(func::FuncOp function) {
+  function.walk([&](scf::ForOp loop) {
+    auto kernel = loop->getParentOfType<KernelOp>();
+    if (!kernel || !kernel.getConfig())
+      return;
+    OpBuilder b(loop);
+    Value end = loop.getUpperBound();
+    // A cast of one value to its own type would fold too.
+    auto hidden = UnrealizedConversionCastOp::create(
+        b, loop.getLoc(), end.getType(), ValueRange{end, end});
+    loop.setUpperBound(hidden.getResult(0));
+  });
+}
+
+static void revealTripCounts(func::FuncOp function) {
+  function.walk([](UnrealizedConversionCastOp cast) {
+    ValueRange inputs = cast.getInputs();
+    if (inputs.size() != 2 || inputs[0] != inputs[1] ||
+        cast.getResultTypes() != TypeRange(inputs.take_front()))
+      return;
+    cast.replaceAllUsesWith(inputs.take_front());
+    cast.erase();
+  });
 }
 
 /// Forwards each transfer to the one that reads it, also round loops.
@@ -257,6 +314,7 @@ static LogicalResult removeTensors(func::FuncOp function) {
   FrozenRewritePatternSet patterns(std::move(set));
 
   IRRewriter rewriter(context);
+  hideTripCounts(function);
   (void)applyPatternsGreedily(function, patterns);
   function.walk([&](scf::ForOp loop) {
     if (!hasTensor(loop))
@@ -265,6 +323,7 @@ static LogicalResult removeTensors(func::FuncOp function) {
     hoistLoopInvariantSubsets(rewriter, loop);
   });
   (void)applyPatternsGreedily(function, patterns);
+  revealTripCounts(function);
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
 
@@ -292,6 +351,15 @@ static void placeAccesses(KernelOp kernel, const Schedule &schedule) {
     OpBuilder b(write);
     if (schedule.target->isGpu() && numAccesses[write.getBuffer()] > 1)
       SyncOp::create(b, write.getLoc());
+  });
+  kernel.walk([&](SaveOp save) {
+    OpBuilder b(save);
+    auto isOwnLoad = [&](Operation *user) {
+      return isa<LoadOp>(user) && kernel->isAncestor(user);
+    };
+    if (schedule.target->isGpu() &&
+        llvm::any_of(save.getBuffer().getUsers(), isOwnLoad))
+      SyncOp::create(b, save.getLoc());
   });
   kernel.walk([&](scf::ForOp loop) {
     moveLoopInvariantCode(

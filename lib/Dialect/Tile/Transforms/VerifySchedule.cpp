@@ -46,7 +46,7 @@ static LogicalResult verifyMma(KernelOp kernel, const KernelAxes &axes,
 /// A page that takes several steps must not be read where an earlier step
 /// wrote.
 static LogicalResult verifyInPlace(KernelAxes &axes, ArrayRef<int64_t> tile) {
-  if (axes.countInnerSteps(tile) == 1)
+  if (axes.isDense() || axes.countInnerSteps(tile) == 1)
     return success();
   for (auto &store : axes.stores)
     for (auto &gather : axes.gathers)
@@ -67,6 +67,9 @@ static LogicalResult verifySchedule(KernelOp kernel, const Schedule &schedule) {
     return failure();
   FailureOr<SmallVector<int64_t>> tile =
       axes->expandTile(schedule.tile, kernel.getLoc());
+  // The back end that obeys a config has limits of its own.
+  if (kernel.getConfig())
+    return tile;
   if (failed(tile) ||
       (schedule.mma && failed(verifyMma(kernel, *axes, *tile))) ||
       failed(verifyInPlace(*axes, *tile)))

@@ -15,28 +15,60 @@ using namespace mlir::vortex::tile;
 
 // Upstream's `isaContractionOpInterface` looks through any unary op, such as an
 // `exp`, so it cannot say that the body is an MMA.
-bool tile::isSumOfProducts(linalg::LinalgOp op) {
+template <typename AddOp, typename MulOp, typename ExtOp>
+static bool matchSumOfProducts(linalg::LinalgOp op, Type sumType) {
   if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1 ||
       op.getNumReductionLoops() == 0)
     return false;
   Block *body = op.getBlock();
-  auto sum =
-      body->getTerminator()->getOperand(0).getDefiningOp<arith::AddFOp>();
-  if (!sum || !sum.getType().isF32() ||
+  auto sum = body->getTerminator()->getOperand(0).getDefiningOp<AddOp>();
+  if (!sum || sum.getType() != sumType ||
       !llvm::is_contained(sum->getOperands(), body->getArgument(2)))
     return false;
   Value term =
       sum.getLhs() == body->getArgument(2) ? sum.getRhs() : sum.getLhs();
-  auto product = term.getDefiningOp<arith::MulFOp>();
+  auto product = term.getDefiningOp<MulOp>();
   if (!product)
     return false;
   SmallVector<Value, 2> factors;
   for (Value factor : product->getOperands()) {
-    auto widening = factor.getDefiningOp<arith::ExtFOp>();
+    auto widening = factor.getDefiningOp<ExtOp>();
     factors.push_back(widening ? widening.getIn() : factor);
   }
   return llvm::is_contained(factors, body->getArgument(0)) &&
          llvm::is_contained(factors, body->getArgument(1));
+}
+
+bool tile::isSumOfProducts(linalg::LinalgOp op) {
+  return matchSumOfProducts<arith::AddFOp, arith::MulFOp, arith::ExtFOp>(
+      op, Float32Type::get(op.getContext()));
+}
+
+bool tile::isSumOfIntegerProducts(linalg::LinalgOp op) {
+  return matchSumOfProducts<arith::AddIOp, arith::MulIOp, arith::ExtSIOp>(
+      op, IntegerType::get(op.getContext(), 32));
+}
+
+std::optional<MatrixLoops> MatrixLoops::get(ArrayRef<AffineMap> maps,
+                                            ArrayRef<int64_t> sizes) {
+  std::optional<ContractionLoops> loops = ContractionLoops::get(maps);
+  if (!loops)
+    return std::nullopt;
+  std::array<std::optional<unsigned>, 2> inner;
+  unsigned inputN = 0;
+  for (unsigned axis : llvm::seq(maps[2].getNumResults())) {
+    unsigned loop = maps[2].getDimPosition(axis);
+    for (unsigned input : {0, 1}) {
+      if (sizes[loop] != 1 && llvm::is_contained(loops->free[input], loop)) {
+        inner[input] = loop;
+        inputN = input;
+      }
+    }
+  }
+  std::optional<unsigned> m = inner[1 - inputN], n = inner[inputN];
+  if (!m || !n)
+    return std::nullopt;
+  return MatrixLoops{*m, *n, loops->summed, inputN};
 }
 
 Type tile::getMmaOperandType(linalg::LinalgOp op) {

@@ -74,3 +74,11 @@ int64_t tile::getAccessWidth(TransferOpInterface op, int64_t maxBytes) {
   return getAccessWidth(op.getBuffer().getType(),
                         shape.drop_front(op.getLive() ? 1 : 0), maxBytes);
 }
+
+int64_t tile::getDenseAccessWidth(MemRefType buffer, ArrayRef<int64_t> window,
+                                  int64_t maxBytes) {
+  if (window.empty() || ShapedType::isDynamic(buffer.getShape().back()))
+    return 1;
+  return std::gcd(std::gcd(buffer.getShape().back(), window.back()),
+                  maxBytes / getElementBytes(buffer));
+}

@@ -261,7 +261,7 @@ def Tile_KernelOp : Tile_Op<"kernel",
   let arguments = (ins Optional<Index>:$max_workers,
                        OptionalAttr<StrAttr>:$target,
                        OptionalAttr<Vortex_ScheduleAttr>:$schedule,
-                       OptionalAttr<AnyAttr>:$config);
+                       OptionalAttr<Vortex_MatmulConfigAttr>:$config);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins

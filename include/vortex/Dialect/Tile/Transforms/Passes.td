@@ -40,7 +40,8 @@ def TileSchedulePass : Tile_Pass<"tile-schedule"> {
     cores.
 
     On the CPU, `lanes`, `mma` and `warps` have no meaning and are replaced, so
-    that a program tuned for a GPU still runs.
+    that a program tuned for a GPU still runs, and a `config` is dropped. On a
+    GPU, a kernel with a `config` keeps the schedule that goes with it.
   }];
   let options = [
     Option<"targetName", "target", "std::string", [{"cpu"}],
@@ -78,6 +79,8 @@ def TileAndFusePass : Tile_Pass<"tile-and-fuse"> {
     Every tile is static, and may reach past the end of its axis. Gathers and
     stores mask the excess, and reductions see their identity there. Tiling a
     summed axis changes the order of the sum.
+
+    The tiles of a `tile.save` are the iterations of an `scf.forall`.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect",
@@ -96,6 +99,26 @@ def TileVectorizePass : Tile_Pass<"tile-vectorize"> {
     "::mlir::ub::UBDialect",
     "::mlir::vector::VectorDialect",
   ];
+}
+
+def TileBlockForCachePass : Tile_Pass<"tile-block-for-cache"> {
+  let summary = "Let the register tiles of a CPU matmul share packed operands";
+  let description = [{
+    Groups the tiles of an `scf.forall` into blocks. A block widens and packs a
+    stretch of each operand on the stack, runs outer products over the packed
+    copies, and ends with each tile's epilogue. So the innermost loop is the
+    same for every layout and input type, and has no masks.
+  }];
+  let dependentDialects = ["::mlir::vector::VectorDialect"];
+}
+
+def TileAssignTilesPass : Tile_Pass<"tile-assign-tiles"> {
+  let summary = "Deal the tiles of each `scf.forall` to the workers";
+  let description = [{
+    Tiles are numbered in row-major order. Warps take them in turn, so that
+    neighbours share cache lines; a CPU task takes a run of them.
+  }];
+  let dependentDialects = ["::mlir::NVVM::NVVMDialect"];
 }
 
 def TilePipelinePass : Tile_Pass<"tile-pipeline"> {

@@ -16,6 +16,9 @@ namespace mlir::vortex::tile {
 /// output, and does nothing else.
 bool isSumOfProducts(linalg::LinalgOp op);
 
+/// The same for signed integers, widened to `i32`.
+bool isSumOfIntegerProducts(linalg::LinalgOp op);
+
 /// The 16-bit type that holds both inputs of a sum of products exactly, or
 /// null.
 Type getMmaOperandType(linalg::LinalgOp op);
@@ -28,6 +31,19 @@ struct ContractionLoops {
   /// For each input, the loops that the other lacks.
   std::array<SmallVector<unsigned, 2>, 2> free;
   unsigned summed;
+};
+
+/// The loops that make a contraction a product of matrices. Of the loops that
+/// only one input has, `m` and `n` are each input's innermost in the result,
+/// and `n` is the inner of the two.
+struct MatrixLoops {
+  /// Loops of size 1 do not count, so this fails if an input is a single line.
+  static std::optional<MatrixLoops> get(ArrayRef<AffineMap> maps,
+                                        ArrayRef<int64_t> sizes);
+
+  unsigned m, n, k;
+  /// Which of the two inputs has `n`.
+  unsigned inputN;
 };
 
 /// How a contraction is cut into m16n8k16 instructions.

@@ -65,6 +65,11 @@ int64_t getAccessWidth(MemRefType buffer, ArrayRef<int64_t> tileShape,
                        int64_t maxBytes);
 int64_t getAccessWidth(TransferOpInterface op, int64_t maxBytes);
 
+/// The same for a window of a dense buffer. Lines of a dynamic length are
+/// aligned no better than their elements.
+int64_t getDenseAccessWidth(MemRefType buffer, ArrayRef<int64_t> window,
+                            int64_t maxBytes);
+
 /// An asynchronous copy moves at least this many bytes at a time.
 constexpr int64_t kMinAsyncCopyBytes = 4;
 
