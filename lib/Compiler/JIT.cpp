@@ -25,6 +25,7 @@ static orc::SymbolMap getEmulatorSymbols(orc::LLJIT &jit) {
   add("vortexEmulatorCheckAccess", vortexEmulatorCheckAccess);
   add("vortexEmulatorCommitGroup", vortexEmulatorCommitGroup);
   add("vortexEmulatorCopyAsync", vortexEmulatorCopyAsync);
+  add("vortexEmulatorLoadMatrices", vortexEmulatorLoadMatrices);
   add("vortexEmulatorMma", vortexEmulatorMma);
   add("vortexEmulatorRunBlock", vortexEmulatorRunBlock);
   add("vortexEmulatorSharedMemory", vortexEmulatorSharedMemory);

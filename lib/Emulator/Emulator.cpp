@@ -23,7 +23,16 @@ static constexpr int kPoison = 0xff;
 
 namespace {
 /// Where a lane has stopped.
-enum class Stop { None, SyncBlock, SyncWarp, Ballot, Shuffle, Mma, End };
+enum class Stop {
+  None,
+  SyncBlock,
+  SyncWarp,
+  Ballot,
+  Shuffle,
+  Mma,
+  LoadMatrices,
+  End
+};
 
 /// An asynchronous copy that has not arrived.
 struct Copy {
@@ -41,6 +50,8 @@ struct Lane {
   /// The operands and the result of the collective that the lane is in.
   uint32_t value = 0, sourceLane = 0, result = 0;
   MmaFragments *fragments = nullptr;
+  const uint16_t *row = nullptr;
+  uint16_t *loaded = nullptr;
   std::deque<Copy> copies;
   int64_t committedGroups = 0;
 };
@@ -128,10 +139,25 @@ static void multiply(Lane *const *warp) {
   }
 }
 
+/// Each eight lanes give the rows of a matrix, and each lane takes a pair from
+/// every matrix.
+static void loadMatrices(Lane *const *warp) {
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (int i = 0; i < 8; ++i) {
+      int row = lane / 4, column = (2 * (lane % 4)) + (i & 1);
+      if (warp[lane]->value)
+        std::swap(row, column);
+      warp[lane]->loaded[i] = warp[(i / 2 * 8) + row]->row[column];
+    }
+  }
+}
+
 /// Does the collective at which a whole warp has stopped.
 static void exchange(Lane *const *warp) {
   if (warp[0]->stop == Stop::Mma)
     return multiply(warp);
+  if (warp[0]->stop == Stop::LoadMatrices)
+    return loadMatrices(warp);
   uint32_t ballot = 0;
   for (int lane = 0; lane < kLanes; ++lane)
     ballot |= (warp[lane]->value & 1) << lane;
@@ -148,8 +174,9 @@ static void exchange(Lane *const *warp) {
 static std::string describe(const Lane &lane) {
   if (lane.stop == Stop::End)
     return "the end of the kernel";
-  constexpr const char *kNames[] = {"",       "block barrier", "warp barrier",
-                                    "ballot", "shuffle",       "mma.sync"};
+  constexpr const char *kNames[] = {"",        "block barrier", "warp barrier",
+                                    "ballot",  "shuffle",       "mma.sync",
+                                    "ldmatrix"};
   return "collective " + std::to_string(lane.site) + " (" +
          kNames[static_cast<int>(lane.stop)] + ")";
 }
@@ -250,6 +277,14 @@ void vortexEmulatorMma(int64_t site, MmaFragments *fragments, int64_t isBF16) {
   current.lane().fragments = fragments;
   current.lane().value = isBF16 != 0;
   meet(Stop::Mma, site, true);
+}
+
+void vortexEmulatorLoadMatrices(int64_t site, const uint16_t *row,
+                                uint16_t *fragments, int64_t transpose) {
+  current.lane().row = row;
+  current.lane().loaded = fragments;
+  current.lane().value = transpose != 0;
+  meet(Stop::LoadMatrices, site, true);
 }
 
 //===----------------------------------------------------------------------===//

@@ -63,6 +63,9 @@ uint32_t vortexEmulatorShuffle(int64_t site, uint32_t width, uint32_t value,
                                uint32_t sourceLane);
 void vortexEmulatorMma(int64_t site, vortex::emulator::MmaFragments *fragments,
                        int64_t isBF16);
+/// Does `ldmatrix.x4`, to which this lane gives one row of 16 bytes.
+void vortexEmulatorLoadMatrices(int64_t site, const uint16_t *row,
+                                uint16_t *fragments, int64_t transpose);
 }
 
 #endif // VORTEX_EMULATOR_EMULATOR_H

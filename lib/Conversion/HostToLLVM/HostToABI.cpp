@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Descriptor.h"
+#include "TensorMaps.h"
 #include "vortex/Conversion/HostToLLVM/Passes.h"
 #include "vortex/Conversion/LLVMCommon/Lowering.h"
 #include "vortex/Runtime/ABI.h"
@@ -97,7 +98,8 @@ static bool isHostOp(Operation *op) {
   return isa<affine::AffineApplyOp, affine::AffineMaxOp, affine::AffineMinOp,
              func::ReturnOp, gpu::LaunchFuncOp, memref::CastOp,
              memref::CollapseShapeOp, memref::DimOp, memref::ExpandShapeOp,
-             memref::ReinterpretCastOp, memref::ViewOp, scf::IfOp, scf::YieldOp,
+             memref::ReinterpretCastOp, memref::ViewOp,
+             nvgpu::TmaCreateDescriptorOp, scf::IfOp, scf::YieldOp,
              ub::PoisonOp>(op);
 }
 
@@ -135,6 +137,9 @@ static LogicalResult verifyHostFunction(Operation *op) {
 
   WalkResult result =
       function.walk<WalkOrder::PreOrder>([&](Operation *nested) {
+        auto map = dyn_cast<nvgpu::TmaCreateDescriptorOp>(nested);
+        if (map && failed(verifyTensorMap(map)))
+          return WalkResult::interrupt();
         if (nested == op || isHostOp(nested))
           return WalkResult::advance();
         nested->emitOpError("is not supported outside a kernel");
@@ -178,8 +183,12 @@ void HostConversion::lowerLaunch(gpu::LaunchFuncOp launch,
                                  LLVM::LLVMFuncOp entry) {
   ImplicitLocOpBuilder b(launch.getLoc(), launch);
   SmallVector<Value> scalars;
-  for (Value operand : launch.getKernelOperands())
+  DenseSet<size_t> tensorMaps;
+  for (Value operand : launch.getKernelOperands()) {
+    if (isa<nvgpu::TensorMapDescriptorType>(operand.getType()))
+      tensorMaps.insert(scalars.size());
     packing.flatten(b, operand, scalars);
+  }
 
   auto atStart =
       ImplicitLocOpBuilder::atBlockBegin(launch.getLoc(), &entry.front());
@@ -189,8 +198,11 @@ void HostConversion::lowerLaunch(gpu::LaunchFuncOp launch,
   Value addresses = LLVM::AllocaOp::create(atStart, pointer, pointer, count);
   for (auto [index, scalar] : llvm::enumerate(scalars)) {
     auto word = static_cast<int64_t>(index);
-    Value address = getWordAddress(b, values, word);
-    LLVM::StoreOp::create(b, scalar, address);
+    Value address = scalar;
+    if (!tensorMaps.contains(index)) {
+      address = getWordAddress(b, values, word);
+      LLVM::StoreOp::create(b, scalar, address);
+    }
     LLVM::StoreOp::create(b, address, getWordAddress(b, addresses, word));
   }
 
@@ -245,6 +257,9 @@ LLVM::LLVMFuncOp HostConversion::createEntry(func::FuncOp function,
       loadField(b, b.getI64Type(), call, offsetof(abi::Call, processors)));
   packing.moveBody(b, function, scalars);
   entry.walk([&](gpu::LaunchFuncOp launch) { lowerLaunch(launch, entry); });
+  entry.walk([&](nvgpu::TmaCreateDescriptorOp map) {
+    lowerTensorMap(map, entry, packing);
+  });
   return entry;
 }
 

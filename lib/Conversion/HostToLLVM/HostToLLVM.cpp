@@ -7,6 +7,7 @@
 #include "vortex/Conversion/HostToLLVM/Passes.h"
 #include "vortex/Conversion/LLVMCommon/Lowering.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -73,6 +73,7 @@ private:
   Results emulate(nvgpu::DeviceAsyncCopyOp op);
   Results emulate(nvgpu::DeviceAsyncCreateGroupOp op);
   Results emulate(nvgpu::DeviceAsyncWaitOp op);
+  Results emulate(nvgpu::LdMatrixOp op);
   Results emulate(nvgpu::MmaSyncOp op);
   Results emulate(NVVM::MmaOp op);
   Results emulate(NVVM::SyncWarpOp op);
@@ -271,6 +272,24 @@ LaneEmulation::Results LaneEmulation::emulate(gpu::ShuffleOp op) {
           valid};
 }
 
+LaneEmulation::Results LaneEmulation::emulate(nvgpu::LdMatrixOp op) {
+  constexpr int64_t kRowBytes = 16;
+  auto words = VectorType::get(4, b.getI32Type());
+  auto atStart =
+      ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), &function.front());
+  Value fragments = LLVM::AllocaOp::create(atStart, pointer, words,
+                                           createI64(atStart, 1), kRowBytes);
+  Value row = check(op.getSrcMemref(), op.getIndices(), createI64(b, kRowBytes),
+                    kRowBytes);
+  callEmulator(b, "LoadMatrices",
+               {createSite(), row, fragments, createI64(b, op.getTranspose())});
+  VectorType type = op.getType();
+  Value flat = vector::BitCastOp::create(
+      b, VectorType::get(type.getNumElements(), type.getElementType()),
+      LLVM::LoadOp::create(b, words, fragments));
+  return {vector::ShapeCastOp::create(b, type, flat)};
+}
+
 Value LaneEmulation::multiply(ValueRange registers, bool isBF16) {
   auto atStart =
       ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), &function.front());
@@ -317,6 +336,7 @@ static bool isEmulated(Operation *op) {
         Type type = shuffle.getValue().getType();
         return type.isF32() || type.isSignlessInteger(32);
       })
+      .Case([](nvgpu::LdMatrixOp load) { return load.getNumTiles() == 4; })
       .Case([](nvgpu::MmaSyncOp mma) {
         return mma.getMmaShapeAsArray() == std::array<int64_t, 3>{16, 8, 16} &&
                mma.getMatrixA().getType().getElementTypeBitWidth() == 16 &&
@@ -354,8 +374,8 @@ void LaneEmulation::run() {
         .Case<gpu::BarrierOp, gpu::DynamicSharedMemoryOp, gpu::LaneIdOp,
               gpu::ShuffleOp, nvgpu::DeviceAsyncCopyOp,
               nvgpu::DeviceAsyncCreateGroupOp, nvgpu::DeviceAsyncWaitOp,
-              nvgpu::MmaSyncOp, NVVM::MmaOp, NVVM::SyncWarpOp,
-              NVVM::VoteSyncOp>([&](auto typed) {
+              nvgpu::LdMatrixOp, nvgpu::MmaSyncOp, NVVM::MmaOp,
+              NVVM::SyncWarpOp, NVVM::VoteSyncOp>([&](auto typed) {
           op->replaceAllUsesWith(emulate(typed));
           op->erase();
         });

@@ -8,14 +8,17 @@
 #include "vortex/Conversion/LLVMCommon/KernelABI.h"
 #include "vortex/Conversion/LLVMCommon/Lowering.h"
 #include "vortex/Dialect/Tile/IR/TileDialect.h"
+#include "vortex/Runtime/ABI.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -33,7 +36,8 @@ using namespace mlir::vortex;
 /// static array of one byte, whose stores LLVM may delete.
 static Value getSharedMemory(ImplicitLocOpBuilder &b, gpu::GPUModuleOp module) {
   constexpr StringLiteral kName = "vortex_shared";
-  constexpr uint64_t kAlignment = 128;
+  // The widest swizzle repeats after this many bytes.
+  constexpr uint64_t kAlignment = 1024;
   auto global = module.lookupSymbol<LLVM::GlobalOp>(kName);
   if (!global) {
     auto atStart = OpBuilder::atBlockBegin(module.getBody());
@@ -43,6 +47,28 @@ static Value getSharedMemory(ImplicitLocOpBuilder &b, gpu::GPUModuleOp module) {
         kAlignment, static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
   }
   return LLVM::AddressOfOp::create(b, global);
+}
+
+/// Has the kernel's tensor maps passed by value, and used where they lie.
+static void passTensorMapsByValue(gpu::GPUFuncOp kernel,
+                                  LLVM::LLVMFuncOp function) {
+  constexpr int64_t kAlignment = 64;
+  Builder b(kernel.getContext());
+  Type bytes =
+      LLVM::LLVMArrayType::get(b.getI8Type(), ::vortex::abi::kTensorMapBytes);
+  unsigned position = 0;
+  for (Type type : kernel.getArgumentTypes()) {
+    if (isa<nvgpu::TensorMapDescriptorType>(type))
+      function.setArgAttrs(
+          position,
+          {b.getNamedAttr(LLVM::LLVMDialect::getByValAttrName(),
+                          TypeAttr::get(bytes)),
+           b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
+                          b.getI64IntegerAttr(kAlignment)),
+           b.getNamedAttr(NVVM::NVVMDialect::getGridConstantAttrName(),
+                          b.getUnitAttr())});
+    position += ArgumentPacking::countScalars(type);
+  }
 }
 
 /// Replaces a kernel by an `llvm.func` with the same body.
@@ -78,6 +104,7 @@ static LogicalResult convertSignature(gpu::GPUFuncOp kernel,
   // This one gives the thread's index a range.
   gpu::GPUDialect::KnownBlockSizeAttrHelper(b.getContext())
       .setAttr(function, kernel.getKnownBlockSizeAttr());
+  passTensorMapsByValue(kernel, function);
   b.setInsertionPointToStart(function.addEntryBlock(b));
   packing.moveBody(b, kernel, SmallVector<Value>(function.getArguments()));
   kernel.erase();
@@ -98,6 +125,22 @@ struct PrefetchLowering : ConvertOpToLLVMPattern<memref::PrefetchOp> {
                              adaptor.getMemref(), adaptor.getIndices());
     rewriter.replaceOpWithNewOp<NVVM::InlinePtxOp>(
         op, TypeRange(), address, ValueRange(), "prefetch.L2 [$0];", Value());
+    return success();
+  }
+};
+
+/// LLVM's own lowering spends three more instructions on subnormal results.
+struct Exp2Lowering : ConvertOpToLLVMPattern<math::Exp2Op> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+  LogicalResult
+  matchAndRewrite(math::Exp2Op op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (!op.getType().isF32())
+      return failure();
+    rewriter.replaceOpWithNewOp<LLVM::InlineAsmOp>(
+        op, op.getType(), adaptor.getOperand(), "ex2.approx.ftz.f32 $0, $1;",
+        "=f,f", /*has_side_effects=*/false, /*is_align_stack=*/false,
+        LLVM::tailcallkind::TailCallKind::None, nullptr, nullptr);
     return success();
   }
 };
@@ -176,6 +219,15 @@ struct ConvertKernelsToNVVMPass
     converter.addConversion([=](nvgpu::DeviceAsyncTokenType) {
       return IntegerType::get(context, 32);
     });
+    converter.addConversion([=](nvgpu::MBarrierTokenType) {
+      return IntegerType::get(context, 64);
+    });
+    converter.addConversion([&](nvgpu::MBarrierGroupType type) {
+      return converter.convertType(nvgpu::getMBarrierMemrefType(context, type));
+    });
+    converter.addConversion([=](nvgpu::TensorMapDescriptorType) {
+      return LLVM::LLVMPointerType::get(context);
+    });
 
     ArgumentPacking packing(converter);
     for (auto kernel :
@@ -187,8 +239,9 @@ struct ConvertKernelsToNVVMPass
     // These include calls to libdevice, which must lose to LLVM's intrinsics.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
     populateNVGPUToNVVMConversionPatterns(converter, patterns);
-    patterns.add<EvictFirstCopyLowering, PrefetchLowering>(converter,
-                                                           /*benefit=*/2);
+    patterns.add<EvictFirstCopyLowering, Exp2Lowering, PrefetchLowering>(
+        converter,
+        /*benefit=*/2);
     if (failed(lowerToLLVM(module, converter, std::move(patterns),
                            {LLVM::LLVMDialect::getDialectNamespace(),
                             NVVM::NVVMDialect::getDialectNamespace()})))

@@ -6,6 +6,8 @@
 
 #include "vortex/Conversion/LLVMCommon/KernelABI.h"
 
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+
 using namespace mlir;
 using namespace mlir::vortex;
 
@@ -89,15 +91,23 @@ static Value castTo(ImplicitLocOpBuilder &b, Type type, Value value) {
   return UnrealizedConversionCastOp::create(b, type, value).getResult(0);
 }
 
+int64_t ArgumentPacking::countScalars(Type type) {
+  auto memref = dyn_cast<MemRefType>(type);
+  return 1 + (memref ? llvm::count_if(getFields(memref),
+                                      std::mem_fn(&Field::isPassed))
+                     : 0);
+}
+
 FailureOr<SmallVector<Type>>
 ArgumentPacking::getScalarTypes(FunctionOpInterface function) {
   SmallVector<Type> scalars;
   for (Type type : function.getArgumentTypes()) {
     auto memref = dyn_cast<MemRefType>(type);
     bool passable =
-        memref ? memref.isStrided() && !memref.getMemorySpace()
-               : type.isIndex() || (type.isIntOrFloat() &&
-                                    type.getIntOrFloatBitWidth() <= 64);
+        memref
+            ? memref.isStrided() && !memref.getMemorySpace()
+            : isa<IndexType, nvgpu::TensorMapDescriptorType>(type) ||
+                  (type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 64);
     if (!passable || !converter.convertType(type))
       return function.emitOpError()
              << "expected scalars and strided memrefs in the default memory "

@@ -43,6 +43,9 @@ HostTypeConverter::HostTypeConverter(MLIRContext *context)
   addConversion([](nvgpu::DeviceAsyncTokenType type) {
     return IntegerType::get(type.getContext(), 32);
   });
+  addConversion([](nvgpu::TensorMapDescriptorType type) {
+    return LLVM::LLVMPointerType::get(type.getContext());
+  });
   Attribute defaultSpace = IntegerAttr::get(IntegerType::get(context, 64), 0);
   addTypeAttributeConversion(
       [=](BaseMemRefType, gpu::AddressSpaceAttr) { return defaultSpace; });

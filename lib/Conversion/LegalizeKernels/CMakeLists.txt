@@ -1,2 +1,3 @@
-vortex_add_library(VortexLegalizeKernels LegalizeKernels.cpp NarrowFloats.cpp
+vortex_add_library(VortexLegalizeKernels
+  FastMath.cpp LegalizeKernels.cpp NarrowFloats.cpp
   LINK VortexTarget)

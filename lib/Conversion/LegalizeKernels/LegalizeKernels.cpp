@@ -65,7 +65,9 @@ static LogicalResult lowerBF16Mma(nvgpu::MmaSyncOp op,
   return success();
 }
 
-static void populateMathPatterns(RewritePatternSet &patterns) {
+static void populateMathPatterns(RewritePatternSet &patterns,
+                                 const Target &target) {
+  populateFastMathPatterns(patterns, target);
   auto all = [](StringRef) { return true; };
   populateMathF32ExpansionPatterns(patterns, all);
   // These hold over all of f32's range; upstream's other formulas do not.
@@ -74,8 +76,9 @@ static void populateMathPatterns(RewritePatternSet &patterns) {
                                "expm1", "log", "log1p", "log2", "tanh"},
                               name.rsplit('.').second);
   });
-  math::populateExpansionPatterns(patterns,
-                                  {"clampf", "exp2", "fpowi", "rsqrt"});
+  math::populateExpansionPatterns(patterns, {"clampf", "fpowi", "rsqrt"});
+  if (!target.isGpu())
+    math::populateExpansionPatterns(patterns, {"exp2"});
 }
 
 /// Whether every target does `op` exactly, and without a call to a library.
@@ -88,7 +91,10 @@ static bool isNative(Operation *op) {
                math::TruncOp>(op);
   // LLVM ends the process when it meets an intrinsic that the target lacks.
   if (isa_and_present<LLVM::LLVMDialect>(op->getDialect()))
-    return isa<LLVM::ExtractValueOp, LLVM::InsertValueOp>(op);
+    return isa<LLVM::AddrSpaceCastOp, LLVM::BitcastOp, LLVM::ConstantOp,
+               LLVM::ExtractValueOp, LLVM::GEPOp, LLVM::InlineAsmOp,
+               LLVM::InsertValueOp, LLVM::IntToPtrOp, LLVM::PoisonOp,
+               LLVM::PtrToIntOp, LLVM::UndefOp, LLVM::ZeroOp>(op);
   return !isa<arith::RemFOp>(op);
 }
 
@@ -113,12 +119,14 @@ struct LegalizeKernelsPass
 
     RewritePatternSet patterns(&getContext());
     populateNarrowFloatPatterns(patterns, *chip);
-    populateMathPatterns(patterns);
+    populateMathPatterns(patterns, *chip);
     patterns.add(lowerBF16Mma);
     if (failed(applyPatternsGreedily(module, std::move(patterns))))
       return signalPassFailure();
 
     module.walk([&](Operation *op) {
+      if (chip->isGpu() && isFastExp2(op))
+        return;
       if (isNative(op) && llvm::all_of(op->getResultTypes(), isNativeType))
         return;
       InFlightDiagnostic diagnostic = op->emitOpError();

@@ -1,4 +1,4 @@
-//===- Patterns.h - Patterns for narrow floats ----------------------------===//
+//===- Patterns.h - Patterns for floats -----------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -17,6 +17,14 @@ namespace mlir::vortex {
 /// well.
 void populateNarrowFloatPatterns(RewritePatternSet &patterns,
                                  const Target &target);
+
+/// Adds patterns that build `exp`, `erf` and `tanh` on a GPU from its own
+/// `exp2` and reciprocal.
+void populateFastMathPatterns(RewritePatternSet &patterns,
+                              const Target &target);
+
+/// Whether `op` is an `exp2` that is one instruction on a GPU.
+bool isFastExp2(Operation *op);
 
 } // namespace mlir::vortex
 

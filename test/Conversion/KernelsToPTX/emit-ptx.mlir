@@ -10,7 +10,7 @@
 // SM80-NEXT:  .target sm_80
 // SM90:       .version 8.0
 // SM90-NEXT:  .target sm_90a
-// CHECK:      .extern .shared .align 128 .b8 vortex_shared[];
+// CHECK:      .extern .shared .align 1024 .b8 vortex_shared[];
 
 !shared = memref<?xi8, #gpu.address_space<workgroup>>
 !ring = memref<32x8xbf16, #gpu.address_space<workgroup>>

@@ -1,6 +1,6 @@
 // RUN: vortex-opt %s --vortex-convert-kernels-to-nvvm --split-input-file --verify-diagnostics | FileCheck %s
 
-// CHECK:      llvm.mlir.global external @vortex_shared() {addr_space = 3 : i32, alignment = 128 : i64} : !llvm.array<0 x i8>
+// CHECK:      llvm.mlir.global external @vortex_shared() {addr_space = 3 : i32, alignment = 1024 : i64} : !llvm.array<0 x i8>
 // CHECK:      llvm.func @kernel(%{{[^:]*}}: !llvm.ptr, %{{[^:]*}}: i64, %{{[^:]*}}: !llvm.ptr, %{{[^:]*}}: i64)
 // CHECK-SAME:   nvvm.kernel, nvvm.minctasm = 1 : i32, nvvm.reqntid = array<i32: 64, 1, 1>
 // CHECK:        llvm.mlir.addressof @vortex_shared

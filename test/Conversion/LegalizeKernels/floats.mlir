@@ -56,9 +56,9 @@ gpu.module @kernels {
   }
 
   // CHECK-LABEL: func @transcendentals
-  // CHECK-NOT: math.{{exp|log|tanh|rsqrt}}
+  // CHECK-NOT: math.{{exp |log|tanh|rsqrt}}
   // CHECK:     math.sqrt
-  // CHECK-NOT: math.{{exp|log|tanh|rsqrt}}
+  // CHECK-NOT: math.{{exp |log|tanh|rsqrt}}
   gpu.func @transcendentals(%x: vector<4xf32>) -> vector<4xf32> {
     %0 = math.exp %x : vector<4xf32>
     %1 = math.log %0 : vector<4xf32>

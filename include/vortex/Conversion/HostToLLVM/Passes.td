@@ -30,6 +30,8 @@ def ConvertHostToABIPass
     `abi::Call`, reads its buffers from it, and launches its kernels through it.
     One constant, `vortex_module`, describes the functions and kernels. The
     users' names occur only as strings in it, so they clash with no symbol.
+    An `nvgpu.tma.create.descriptor` becomes a call that encodes a tensor map
+    on the stack, from where a launch passes it by value.
 
     The kernels must have been linked. What they will become is declared here:
     the PTX for a GPU, and a function for each kernel for the CPU.
@@ -55,7 +57,8 @@ def ConvertHostToLLVMPass
     Example: `test/Conversion/KernelsToCPU/kernels-to-cpu.mlir`.
   }];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::ub::UBDialect",
     "::mlir::vector::VectorDialect"
   ];

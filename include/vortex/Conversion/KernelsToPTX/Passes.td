@@ -20,6 +20,7 @@ def ConvertKernelsToNVVMPass
     Example: `test/Conversion/KernelsToPTX/kernels-to-nvvm.mlir`.
   }];
   let dependentDialects = [
+    "::mlir::affine::AffineDialect",
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
     "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect"

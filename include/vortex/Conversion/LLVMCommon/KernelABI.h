@@ -47,6 +47,10 @@ public:
   /// reports an argument that cannot be passed.
   FailureOr<SmallVector<Type>> getScalarTypes(FunctionOpInterface function);
 
+  /// Returns how many scalars a value of `type` becomes. A tensor map is one:
+  /// its address.
+  static int64_t countScalars(Type type);
+
   /// Appends the scalars of `value`.
   void flatten(ImplicitLocOpBuilder &b, Value value,
                SmallVectorImpl<Value> &scalars);

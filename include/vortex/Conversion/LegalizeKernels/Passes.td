@@ -25,6 +25,8 @@ def LegalizeKernelsPass
       of the true value, but may flush a subnormal result, or take a subnormal
       argument for the smallest normal one. Any other `math` op that needs a
       library is an error.
+    - A GPU builds `exp`, `tanh` and `erf` from its own `exp2` and reciprocal
+      instead, within the same limit.
 
     Example: `test/Conversion/LegalizeKernels/floats.mlir`.
   }];
