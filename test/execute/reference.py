@@ -150,7 +150,7 @@ def evaluate(function, inputs, body=None):
     return values
 
 
-def assert_close(got, want, name, exact=False):
+def assert_close(got, want, name, exact=False, f32_limit=LIMITS[4]):
     __tracebackhide__ = True
     assert (got.dtype, got.shape) == (want.dtype, want.shape), name
     dtype, info = want.dtype, ml_dtypes.finfo(want.dtype)
@@ -162,8 +162,8 @@ def assert_close(got, want, name, exact=False):
             # A norm hides one bad element among many, so each must also be within one step of
             # its type, beyond what summing in f32 explains.
             binade = 2 ** np.floor(np.log2(np.maximum(np.abs(want), float(info.smallest_normal))))
-            slack = LIMITS[4] * np.linalg.norm(want[finite]) * (dtype.itemsize == 4)
-            slack = max(slack, LIMITS[4] * np.abs(want[finite]).max())
+            slack = f32_limit * np.linalg.norm(want[finite]) * (dtype.itemsize == 4)
+            slack = max(slack, f32_limit * np.abs(want[finite]).max())
             right |= finite & (np.abs(got - want) <= binade * float(info.eps) + slack)
     if not right.all():
         first = tuple(np.argwhere(~right)[0].tolist())
@@ -171,6 +171,6 @@ def assert_close(got, want, name, exact=False):
             f"{name}: {(~right).sum()} of {right.size} elements are wrong ({np.isnan(got).sum()} "
             f"are NaN); the first, at {first} of {got.shape}, is {got[first]}, not {want[first]}"
         )
-    if limit := LIMITS.get(dtype.itemsize):
+    if limit := (LIMITS | {4: f32_limit}).get(dtype.itemsize):
         error, size = np.linalg.norm(got[finite] - want[finite]), np.linalg.norm(want[finite])
         assert error <= limit * size, f"{name}: the relative error is {error / size:.3g}"

@@ -67,6 +67,21 @@ def test_cases(device, tmp_path, case):
         assert_close(got[name], want[name], name, exact=case == "reset")
 
 
+@pytest.mark.parametrize("function", ["linear", "linear_split", "linear_linalg"])
+def test_linear_cases(device, function):
+    target = ["--device=cuda", f"--target={device.target}"]
+    done = tool(
+        "vortex-run",
+        CASES / "linear.mlir",
+        f"--function={function}",
+        *(target if device.context.device == "cuda" else [f"--device={device.name}"]),
+        f"--inputs={CASES / 'linear.inputs.safetensors'}",
+        f"--expect={CASES / 'linear.expected.safetensors'}",
+    )
+    expect_success(done)
+    assert re.search(r"^y: .*: ok$", done.stdout, re.MULTILINE), done.stdout
+
+
 @pytest.mark.devices("cpu", "cuda")
 def test_demo(device):
     command = [sys.executable, EXAMPLES / "demo" / "demo.py", f"--device={device.name}", "--quick"]

@@ -1,0 +1,81 @@
+"""A `#vortex.matmul_config` is obeyed, or refused with the rule and both numbers."""
+
+import re
+
+import pytest
+
+import ptx
+import vortex_ctypes as vx
+from dense import check
+from dense_ir import Matmul
+
+HOPPER = [
+    "block = [128, 256, 64], stages = 4",
+    "block = [128, 128, 64], stages = 2",
+    "block = [64, 128, 128], stages = 3",
+    "block = [64, 16, 64], stages = 8",
+]
+MMA_SYNC = [
+    "block = [128, 128, 32], warp = [64, 64, 32], mma = [16, 8, 16], stages = 3",
+    "block = [64, 64, 64], warp = [32, 32, 64], mma = [16, 8, 16], stages = 2",
+    "block = [32, 64, 32], warp = [16, 32, 32], mma = [16, 8, 16], stages = 4",
+]
+
+
+def compile_ptx(matmul, target):
+    return vx.Program(str(matmul), target, ptx_only=True).ptx
+
+
+def edges(config, **fields):
+    """Has several tiles, a partial one on each axis, and more steps than any ring has slots."""
+    return Matmul(200, 296, 600, dynamic="m", start="row", config=config, **fields)
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("transpose_b", [True, False], ids=["nk", "kn"])
+@pytest.mark.parametrize("config", HOPPER)
+def test_hopper_configs(device, rng, config, transpose_b):
+    if device.name == "cuda" and device.target != "sm_90a":
+        pytest.skip("no Hopper GPU")
+    result = "bf16" if transpose_b else "f32"
+    check(device, rng, edges(config, transpose_b=transpose_b, result=result), exact=True)
+
+
+@pytest.mark.parametrize("config", MMA_SYNC)
+def test_mma_sync_configs(device, rng, config):
+    matmul = Matmul(133, 72, 168, config=config) if device.name == "emulated" else edges(config)
+    check(device, rng, matmul, exact=True)
+
+
+@pytest.mark.skipif(not ptx.PTXAS, reason="no ptxas")
+@pytest.mark.parametrize("config", ["", *HOPPER, MMA_SYNC[0]])
+def test_the_config_picks_the_instruction(config):
+    text = compile_ptx(edges(config, result="bf16", epilogue="gelu"), "sm_90a")
+    assert ("wgmma.mma_async" in text) == (config not in MMA_SYNC)
+    assert ("mma.sync" in text) == (config in MMA_SYNC)
+    if config in HOPPER:
+        columns = re.search(r"block = \[\d+, (\d+)", config)[1]
+        assert f"m64n{columns}k16" in text
+    ptx.assemble(text, "sm_90a")
+
+
+@pytest.mark.skipif(not ptx.PTXAS, reason="no ptxas")
+@pytest.mark.parametrize("element", ["f32", "bf16"])
+def test_the_chosen_config_fits_a_small_chip(element):
+    ptx.assemble(compile_ptx(Matmul(4096, 4096, 4096, a=element, b=element), "sm_86"), "sm_86")
+
+
+@pytest.mark.parametrize(
+    ("element", "target", "config", "need", "limit"),
+    [
+        ("f32", "sm_86", "block = [128, 128, 32], stages = 4", 131072, 101376),
+        ("bf16", "sm_86", "block = [128, 128, 64], stages = 4", 131072, 101376),
+        ("bf16", "sm_90a", "block = [128, 256, 64], stages = 8", 393216, 232448),
+    ],
+)
+def test_too_much_shared_memory_is_refused(element, target, config, need, limit):
+    matmul = Matmul(4096, 4096, 4096, a=element, b=element, config=config)
+    with pytest.raises(vx.CompileError, match=rf":\d+:\d+: error: .*\b{limit}\b") as error:
+        compile_ptx(matmul, target)
+    # The rings are not all that a kernel keeps there.
+    assert int(re.search(r"needs (\d+) bytes", str(error.value))[1]) >= need
