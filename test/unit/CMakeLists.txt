@@ -13,7 +13,8 @@ target_include_directories(VortexMockCuda PUBLIC
 
 # Neither binary needs a shared LLVM, so both also run on a bare GPU host.
 add_executable(vortex-runtime-tests
-  CpuTest.cpp CudaTest.cpp ExecuteTest.cpp Fixture.cpp ValidationTest.cpp)
+  CpuTest.cpp CudaTest.cpp DenseTest.cpp ExecuteTest.cpp Fixture.cpp
+  ValidationTest.cpp)
 target_link_libraries(vortex-runtime-tests PRIVATE
   VortexMockCuda VortexRuntime GTest::gtest_main ${CMAKE_DL_LIBS})
 add_test(NAME runtime COMMAND vortex-runtime-tests)

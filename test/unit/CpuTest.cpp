@@ -66,7 +66,7 @@ TEST_F(CpuTest, ProfilesOnTwoThreadsShareTheWorkers) {
     call->launch(call, 0, 128, nullptr);
   };
   prepareScore();
-  VortexProfileOptions options = {sizeof(options), 4, 8, 0, 0};
+  VortexProfileOptions options = {sizeof(options), 4, 8, 0, 0, 0, nullptr};
   VortexProfile *second = nullptr;
   ASSERT_OK(vortexProfileCreate(module, 0, &options, &second));
   std::fill(std::begin(runs), std::end(runs), 0);

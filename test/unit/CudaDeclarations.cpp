@@ -88,3 +88,15 @@ static constexpr bool isSameSymbol(std::string_view ours,
 VORTEX_CUDA_FUNCTIONS(CHECK_FUNCTION)
 CHECK_FUNCTION(cuLaunchKernelEx, , const LaunchConfig *, void *, void **,
                void **)
+
+#if CUDA_VERSION >= 12000
+static_assert(kTensorMapUInt8 == CU_TENSOR_MAP_DATA_TYPE_UINT8);
+static_assert(kTensorMapUInt16 == CU_TENSOR_MAP_DATA_TYPE_UINT16);
+static_assert(kTensorMapUInt32 == CU_TENSOR_MAP_DATA_TYPE_UINT32);
+static_assert(kTensorMapUInt64 == CU_TENSOR_MAP_DATA_TYPE_UINT64);
+static_assert(kTensorMapNoInterleave == CU_TENSOR_MAP_INTERLEAVE_NONE);
+static_assert(kTensorMapZeroFill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+CHECK_FUNCTION(cuTensorMapEncodeTiled, , void *, int, unsigned, void *,
+               const uint64_t *, const uint64_t *, const unsigned *,
+               const unsigned *, int, int, int, int)
+#endif

@@ -100,16 +100,16 @@ Image::Image() {
 
   // clang-format off
   scoreParameters = {
-    {"kv",     Kind::Table,   Access::Read,   kI32, 1,  1, 0, {},  4, 4},
-    {"q",      Kind::Batched, Access::Read,   kF32, 2, 32, 0, {}, 16, 0},
-    {"pool",   Kind::Paged,   Access::Read,   kF32, 2,  4, 0, {}, 16, 0},
-    {"bias",   Kind::Ragged,  Access::Read,   kF32, 1,  1, 0, {},  4, 0},
-    {"out",    Kind::Batched, Access::Result, kF32, 2, 32, 0, {}, 16, 0},
-    {"scores", Kind::Ragged,  Access::Result, kF32, 1,  3, 0, {},  4, 0}};
+    {"kv",     Kind::Table,   Access::Read,   kI32, 1,  1, 0, {},  4, 4, 0, {}},
+    {"q",      Kind::Batched, Access::Read,   kF32, 2, 32, 0, {}, 16, 0, 0, {}},
+    {"pool",   Kind::Paged,   Access::Read,   kF32, 2,  4, 0, {}, 16, 0, 0, {}},
+    {"bias",   Kind::Ragged,  Access::Read,   kF32, 1,  1, 0, {},  4, 0, 0, {}},
+    {"out",    Kind::Batched, Access::Result, kF32, 2, 32, 0, {}, 16, 0, 0, {}},
+    {"scores", Kind::Ragged,  Access::Result, kF32, 1,  3, 0, {},  4, 0, 0, {}}};
   resetParameters = {
-    {"loc",   Kind::Slots, Access::Read, ElementType::I64, 1, 1, 0, {}, 8, 0},
-    {"state", Kind::Paged, Access::ReadWrite, kF32, 4, 3, 2, {24, 3, 6}, 4, 0},
-    {"done",  Kind::Table, Access::Result, kI32, 1, 1, 0, {}, 4, 4}};
+    {"loc",   Kind::Slots, Access::Read, ElementType::I64, 1, 1, 0, {}, 8, 0, 0, {}},
+    {"state", Kind::Paged, Access::ReadWrite, kF32, 4, 3, 2, {24, 3, 6}, 4, 0, 0, {}},
+    {"done",  Kind::Table, Access::Result, kI32, 1, 1, 0, {}, 4, 4, 0, {}}};
   // clang-format on
   static constexpr abi::Table kScoreTable = {Kv, 4, 0},
                               kResetTable = {Loc, 4, 2};
@@ -121,10 +121,12 @@ Image::Image() {
 
   functions[0] = {"score", enterScore,   6, scoreParameters.data(),
                   1,       &kScoreTable, 5, kScoreUses,
-                  2,       kTemporaries};
+                  2,       kTemporaries, 0, 0,
+                  nullptr};
   functions[1] = {"reset", enterReset,   3, resetParameters.data(),
                   1,       &kResetTable, 2, kResetUses,
-                  0,       nullptr};
+                  0,       nullptr,      0, 0,
+                  nullptr};
   module = {abi::kVersion, "cpu", nullptr, 1, &kernel, 2, functions};
 
   trace = {};
@@ -195,7 +197,8 @@ VortexStatus RuntimeTest::createProfile(int64_t function, int64_t rows,
                                         uint64_t flags) {
   if (VortexStatus status = load())
     return status;
-  VortexProfileOptions options = {sizeof(options), rows, pages, tokens, flags};
+  VortexProfileOptions options = {sizeof(options), rows, pages,  tokens,
+                                  flags,           0,    nullptr};
   vortexProfileDestroy(profile);
   return vortexProfileCreate(module, function, &options, &profile);
 }

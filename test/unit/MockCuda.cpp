@@ -7,6 +7,7 @@
 #include "MockCuda.h"
 #include "CudaDriver.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -236,6 +237,21 @@ Result cuLaunchKernelEx(const LaunchConfig *config, void *, void **arguments,
                 {config->grid[0], config->block[0], config->sharedBytes,
                  config->stream, dependent},
                 arguments);
+}
+
+Result cuTensorMapEncodeTiled(void *, int type, unsigned rank, void *data,
+                              const uint64_t *shape, const uint64_t *pitches,
+                              const unsigned *box, const unsigned *, int,
+                              int swizzle, int, int) {
+  if (!data || std::count(shape, shape + rank, 0) != 0)
+    return kErrorInvalidValue;
+  return inContext("cuTensorMapEncodeTiled", [&] {
+    MockCuda::TensorMap &map = mock.lastTensorMap;
+    map = {type, swizzle, data, {}, {}, {}};
+    std::copy_n(shape, rank, map.shape);
+    std::copy_n(pitches, rank - 1, map.pitches);
+    std::copy_n(box, rank, map.box);
+  });
 }
 
 Result cuStreamCreate(void **stream, unsigned) {

@@ -38,6 +38,13 @@ struct MockCuda {
     void *stream;
     bool dependent;
   } lastLaunch = {};
+  /// Axes are listed innermost first.
+  struct TensorMap {
+    int type, swizzle;
+    void *data;
+    uint64_t shape[5], pitches[4];
+    unsigned box[5];
+  } lastTensorMap = {};
 };
 
 extern "C" MockCuda *getMockCuda();

@@ -192,6 +192,14 @@ TEST(Compare, AllowsFp8OneStep) {
   EXPECT_FALSE(passes("F8_E5M2", 0x7B, INFINITY));
 }
 
+TEST(Compare, AllowsI8OneStep) {
+  HostTensor got = makeVector<int8_t>("I8", {-128, 127});
+  EXPECT_EQ(compare(got, makeVector<int64_t>("I64", {-127, 126})),
+            "pass: within one step");
+  EXPECT_FALSE(
+      compareTensors(got, makeVector<int8_t>("I8", {-128, 125}), false).passed);
+}
+
 TEST(Compare, WantsPoolsIdsAndShapesExact) {
   EXPECT_EQ(compare(makeF32({NAN, 1.0000001f}), makeF32({NAN, 1}), true),
             "fail: 1 of 2 elements differ (must be exact); element 1 is "

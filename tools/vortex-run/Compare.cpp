@@ -18,7 +18,6 @@
 using namespace llvm;
 using namespace vortex::tools;
 
-static constexpr double kLimitF32 = 1e-5;
 static constexpr double kLimit16Bit = 5e-3;
 
 namespace {
@@ -89,8 +88,18 @@ static bool isSame(double a, double b) {
   return a == b || (std::isnan(a) && std::isnan(b));
 }
 
-static Comparison compareSteps(int64_t size, const FloatReader &got,
-                               const FloatReader &want) {
+template <typename Read, typename Matches>
+static Comparison compareSteps(int64_t size, const Read &got, const Read &want,
+                               const Matches &isWithinStep) {
+  Comparison result =
+      compareEach(size, "limit one step", got, want, isWithinStep);
+  if (result.passed)
+    result.report = "within one step";
+  return result;
+}
+
+static Comparison compareFp8(int64_t size, const FloatReader &got,
+                             const FloatReader &want) {
   std::vector<double> steps = got.getSteps();
   auto isWithinStep = [&](double a, double b) {
     if (!std::isfinite(a) || !std::isfinite(b))
@@ -101,11 +110,7 @@ static Comparison compareSteps(int64_t size, const FloatReader &got,
     return b >= steps[step == 0 ? 0 : step - 1] &&
            b <= steps[std::min(step + 1, steps.size() - 1)];
   };
-  Comparison result =
-      compareEach(size, "limit one step", got, want, isWithinStep);
-  if (result.passed)
-    result.report = "within one step";
-  return result;
+  return compareSteps(size, got, want, isWithinStep);
 }
 
 static Comparison compareNorms(int64_t size, const FloatReader &got,
@@ -132,7 +137,8 @@ static Comparison compareNorms(int64_t size, const FloatReader &got,
 }
 
 Comparison vortex::tools::compareTensors(const HostTensor &got,
-                                         const HostTensor &want, bool exact) {
+                                         const HostTensor &want, bool exact,
+                                         double limitF32) {
   const ElementType *gotType = ElementType::lookup(got.type);
   const ElementType *wantType = ElementType::lookup(want.type);
   if (got.shape != want.shape || !gotType || !wantType ||
@@ -146,6 +152,10 @@ Comparison vortex::tools::compareTensors(const HostTensor &got,
       int64_t operator[](int64_t i) const { return tensor.getInteger(i); }
       const HostTensor &tensor;
     };
+    if (gotType->bytes == 1 && !exact)
+      return compareSteps(
+          size, IntegerReader{got}, IntegerReader{want},
+          [](int64_t a, int64_t b) { return b >= a - 1 && b <= a + 1; });
     return compareEach(size, "must be exact", IntegerReader{got},
                        IntegerReader{want}, std::equal_to<>());
   }
@@ -154,7 +164,7 @@ Comparison vortex::tools::compareTensors(const HostTensor &got,
   if (exact)
     return compareEach(size, "must be exact", gotValues, wantValues, isSame);
   if (gotType->bytes == 1)
-    return compareSteps(size, gotValues, wantValues);
+    return compareFp8(size, gotValues, wantValues);
   return compareNorms(size, gotValues, wantValues,
-                      gotType->bytes == 2 ? kLimit16Bit : kLimitF32);
+                      gotType->bytes == 2 ? kLimit16Bit : limitF32);
 }

@@ -17,17 +17,20 @@ struct Comparison {
   std::string report;
 };
 
+/// Limits on the relative error of an F32 result.
+constexpr double kPagedLimit = 1e-5, kDenseLimit = 1e-4, kDenseFp8Limit = 1e-3;
+
 /// Compares by the rule for `got`'s type. `want` may have another type of the
 /// same kind, such as F64.
 ///
-/// - Integers, and any tensor if `exact` is set, must be equal.
-/// - fp8 elements must be within one step of their type.
-/// - Otherwise `norm(got - want) / norm(want)` is limited to 1e-5 for F32, and
-///   5e-3 for 16 bits.
+/// - I32, I64, and any tensor if `exact` is set, must be equal.
+/// - fp8 and I8 elements must be within one step of their type.
+/// - Otherwise `norm(got - want) / norm(want)` is limited to `limitF32` for
+/// F32, and 5e-3 for 16 bits.
 ///
 /// NaN matches only NaN, and an infinity only itself.
 Comparison compareTensors(const HostTensor &got, const HostTensor &want,
-                          bool exact);
+                          bool exact, double limitF32 = kPagedLimit);
 
 } // namespace vortex::tools
 

@@ -25,6 +25,7 @@ static ArrayRef<ElementType> getElementTypes() {
                                       {"F8_E5M2", 1, &APFloat::Float8E5M2()},
                                       {"I32", 4, nullptr},
                                       {"I64", 8, nullptr},
+                                      {"I8", 1, nullptr},
                                       {"F64", 8, &APFloat::IEEEdouble()}};
   return types;
 }
@@ -63,6 +64,8 @@ Expected<HostTensor> HostTensor::create(const ElementType &type,
 
 int64_t HostTensor::getInteger(int64_t index) const {
   using namespace support::endian;
+  if (type == "I8")
+    return SignExtend64<8>(static_cast<uint8_t>(data[index]));
   if (type == "I32")
     return static_cast<int32_t>(read32le(&data[index * 4]));
   return static_cast<int64_t>(read64le(&data[index * 8]));
@@ -70,7 +73,9 @@ int64_t HostTensor::getInteger(int64_t index) const {
 
 void HostTensor::setInteger(int64_t index, int64_t value) {
   using namespace support::endian;
-  if (type == "I32")
+  if (type == "I8")
+    data[index] = static_cast<char>(value);
+  else if (type == "I32")
     write32le(&data[index * 4], value);
   else
     write64le(&data[index * 8], value);

@@ -41,7 +41,7 @@ struct HostTensor {
   static llvm::Expected<HostTensor> create(const ElementType &type,
                                            llvm::ArrayRef<int64_t> shape);
 
-  /// The elements of an I32 or I64 tensor.
+  /// The elements of an integer tensor.
   int64_t getInteger(int64_t index) const;
   void setInteger(int64_t index, int64_t value);
 

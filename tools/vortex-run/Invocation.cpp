@@ -176,8 +176,22 @@ Invocation::Extent Invocation::getExtent(int64_t table) const {
   return {source.rows * info.kvHeads, source.rows * info.kvHeads};
 }
 
+Error Invocation::addDenseResult(const VortexParameterInfo &parameter,
+                                 Value &value) {
+  int64_t result =
+      static_cast<int64_t>(operands.size()) - signature.numArguments;
+  SmallVector<int64_t> shape(parameter.rank);
+  if (Error error = toError(
+          vortexProfileGetResultShape(profile.get(), result, operands.data(),
+                                      signature.numArguments, shape.data())))
+    return error;
+  return allocate(value.arrays[0], parameter.elementType, shape);
+}
+
 Error Invocation::addResult(const VortexParameterInfo &parameter,
                             Value &value) {
+  if (parameter.kind == VORTEX_PARAMETER_DENSE)
+    return addDenseResult(parameter, value);
   auto [rows, tiles] = getExtent(parameter.tables[0]);
   if (parameter.kind != VORTEX_PARAMETER_TABLE)
     return allocate(value.arrays[0], parameter.elementType,
@@ -216,7 +230,9 @@ Expected<Outputs> Invocation::readOutputs() const {
                        const Value &value) -> Error {
     std::string name = parameter.name;
     const auto &[first, indices, lastPageLen] = value.arrays;
-    if (parameter.access == VORTEX_ACCESS_READ_WRITE) {
+    if (parameter.kind == VORTEX_PARAMETER_DENSE) {
+      outputs.dense.insert(name);
+    } else if (parameter.access == VORTEX_ACCESS_READ_WRITE) {
       outputs.pools.insert(name);
       return read(name, first, value.fileShape);
     }
@@ -235,6 +251,11 @@ Expected<Outputs> Invocation::readOutputs() const {
     if (parameter.access != VORTEX_ACCESS_READ)
       if (Error error = readValue(parameter, value))
         return error;
+  outputs.hasFp8Argument =
+      any_of(signature.getArguments(), [](const VortexParameterInfo &argument) {
+        return argument.elementType == VORTEX_TYPE_F8E4M3FN ||
+               argument.elementType == VORTEX_TYPE_F8E5M2;
+      });
   return outputs;
 }
 
@@ -244,11 +265,18 @@ Expected<Outputs> Invocation::readOutputs() const {
 
 Error Invocation::createProfile(VortexModule *module) {
   auto options = makeStruct<VortexProfileOptions>();
+  std::vector<int64_t> symbols(signature.numSymbols);
+  options.numSymbols = signature.numSymbols;
+  options.symbols = symbols.data();
   for (auto [argument, value] : zip(signature.getArguments(), values)) {
     int64_t &rows =
         argument.kind == VORTEX_PARAMETER_SLOTS ? options.tokens : options.rows;
     rows = std::max(rows, value.rows);
     options.pages = std::max(options.pages, value.pages);
+    for (auto [symbol, size] :
+         zip(ArrayRef(argument.symbols, argument.rank), value.fileShape))
+      if (symbol >= 0)
+        symbols[symbol] = std::max(symbols[symbol], size);
   }
   VortexProfile *created = nullptr;
   if (Error error = toError(
@@ -324,6 +352,8 @@ int64_t Invocation::getLiveBytes() const {
           getTensorBytes({tiles, parameter.lines, parameter.columns}, 1)
               .value_or(INT64_MAX));
     }
+    if (parameter.kind == VORTEX_PARAMETER_DENSE)
+      elements = getTensorBytes(value.arrays[0].shape, 1).value_or(0);
     // Rows may share the pages of a small pool.
     if (parameter.kind == VORTEX_PARAMETER_PAGED)
       elements =

@@ -19,6 +19,9 @@ struct Outputs {
   TensorMap tensors;
   /// The keys of the pools.
   std::set<std::string> pools;
+  /// The keys of the dense tensors.
+  std::set<std::string> dense;
+  bool hasFp8Argument = false;
 };
 
 class Invocation {
@@ -44,7 +47,8 @@ public:
     return vortexProfileGetWorkspaceBytes(profile.get());
   }
 
-  /// The bytes of the tables, and of the tiles that they can address.
+  /// The bytes of the tables, and of the tiles that they can address, and of
+  /// dense tensors.
   int64_t getLiveBytes() const;
 
 private:
@@ -79,6 +83,8 @@ private:
   llvm::Error addTensor(const VortexParameterInfo &parameter,
                         const TensorMap &inputs, Value &value);
   llvm::Error addResult(const VortexParameterInfo &parameter, Value &value);
+  llvm::Error addDenseResult(const VortexParameterInfo &parameter,
+                             Value &value);
   llvm::Error createProfile(VortexModule *module);
 
   VortexContext *context;

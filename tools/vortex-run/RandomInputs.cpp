@@ -95,6 +95,7 @@ private:
 
   int64_t getTiles(const VortexParameterInfo &argument,
                    const VortexTableInfo &table) const;
+  SmallVector<int64_t> getDenseShape(const VortexParameterInfo &argument) const;
   Error addArgument(int64_t index, const VortexParameterInfo &argument);
   Error addTable(const VortexParameterInfo &argument);
   Error addSlots(const VortexParameterInfo &argument, int64_t pageSize);
@@ -179,6 +180,33 @@ int64_t Generator::getTiles(const VortexParameterInfo &argument,
   return multiplyAdd(perHead, table.kvHeads);
 }
 
+SmallVector<int64_t>
+Generator::getDenseShape(const VortexParameterInfo &argument) const {
+  constexpr int64_t kDefaultSize = 128, kFree = -1;
+  SmallVector<int64_t> symbols(signature.numSymbols, kFree);
+  for (const VortexParameterInfo &other : signature.parameters)
+    for (int64_t axis = 0; axis < other.rank; ++axis)
+      if (other.symbols[axis] >= 0 && other.shape[axis] >= 0 &&
+          other.divisors[axis] == 1)
+        symbols[other.symbols[axis]] = other.shape[axis];
+  ArrayRef<int64_t> sizes = options.sizes;
+  int64_t size = kDefaultSize;
+  for (int64_t &symbol : symbols) {
+    if (symbol != kFree)
+      continue;
+    if (!sizes.empty())
+      size = sizes.consume_front();
+    symbol = size;
+  }
+
+  SmallVector<int64_t> shape(ArrayRef(argument.shape, argument.rank));
+  for (int64_t axis = 0; axis < argument.rank; ++axis)
+    if (shape[axis] < 0)
+      shape[axis] = divideCeilSigned(symbols[argument.symbols[axis]],
+                                     argument.divisors[axis]);
+  return shape;
+}
+
 Error Generator::addTensor(const VortexParameterInfo &argument) {
   int64_t tiles = 0;
   for (int64_t table : ArrayRef(argument.tables, argument.numTables))
@@ -186,6 +214,8 @@ Error Generator::addTensor(const VortexParameterInfo &argument) {
   SmallVector<int64_t> shape = {tiles, argument.lines, argument.columns};
   if (argument.heads != 0)
     shape = {getStorageSize(argument, tiles)};
+  if (argument.kind == VORTEX_PARAMETER_DENSE)
+    shape = getDenseShape(argument);
   Expected<HostTensor &> tensor =
       add(argument.name, argument.elementType, shape);
   if (!tensor)
@@ -197,6 +227,10 @@ Error Generator::addTensor(const VortexParameterInfo &argument) {
   const ElementType &type = ElementType::get(argument.elementType);
   std::vector<uint64_t> choices(1 << kChoiceBits);
   for (uint64_t &choice : choices) {
+    if (!type.semantics) {
+      choice = static_cast<uint64_t>(below(256) - 128);
+      continue;
+    }
     APFloat value(static_cast<double>(engine() >> 11) * 0x1p-52 - 1);
     bool inexact = false;
     value.convert(*type.semantics, APFloat::rmNearestTiesToEven, &inexact);
@@ -215,9 +249,13 @@ Error Generator::addTensor(const VortexParameterInfo &argument) {
 Expected<TensorMap>
 vortex::tools::makeRandomInputs(const Signature &signature,
                                 const RandomOptions &options) {
-  for (auto [flag, size] :
-       {std::pair("--rows", options.rows), std::pair("--pages", options.pages),
-        std::pair("--tokens", options.tokens)})
+  SmallVector<std::pair<const char *, int64_t>> flags = {
+      {"--rows", options.rows},
+      {"--pages", options.pages},
+      {"--tokens", options.tokens}};
+  for (int64_t size : options.sizes)
+    flags.emplace_back("--sizes", size);
+  for (auto [flag, size] : flags)
     if (size < 0 || size > INT32_MAX)
       return createStringError(Twine(flag) + " must be between 0 and " +
                                Twine(INT32_MAX) + ", but is " + Twine(size));

@@ -18,12 +18,14 @@ struct RandomOptions {
   int64_t rows, pages;
   /// The entries of each slots argument.
   int64_t tokens;
+  /// The value of each size symbol that is free. The last serves for the rest.
+  llvm::ArrayRef<int64_t> sizes;
 };
 
 /// Rows have random lengths, and list each page once in a shuffled order.
 /// Each slot is in a page of its own, and about half complete theirs. Elements
-/// are uniform between -1 and 1. Sizes shrink to fit a pool whose strides limit
-/// its pages.
+/// are uniform between -1 and 1, or between -128 and 127 if integers. Sizes
+/// shrink to fit a pool whose strides limit its pages.
 llvm::Expected<TensorMap> makeRandomInputs(const Signature &signature,
                                            const RandomOptions &options);
 

@@ -40,6 +40,7 @@ Expected<Signature> Signature::get(const VortexModule *module, StringRef name) {
     return error;
   result.name = info.name;
   result.numArguments = info.numArguments;
+  result.numSymbols = info.numSymbols;
   result.parameters.assign(info.numArguments + info.numResults,
                            makeStruct<VortexParameterInfo>());
   result.tables.assign(info.numTables, makeStruct<VortexTableInfo>());

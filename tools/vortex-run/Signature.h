@@ -56,7 +56,7 @@ struct Signature {
 
   int64_t function = 0;
   const char *name = nullptr;
-  int64_t numArguments = 0;
+  int64_t numArguments = 0, numSymbols = 0;
   std::vector<VortexParameterInfo> parameters;
   std::vector<VortexTableInfo> tables;
 };

@@ -77,6 +77,11 @@ struct Options {
       "tokens", cl::init(64),
       cl::desc("Random inputs: the number of slots (default 64)"),
       cl::cat(category)};
+  cl::list<int64_t> sizes{
+      "sizes", cl::CommaSeparated, cl::value_desc("n,..."),
+      cl::desc(
+          "Random inputs: the dynamic sizes of dense tensors (default 128)"),
+      cl::cat(category)};
 };
 } // namespace
 
@@ -91,7 +96,8 @@ static Error checkOptions(const Options &options) {
   if (options.inputs.empty())
     return Error::success();
   const cl::Option *randomFlags[] = {&options.seed, &options.rows,
-                                     &options.pages, &options.tokens};
+                                     &options.pages, &options.tokens,
+                                     std::addressof(options.sizes)};
   for (const cl::Option *flag : randomFlags)
     if (flag->getNumOccurrences())
       return createStringError("--" + flag->ArgStr +
@@ -170,8 +176,11 @@ static Error checkOutputs(raw_ostream &os, const Outputs &outputs,
       fail("'" + path + "' has no tensor '" + key + "'");
       continue;
     }
+    double limit = kPagedLimit;
+    if (outputs.dense.count(key))
+      limit = outputs.hasFp8Argument ? kDenseFp8Limit : kDenseLimit;
     Comparison result =
-        compareTensors(got, want->second, outputs.pools.count(key));
+        compareTensors(got, want->second, outputs.pools.count(key), limit);
     os << key << ": " << result.report
        << (result.passed ? ": ok\n" : ": FAILED\n");
     if (!result.passed)
@@ -262,8 +271,9 @@ static Error run(const Options &options) {
 
   Expected<TensorMap> inputs =
       options.inputs.empty()
-          ? makeRandomInputs(*signature, {options.seed, options.rows,
-                                          options.pages, options.tokens})
+          ? makeRandomInputs(*signature,
+                             {options.seed, options.rows, options.pages,
+                              options.tokens, options.sizes})
           : readTensors(options.inputs);
   if (!inputs)
     return inputs.takeError();

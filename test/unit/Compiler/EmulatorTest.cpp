@@ -67,6 +67,48 @@ TEST(Emulator, VotesWithinEachWarp) {
   EXPECT_EQ(ballots[32], 0);
 }
 
+TEST(Emulator, LoadsMatrices) {
+  // Shared memory is a 32x8 matrix of 0, 1, 2 and so on, and lane i gives row
+  // i.
+  auto load = [](const std::string &transpose, const std::string &position) {
+    std::vector<float> input(256), output(32);
+    std::iota(input.begin(), input.end(), 0.0F);
+    std::string tile = "memref<32x8xf16, #gpu.address_space<workgroup>>";
+    Kernel{"emulated",
+           "f32",
+           "f32",
+           R"(
+      %lane = gpu.thread_id x
+      %shared = gpu.dynamic_shared_memory : !shared
+      %tile = memref.view %shared[%c0][] : !shared to )" +
+               tile + R"(
+      %c8 = arith.constant 8 : index
+      %first = arith.muli %lane, %c8 : index
+      %floats = vector.load %in[%first] : !in, vector<8xf32>
+      %row = arith.truncf %floats : vector<8xf32> to vector<8xf16>
+      vector.store %row, %tile[%lane, %c0] : )" +
+               tile + R"(, vector<8xf16>
+      gpu.barrier
+      %pairs = nvgpu.ldmatrix %tile[%lane, %c0] {numTiles = 4 : i32, transpose = )" +
+               transpose + "} : " + tile + R"( -> vector<4x2xf16>
+      %half = vector.extract %pairs)" +
+               position + R"( : f16 from vector<4x2xf16>
+      %y = arith.extf %half : f16 to f32
+      memref.store %y, %out[%lane] : !out)",
+           32,
+           512}
+        .run(input, output);
+    return output;
+  };
+  std::vector<float> plain = load("false", "[2, 1]"),
+                     transposed = load("true", "[3, 1]");
+  for (int lane = 0; lane < 32; ++lane) {
+    int group = lane / 4, second = (2 * (lane % 4)) + 1;
+    EXPECT_EQ(plain[lane], 128 + (8 * group) + second);
+    EXPECT_EQ(transposed[lane], 192 + (8 * second) + group);
+  }
+}
+
 TEST(Emulator, ShowsAMissingBarrier) {
   auto exchange = [](const std::string &barrier) {
     return emulate("memref.store %x, %ring[%thread] : !ring\n" + barrier +

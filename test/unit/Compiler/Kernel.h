@@ -81,7 +81,7 @@ struct Kernel {
     abi::Buffer buffers[4] = {
         {input.data(), static_cast<int64_t>(input.size())},
         {output.data(), static_cast<int64_t>(output.size())}};
-    Call call = {{launch, buffers, 1}, &getModule(program)};
+    Call call = {{launch, buffers, 1, nullptr, nullptr}, &getModule(program)};
     call.module->functions[0].entry(&call);
   }
 };

@@ -12,7 +12,8 @@
 using namespace vortex::test;
 
 /// Expects `math.<name>` to be close to `reference` over all of f32's range.
-static void check(const std::string &name, double (*reference)(double)) {
+static void check(const std::string &name, double (*reference)(double),
+                  const char *target = "cpu") {
   std::vector<float> input = {0, INFINITY, -INFINITY, NAN};
   for (int step = -2000; step <= 2000; ++step) {
     input.push_back(static_cast<float>(step) / 16);
@@ -20,7 +21,7 @@ static void check(const std::string &name, double (*reference)(double)) {
       input.push_back(sign * std::exp2(static_cast<float>(step) / 16));
   }
   std::vector<float> output(input.size());
-  Kernel{"cpu", "f32", "f32", R"(
+  Kernel{target, "f32", "f32", R"(
     %c1 = arith.constant 1 : index
     %size = memref.dim %in, %c0 : !in
     scf.for %i = %c0 to %size step %c1 {
@@ -57,6 +58,12 @@ TEST(Math, Activations) {
   check("tanh", std::tanh);
   check("erf", std::erf);
   check("erfc", std::erfc);
+}
+
+TEST(Math, FormulasOfTheGpu) {
+  check("exp", std::exp, "emulated");
+  check("tanh", std::tanh, "emulated");
+  check("erf", std::erf, "emulated");
 }
 
 TEST(Math, Others) {
