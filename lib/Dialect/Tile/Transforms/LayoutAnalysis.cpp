@@ -141,7 +141,7 @@ static LogicalResult verifyDistributable(Operation *op) {
     if (MmaLayouts::get(contraction) || isOuterProduct(contraction))
       return success();
     return op->emitOpError() << "expected a sum in f32 of 16-bit products, "
-                                "over at least 16 x 8 x 16";
+                                "over at least 16 x 8 x 16, or a product of matrices in one type";
   }
   SplatElementsAttr splat;
   if (isa<ReadOp, WriteOp, CopyAsyncOp, PrefetchOp, ReadStageOp, PageIdsOp,

@@ -300,8 +300,6 @@ Scheduler::Tile Scheduler::scheduleDense() {
 }
 
 LogicalResult Scheduler::run() {
-  if (!target.isGpu())
-    kernel.removeConfigAttr();
   if (kernel.getConfig()) {
     kernel.setTarget(target.name);
     if (given.getTile().empty())
@@ -340,6 +338,9 @@ struct TileSchedulePass : tile::impl::TileSchedulePassBase<TileSchedulePass> {
     if (!target)
       return signalPassFailure();
     for (KernelOp kernel : function.getOps<KernelOp>()) {
+      // A config, and the schedule that follows from it, are about a GPU.
+      if (!target->isGpu() && kernel.removeConfigAttr())
+        kernel.removeScheduleAttr();
       FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
       if (failed(axes) || failed(Scheduler(kernel, *axes, *target).run()))
         return signalPassFailure();

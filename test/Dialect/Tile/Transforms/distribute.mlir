@@ -208,17 +208,17 @@ func.func @unknown_op() {
 
 // -----
 
-func.func @wide_contraction() {
+func.func @small_contraction() {
   tile.kernel attributes {target = "sm_80", schedule = #vortex.schedule<
       tile = [1], lanes = 8, mma = false, stages = 0, warps = 1, blocks = 1>} {
   ^bb0(%worker: index, %workers: index):
-    %x = arith.constant dense<1.0> : vector<16x16xf32>
+    %x = arith.constant dense<1.0> : vector<16x4xf16>
     %zeros = arith.constant dense<0.0> : vector<16x8xf32>
-    %y = arith.constant dense<2.0> : vector<8x16xf32>
+    %y = arith.constant dense<2.0> : vector<8x4xf16>
     // expected-error @below {{'vector.contract' op expected a sum in f32 of 16-bit products, over at least 16 x 8 x 16}}
     %sums = vector.contract {iterator_types = ["parallel", "parallel", "reduction"], indexing_maps = [
         affine_map<(p, g, d) -> (p, d)>, affine_map<(p, g, d) -> (g, d)>, affine_map<(p, g, d) -> (p, g)>]}
-        %x, %y, %zeros : vector<16x16xf32>, vector<8x16xf32> into vector<16x8xf32>
+        %x, %y, %zeros : vector<16x4xf16>, vector<8x4xf16> into vector<16x8xf32>
   }
   return
 }

@@ -9,7 +9,7 @@ func.func @side_effect(%kv: !table, %pool: !pool, %flag: memref<index>) {
   ^bb0(%worker: index, %workers: index):
     tile.rows %kv : !table {
     ^bb0(%row: index, %from: index, %to: index):
-      // expected-error @below {{'memref.store' op cannot be tiled: a kernel holds gathers, stores, linalg ops on tensors, and scalar code without side effects}}
+      // expected-error @below {{'memref.store' op cannot be tiled: a kernel holds gathers and stores or loads and a save, linalg ops on tensors, and scalar code without side effects}}
       memref.store %row, %flag[] : memref<index>
       %page = tile.gather paged %pool[%kv, %row, %from, %to] : !pool, !table -> tensor<?x128xbf16>
       tile.store paged %page, %pool[%kv, %row, %from, %to] : tensor<?x128xbf16>, !pool, !table
