@@ -1,5 +1,6 @@
 vortex_add_library(VortexToTile
   Lowerings.cpp
+  MatmulToLinalg.cpp
   RowsBuilder.cpp
   VortexToTile.cpp
   LINK

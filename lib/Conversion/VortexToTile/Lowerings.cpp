@@ -44,8 +44,8 @@ static FloatAttr roundConstant(APFloat value, FloatType type) {
   return FloatAttr::get(type, value);
 }
 
-static Value roundElement(OpBuilder &b, Location loc, Value element,
-                          FloatType type) {
+Value mlir::vortex::roundElement(OpBuilder &b, Location loc, Value element,
+                                 FloatType type) {
   if (std::optional<APFloat> limit = getSaturationLimit(type)) {
     // Both ops pass a NaN on.
     Value low = arith::ConstantFloatOp::create(b, loc, b.getF32Type(), -*limit);
@@ -198,6 +198,7 @@ LogicalResult mlir::vortex::lowerToTile(Operation *op) {
             known.erase();
             return success();
           })
+      .Case([](MatmulOp matmul) { return lowerToLinalg(matmul); })
       .Default([](Operation *unknown) {
         return unknown->emitOpError("has no lowering to the tile dialect");
       });

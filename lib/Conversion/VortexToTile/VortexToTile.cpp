@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
@@ -51,7 +52,7 @@ static bool usesDialect(func::FuncOp function) {
 static LogicalResult checkPlacement(Operation *op) {
   Operation *parent = op->getParentOp();
   if (isVortexOp(op)) {
-    if (isa<func::FuncOp>(parent))
+    if (isa<func::FuncOp>(parent) || isa<YieldOp>(op))
       return success();
     return op->emitOpError()
            << "must stand directly in a 'func.func' to be compiled, but is in '"

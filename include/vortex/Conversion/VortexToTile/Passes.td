@@ -18,6 +18,10 @@ def ConvertVortexToTilePass
     `linalg` on tensors, rounds once and stores. Tile axes of size 1 are left
     out. An op whose result is unused is dropped.
 
+    A `vortex.matmul` becomes plain `linalg` on tensors: one contraction that
+    starts from zero and has the op's config as `vortex.config`, with stage
+    conversions before it, and scales, start value, epilogue and rounding after.
+
     Functions keep their signatures. Every returned vtensor gets memory of its
     own, so an argument that is returned, or a value that is returned twice, is
     copied.
@@ -26,11 +30,12 @@ def ConvertVortexToTilePass
     that uses the dialect must be a single block without calls, and must not
     return a pool.
 
-    `test/Conversion/VortexToTile/products.mlir` shows the result.
+    `products.mlir` and `matmul.mlir` in `test/Conversion/VortexToTile` show the result.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect",
     "::mlir::tensor::TensorDialect",
     "::mlir::vortex::tile::TileDialect",
   ];

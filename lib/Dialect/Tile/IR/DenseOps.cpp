@@ -127,3 +127,20 @@ SaveOp::getTiledImplementation(OpBuilder &b, ArrayRef<OpFoldResult> offsets,
                               buildOffsets(b, *this, offsets));
   return TilingResult{{tiled}, {}, {slice}};
 }
+
+//===----------------------------------------------------------------------===//
+// PeekOp and PokeOp
+//===----------------------------------------------------------------------===//
+
+template <typename OpTy>
+static LogicalResult verifyIndices(OpTy op) {
+  size_t rank = op.getBuffer().getType().getRank();
+  if (op.getIndices().size() != rank)
+    return op.emitOpError() << "expected " << rank << " indices, but got "
+                            << op.getIndices().size();
+  return success();
+}
+
+LogicalResult PeekOp::verify() { return verifyIndices(*this); }
+
+LogicalResult PokeOp::verify() { return verifyIndices(*this); }

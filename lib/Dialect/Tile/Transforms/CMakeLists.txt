@@ -2,6 +2,11 @@ vortex_add_library(VortexTileTransforms
   AssignTiles.cpp
   BlockForCache.cpp
   DenseTiles.cpp
+  DenseFusion.cpp
+  DenseKernelBuilder.cpp
+  DenseMemory.cpp
+  DenseNormalForm.cpp
+  DenseSizes.cpp
   Distribute.cpp
   Footprint.cpp
   FormKernels.cpp

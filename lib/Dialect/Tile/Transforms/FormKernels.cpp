@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DenseFunction.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 
@@ -19,11 +21,24 @@ namespace {
 struct TileFormKernelsPass
     : mlir::vortex::tile::impl::TileFormKernelsPassBase<TileFormKernelsPass> {
   void runOnOperation() override {
+    if (isDenseFunction(getOperation())) {
+      if (getOperation().getOps<KernelOp>().empty() &&
+          failed(formDenseKernels(getOperation())))
+        signalPassFailure();
+      return;
+    }
+
     SmallVector<RowsOp> loops;
     getOperation().walk([&](RowsOp rows) {
       if (!isa<KernelOp>(rows->getParentOp()))
         loops.push_back(rows);
     });
+    if (auto dense = getOperation().getOps<linalg::LinalgOp>();
+        !dense.empty() && !loops.empty()) {
+      (*dense.begin())
+          .emitError("expected dense ops and paged ops in separate functions");
+      return signalPassFailure();
+    }
     for (RowsOp rows : loops) {
       if (rows->getParentOp() != getOperation()) {
         rows.emitOpError() << "must stand directly in a function, but is in '"

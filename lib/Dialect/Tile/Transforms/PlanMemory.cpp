@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DenseFunction.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
@@ -300,26 +301,33 @@ LogicalResult MemoryPlanner::run() {
 
   if (failed(planWorkspace(addArray(b.getI8Type()))))
     return failure();
-  addBuffer(MemRefType::get({::vortex::abi::kNumFaults}, b.getI64Type()));
-  addBuffer(b.getIndexType());
-
   body.eraseArguments(0, numDeclared);
+
+  auto parameterAttrs = llvm::map_to_vector(parameters, [&](Parameter &p) {
+    return ParameterAttr::get(b.getContext(), p.name, p.access, p.declared,
+                              /*shape=*/{});
+  });
+  finishPlan(function,
+             SignatureAttr::get(b.getContext(), parameterAttrs, tables,
+                                uses.getArrayRef(), temporaries,
+                                /*scratch=*/{}));
+  return success();
+}
+
+void tile::finishPlan(func::FuncOp function, SignatureAttr signature) {
+  Builder b(function.getContext());
+  Block &body = function.front();
+  body.addArgument(MemRefType::get({::vortex::abi::kNumFaults}, b.getI64Type()),
+                   function.getLoc());
+  body.addArgument(b.getIndexType(), function.getLoc());
+
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
   function.setFunctionType(b.getFunctionType(body.getArgumentTypes(), {}));
   unsigned last = body.getNumArguments() - 1;
   function.setArgAttr(last - 1, kStatusAttrName, b.getUnitAttr());
   function.setArgAttr(last, kProcessorsAttrName, b.getUnitAttr());
-
-  auto parameterAttrs = llvm::map_to_vector(parameters, [&](Parameter &p) {
-    return ParameterAttr::get(b.getContext(), p.name, p.access, p.declared,
-                              /*shape=*/{});
-  });
-  function->setAttr(SignatureAttr::kAttrName,
-                    SignatureAttr::get(b.getContext(), parameterAttrs, tables,
-                                       uses.getArrayRef(), temporaries,
-                                       /*scratch=*/{}));
-  return success();
+  function->setAttr(SignatureAttr::kAttrName, signature);
 }
 
 /// Whether the function is ours to compile, and is not planned yet.
@@ -338,6 +346,11 @@ struct TilePlanMemoryPass
     : tile::impl::TilePlanMemoryPassBase<TilePlanMemoryPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
+    if (isDenseFunction(function)) {
+      if (failed(planDenseMemory(function)))
+        signalPassFailure();
+      return;
+    }
     if (!needsPlan(function))
       return;
     if (!function.getBody().hasOneBlock() ||

@@ -344,6 +344,32 @@ def Tile_SaveOp : Tile_Op<"save", [DeclareOpInterfaceMethods<TilingInterface,
   let hasVerifier = 1;
 }
 
+def Tile_PeekOp : Tile_Op<"peek", [TypesMatchWith<
+    "the value is an element of the buffer", "buffer", "value",
+    "::llvm::cast<MemRefType>($_self).getElementType()">]> {
+  let summary = "Reads one element of a dense buffer, or zero outside it";
+  let arguments = (ins Arg<Tile_DenseBuffer, "", [MemRead]>:$buffer,
+                       Variadic<Index>:$indices);
+  let results = (outs AnyType:$value);
+  let assemblyFormat = "$buffer `[` $indices `]` attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
+}
+
+def Tile_PokeOp : Tile_Op<"poke", [TypesMatchWith<
+    "the value is an element of the buffer", "buffer", "value",
+    "::llvm::cast<MemRefType>($_self).getElementType()">]> {
+  let summary = "Writes one element of a dense buffer, or nothing outside it";
+  let description = [{
+    In a `linalg` body, it runs only for elements inside the iteration space.
+  }];
+  let arguments = (ins AnyType:$value,
+                       Arg<Tile_DenseBuffer, "", [MemWrite]>:$buffer,
+                       Variadic<Index>:$indices);
+  let assemblyFormat =
+      "$value `,` $buffer `[` $indices `]` attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
+}
+
 //===----------------------------------------------------------------------===//
 // Level 4: vectors
 //===----------------------------------------------------------------------===//

@@ -16,7 +16,21 @@ def TileFormKernelsPass : Tile_Pass<"tile-form-kernels"> {
   let description = [{
     Gives each `tile.rows` a `tile.kernel`, which takes over its schedule.
     Kernels run in program order, which orders the reads and writes of a pool.
+
+    A function of `linalg` ops on builtin tensors is cut into kernels that each
+    save one tensor and hold at most one reduction. A reduction takes its
+    elementwise consumers as its epilogue, and a remark says why a contraction
+    could not. Cheap elementwise producers are recomputed by each consumer, but
+    a contraction reads its inputs from memory. Sums of floats narrower than
+    `f32` are taken in `f32` and rounded once, so bits may change.
+
+    `test/Dialect/Tile/form-dense-kernels.mlir` shows the result.
   }];
+  let dependentDialects = [
+    "::mlir::bufferization::BufferizationDialect",
+    "::mlir::linalg::LinalgDialect",
+    "TileDialect",
+  ];
 }
 
 def TilePlanMemoryPass : Tile_Pass<"tile-plan-memory"> {
@@ -26,7 +40,8 @@ def TilePlanMemoryPass : Tile_Pass<"tile-plan-memory"> {
     by the workspace, the status words and the number of processors. A table
     becomes its three arrays. Values that cross from one kernel to another get a
     place in the workspace, shared between values that are never live together.
-    What the user declared is kept in the attribute `tile.signature`.
+    What the user declared is kept in the attribute `tile.signature`. There, the
+    axes of dense tensors that must have one size share a symbol.
   }];
   let dependentDialects = ["TileDialect"];
 }

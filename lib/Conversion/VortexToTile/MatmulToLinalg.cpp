@@ -1,0 +1,412 @@
+//===- MatmulToLinalg.cpp - What vortex.matmul becomes --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Lowerings.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Vortex/IR/VortexOps.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using utils::IteratorType;
+
+//===----------------------------------------------------------------------===//
+// Elements
+//===----------------------------------------------------------------------===//
+
+static Value buildF32(ImplicitLocOpBuilder &b, float value) {
+  return arith::ConstantOp::create(b, b.getF32FloatAttr(value));
+}
+
+/// Converts to `f32` or `i32`.
+static Value widen(ImplicitLocOpBuilder &b, Value element, Type type) {
+  if (element.getType() == type)
+    return element;
+  if (isa<IntegerType>(type))
+    return arith::ExtSIOp::create(b, type, element);
+  if (isa<IntegerType>(element.getType()))
+    return arith::SIToFPOp::create(b, type, element);
+  return arith::ExtFOp::create(b, type, element);
+}
+
+/// Converts to `type`, which is a float unless the element already has it.
+static Value convert(ImplicitLocOpBuilder &b, Value element, Type type) {
+  if (element.getType() == type)
+    return element;
+  element = widen(b, element, b.getF32Type());
+  if (type.isF32())
+    return element;
+  return roundElement(b, b.getLoc(), element, cast<FloatType>(type));
+}
+
+/// Rounds an `f32` to the nearest even `tf32`, which stays in an `f32`.
+static Value roundToTF32(ImplicitLocOpBuilder &b, Value element) {
+  constexpr int32_t dropped = 13, unit = 1 << dropped;
+  auto i32 = [&](int32_t value) -> Value {
+    return arith::ConstantOp::create(b, b.getI32IntegerAttr(value));
+  };
+  Value bits = arith::BitcastOp::create(b, b.getI32Type(), element);
+  Value kept = arith::ShRUIOp::create(b, bits, i32(dropped));
+  Value isOdd = arith::AndIOp::create(b, kept, i32(1));
+  Value half = arith::AddIOp::create(b, isOdd, i32(unit / 2 - 1));
+  bits = arith::AddIOp::create(b, bits, half);
+  bits = arith::AndIOp::create(b, bits, i32(-unit));
+  Value rounded = arith::BitcastOp::create(b, b.getF32Type(), bits);
+  Value isNaN =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, element, element);
+  return arith::SelectOp::create(b, isNaN, element, rounded);
+}
+
+/// The largest value of `i8` or of an fp8 type.
+static float getLargest(Type type) {
+  if (auto real = dyn_cast<FloatType>(type))
+    return APFloat::getLargest(real.getFloatSemantics()).convertToFloat();
+  return std::numeric_limits<int8_t>::max();
+}
+
+/// Rounds an `f32` to the nearest even `i8`. It saturates, and NaN gives 0.
+static Value roundToI8(ImplicitLocOpBuilder &b, Value element) {
+  float largest = getLargest(b.getI8Type());
+  Value isNaN =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, element, element);
+  element = arith::SelectOp::create(b, isNaN, buildF32(b, 0), element);
+  element = arith::MaximumFOp::create(b, element, buildF32(b, -largest));
+  element = arith::MinimumFOp::create(b, element, buildF32(b, largest));
+  element = math::RoundEvenOp::create(b, element);
+  return arith::FPToSIOp::create(b, b.getI8Type(), element);
+}
+
+//===----------------------------------------------------------------------===//
+// Tensors
+//===----------------------------------------------------------------------===//
+
+namespace {
+class MatmulLowering {
+public:
+  explicit MatmulLowering(MatmulOp op)
+      : op(op), b(op.getLoc(), op), rank(op.getA().getType().getRank()) {}
+
+  /// Returns the values that replace the op's results.
+  SmallVector<Value> run(MatmulConfigAttr config);
+
+private:
+  /// Computes an element from the block's arguments. It builds with `b`.
+  using Body = function_ref<Value(ValueRange)>;
+
+  /// An input of a generic, and the element that each iteration reads.
+  struct Input {
+    Value tensor;
+    AffineMap map;
+  };
+
+  /// Builds a generic whose first loops are the axes of `init`. Any others are
+  /// reduced.
+  Value buildGeneric(ArrayRef<Input> inputs, Value init, Body body);
+  /// Applies `body` to each element of `tensor`, and of the `others`.
+  Value buildMap(Value tensor, Type element, Body body,
+                 ArrayRef<Input> others = {});
+  Value buildZeros(ArrayRef<OpFoldResult> sizes, Type element);
+  Value buildSize(Value tensor, int64_t axis) {
+    return b.createOrFold<tensor::DimOp>(tensor, axis);
+  }
+  /// Reads `tensor` along the last of the batch axis and `axes`.
+  Input alongAxes(Value tensor, ArrayRef<int64_t> axes, int64_t numLoops);
+
+  Value stage(Value input);
+  Value contract(MatmulConfigAttr config);
+  Value scaleAndStart(Value sums);
+  SmallVector<int64_t> findPlainAxes(tensor::ExtractOp extract, Value sums);
+  Value applyEpilogue(Value sums);
+  Value findScales(Value values, Type quantised);
+  Value quantise(Value values, Value scales, Type quantised);
+
+  MatmulOp op;
+  ImplicitLocOpBuilder b;
+  /// The rank of the product. Its axes are loops of the same numbers.
+  int64_t rank;
+  int64_t m = rank - 2, n = rank - 1, k = rank;
+};
+} // namespace
+
+Value MatmulLowering::buildGeneric(ArrayRef<Input> inputs, Value init,
+                                   Body body) {
+  SmallVector<Value> tensors;
+  SmallVector<AffineMap> maps;
+  for (const Input &input : inputs) {
+    tensors.push_back(input.tensor);
+    maps.push_back(input.map);
+  }
+  unsigned numLoops = maps.front().getNumDims();
+  maps.push_back(b.getMultiDimIdentityMap(numLoops).getMajorSubMap(rank));
+  SmallVector<IteratorType> loops(rank, IteratorType::parallel);
+  loops.resize(numLoops, IteratorType::reduction);
+  auto generic = linalg::GenericOp::create(
+      b, init.getType(), tensors, init, maps, loops,
+      [&](OpBuilder &nested, Location, ValueRange elements) {
+        OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointToEnd(nested.getInsertionBlock());
+        linalg::YieldOp::create(b, body(elements));
+      });
+  return generic.getResult(0);
+}
+
+Value MatmulLowering::buildMap(Value tensor, Type element, Body body,
+                               ArrayRef<Input> others) {
+  SmallVector<Input> inputs = {{tensor, b.getMultiDimIdentityMap(rank)}};
+  llvm::append_range(inputs, others);
+  Value empty = tensor::EmptyOp::create(
+      b, tensor::getMixedSizes(b, b.getLoc(), tensor), element);
+  return buildGeneric(inputs, empty, body);
+}
+
+Value MatmulLowering::buildZeros(ArrayRef<OpFoldResult> sizes, Type element) {
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(element));
+  Value empty = tensor::EmptyOp::create(b, sizes, element);
+  return linalg::FillOp::create(b, zero, empty).getResult(0);
+}
+
+MatmulLowering::Input MatmulLowering::alongAxes(Value tensor,
+                                                ArrayRef<int64_t> axes,
+                                                int64_t numLoops) {
+  SmallVector<AffineExpr> results = {b.getAffineDimExpr(0)};
+  for (int64_t axis : axes)
+    results.push_back(b.getAffineDimExpr(axis));
+  int64_t count = cast<ShapedType>(tensor.getType()).getRank();
+  return {tensor,
+          AffineMap::get(numLoops, /*symbolCount=*/0,
+                         ArrayRef(results).take_back(count), b.getContext())};
+}
+
+Value MatmulLowering::stage(Value input) {
+  Type from = getElementTypeOrSelf(input);
+  Type to = op.getStageType().value_or(from);
+  if (to.isTF32() && from.isF32())
+    return buildMap(input, from,
+                    [&](ValueRange x) { return roundToTF32(b, x[0]); });
+  // The contraction widens what is exact in the stage type by itself.
+  if (to == from || to.isTF32() || to.isF32() || isa<IntegerType>(from))
+    return input;
+  return buildMap(input, to,
+                  [&](ValueRange x) { return convert(b, x[0], to); });
+}
+
+Value MatmulLowering::contract(MatmulConfigAttr config) {
+  bool transposed = op.getTransposeB();
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(b, b.getLoc(), op.getA());
+  sizes[n] = tensor::getMixedSize(b, b.getLoc(), op.getB(), transposed ? m : n);
+
+  Type type = op.getSumType();
+  Input lhs = alongAxes(stage(op.getA()), {m, k}, rank + 1);
+  Input rhs = alongAxes(stage(op.getB()),
+                        {transposed ? n : k, transposed ? k : n}, rank + 1);
+  Value sums = buildGeneric(
+      {lhs, rhs}, buildZeros(sizes, type), [&](ValueRange x) -> Value {
+        Value left = widen(b, x[0], type), right = widen(b, x[1], type);
+        if (type.isF32())
+          return arith::AddFOp::create(b, x[2],
+                                       arith::MulFOp::create(b, left, right));
+        return arith::AddIOp::create(b, x[2],
+                                     arith::MulIOp::create(b, left, right));
+      });
+  if (config)
+    sums.getDefiningOp()->setAttr(MatmulConfigAttr::kAttrName, config);
+  return sums;
+}
+
+Value MatmulLowering::scaleAndStart(Value sums) {
+  SmallVector<Input> inputs;
+  if (Value scale = op.getScaleA())
+    inputs.push_back(alongAxes(scale, {m}, rank));
+  if (Value scale = op.getScaleB())
+    inputs.push_back(alongAxes(scale, {n}, rank));
+  size_t numScales = inputs.size();
+  if (Value start = op.getStart())
+    inputs.push_back(alongAxes(start, {m, n}, rank));
+  if (inputs.empty())
+    return sums;
+
+  Type type = op.getScaledSumType();
+  auto body = [&](ValueRange x) -> Value {
+    Value sum = widen(b, x[0], type);
+    for (Value scale : x.slice(1, numScales))
+      sum = arith::MulFOp::create(b, sum, scale);
+    if (!op.getStart())
+      return sum;
+    Value start = widen(b, x[1 + numScales], type);
+    if (type.isF32())
+      return arith::AddFOp::create(b, sum, start);
+    return arith::AddIOp::create(b, sum, start);
+  };
+  return buildMap(sums, type, body, inputs);
+}
+
+/// The axes of the product by which `extract` reads. The list ends early at an
+/// index that is computed or repeated, or whose axis has another static size.
+SmallVector<int64_t> MatmulLowering::findPlainAxes(tensor::ExtractOp extract,
+                                                   Value sums) {
+  Block &block = op.getEpilogue().front();
+  int64_t firstAxis = rank + 1 - block.getNumArguments();
+  SmallVector<int64_t> axes;
+  for (auto [index, size] : llvm::zip(
+           extract.getIndices(), extract.getTensor().getType().getShape())) {
+    auto argument = dyn_cast<BlockArgument>(index);
+    if (!argument || argument.getOwner() != &block)
+      break;
+    int64_t axis = firstAxis + argument.getArgNumber();
+    int64_t axisSize = cast<ShapedType>(sums.getType()).getDimSize(axis);
+    if (llvm::is_contained(axes, axis) ||
+        (ShapedType::isStatic(size) && size != axisSize))
+      break;
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+Value MatmulLowering::applyEpilogue(Value sums) {
+  Region &region = op.getEpilogue();
+  if (region.empty())
+    return sums;
+  Block &block = region.front();
+
+  // A read along the product's axes becomes an operand, which can be tiled.
+  SmallVector<Input> inputs;
+  SmallVector<Value> reads;
+  for (auto extract : block.getOps<tensor::ExtractOp>()) {
+    SmallVector<int64_t> axes = findPlainAxes(extract, sums);
+    if (axes.size() != extract.getIndices().size() ||
+        region.isAncestor(extract.getTensor().getParentRegion()))
+      continue;
+    inputs.push_back(alongAxes(extract.getTensor(), axes, rank));
+    reads.push_back(extract);
+  }
+
+  // A generic on tensors needs a result, even if its work is to store.
+  Operation *yield = block.getTerminator();
+  bool stores = yield->getNumOperands() == 0;
+  Type type = stores ? b.getI8Type() : yield->getOperand(0).getType();
+  auto body = [&](ValueRange x) -> Value {
+    IRMapping mapping;
+    int64_t axis = rank + 1 - block.getNumArguments();
+    for (Value index : block.getArguments().drop_back())
+      mapping.map(index, linalg::IndexOp::create(b, axis++).getResult());
+    mapping.map(block.getArguments().back(), x[0]);
+    mapping.map(reads, x.slice(1, reads.size()));
+    for (Operation &nested : block.without_terminator())
+      if (!isa<tensor::ExtractOp>(nested) ||
+          !mapping.contains(nested.getResult(0)))
+        b.clone(nested, mapping);
+    if (stores)
+      return arith::ConstantOp::create(b, b.getZeroAttr(type));
+    return mapping.lookupOrDefault(yield->getOperand(0));
+  };
+  return buildMap(sums, type, body, inputs);
+}
+
+Value MatmulLowering::findScales(Value values, Type quantised) {
+  constexpr int64_t groupSize = MatmulOp::kScaleGroupSize;
+  tile::IndexBuilder ib(b);
+  Value columns = buildSize(values, n);
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(b, b.getLoc(), values);
+  sizes[n] = getAsOpFoldResult(
+      b.createOrFold<arith::CeilDivUIOp>(columns, ib.get(groupSize)));
+
+  // The window only gives the reduced loop its size. A short last group reads
+  // its last column again.
+  Type f32 = b.getF32Type();
+  Value window = tensor::EmptyOp::create(b, ArrayRef(groupSize), f32);
+  Value largest = buildGeneric(
+      alongAxes(window, {k}, rank + 1), buildZeros(sizes, f32),
+      [&](ValueRange x) -> Value {
+        SmallVector<Value> indices;
+        for (int64_t loop = 0; loop <= k; ++loop)
+          indices.push_back(linalg::IndexOp::create(b, loop));
+        Value offset = indices.pop_back_val();
+        Value column = ib.add(ib.mul(indices[n], groupSize), offset);
+        indices[n] = ib.min(column, ib.sub(columns, 1));
+        Value element = tensor::ExtractOp::create(b, values, indices);
+        Value magnitude = math::AbsFOp::create(b, widen(b, element, f32));
+        return arith::MaximumFOp::create(b, x[1], magnitude);
+      });
+  return buildMap(largest, f32, [&](ValueRange x) -> Value {
+    Value scale =
+        arith::DivFOp::create(b, x[0], buildF32(b, getLargest(quantised)));
+    Value isZero = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, scale,
+                                         buildF32(b, 0));
+    return arith::SelectOp::create(b, isZero, buildF32(b, 1), scale);
+  });
+}
+
+Value MatmulLowering::quantise(Value values, Value scales, Type quantised) {
+  return buildMap(values, quantised, [&](ValueRange x) {
+    SmallVector<Value> indices;
+    for (int64_t loop = 0; loop < rank; ++loop)
+      indices.push_back(linalg::IndexOp::create(b, loop));
+    indices[n] =
+        tile::IndexBuilder(b).div(indices[n], MatmulOp::kScaleGroupSize);
+    Value scale = tensor::ExtractOp::create(b, scales, indices);
+    Value scaled =
+        arith::DivFOp::create(b, widen(b, x[0], b.getF32Type()), scale);
+    return isa<IntegerType>(quantised) ? roundToI8(b, scaled)
+                                       : convert(b, scaled, quantised);
+  });
+}
+
+SmallVector<Value> MatmulLowering::run(MatmulConfigAttr config) {
+  Value values = applyEpilogue(scaleAndStart(contract(config)));
+  if (op.getNumResults() == 0)
+    return {};
+
+  Type element = getElementTypeOrSelf(op.getResult(0));
+  SmallVector<Value> results = {values};
+  if (op.isRequantised()) {
+    Value scales = findScales(values, element);
+    results = {quantise(values, scales, element), scales};
+  } else if (getElementTypeOrSelf(values) != element) {
+    results[0] = buildMap(values, element, [&](ValueRange x) {
+      return convert(b, x[0], element);
+    });
+  }
+  for (auto [result, type] : llvm::zip(results, op.getResultTypes()))
+    if (result.getType() != type)
+      result = tensor::CastOp::create(b, type, result);
+  return results;
+}
+
+/// Returns the op's config, with the value of its `k_partitions` operand.
+static FailureOr<MatmulConfigAttr> getFullConfig(MatmulOp op) {
+  MatmulConfigAttr config = op.getConfigAttr();
+  if (!op.getKPartitions())
+    return config;
+  std::optional<int64_t> count = getConstantIntValue(op.getKPartitions());
+  if (!count)
+    return op.emitOpError("cannot be compiled with k_partitions that are only "
+                          "known at run time; give a constant");
+  if (!config)
+    config = MatmulConfigAttr::get(op.getContext(), {}, {}, {}, {}, {}, {}, {});
+  config = MatmulConfigAttr::getChecked(
+      [&] { return op.emitOpError(); }, op.getContext(), config.getBlock(),
+      config.getWarp(), config.getMma(), config.getStages(), count,
+      config.getCluster(), config.getTileOrder());
+  if (!config)
+    return failure();
+  return config;
+}
+
+LogicalResult mlir::vortex::lowerToLinalg(MatmulOp op) {
+  std::optional<MatmulConfigAttr> config = getFullConfig(op);
+  if (!config)
+    return failure();
+  op.replaceAllUsesWith(MatmulLowering(op).run(*config));
+  op.erase();
+  return success();
+}

@@ -1,0 +1,58 @@
+//===- DenseFunction.h - From linalg on tensors to dense kernels ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_DENSEFUNCTION_H
+#define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_DENSEFUNCTION_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace mlir::vortex::tile {
+
+class DenseSizes;
+class SignatureAttr;
+
+/// Whether `function` works on builtin tensors alone, and is not planned yet.
+bool isDenseFunction(func::FuncOp function);
+
+/// Reports arguments and results that the runtime cannot pass.
+LogicalResult checkDenseSignature(func::FuncOp function);
+
+/// Whether a buffer can hold elements of `type`.
+bool isStorable(Type type);
+
+/// Rewrites every linalg op as generics with one result. A reduction then
+/// starts from a constant, and sums floats in at least `f32`; a contraction
+/// starts from zero. Reports ops that cannot become kernels.
+LogicalResult normalizeDenseOps(func::FuncOp function);
+
+/// The number that each element of `tensor` holds, or null if there is none.
+TypedAttr getUniformConstant(Value tensor);
+
+/// Whether a generic sums the products of its two inputs.
+bool isContraction(linalg::GenericOp op);
+
+/// Whether `op` only permutes the axes of its input, or copies it.
+bool isTranspose(linalg::GenericOp op);
+
+/// Builds one kernel for each of `roots`, which are in program order, and
+/// erases the linalg ops. Other generics are computed where they are used.
+LogicalResult buildDenseKernels(func::FuncOp function, const DenseSizes &sizes,
+                                const SetVector<Operation *> &roots);
+
+/// The dense halves of `--tile-form-kernels` and `--tile-plan-memory`. Between
+/// them, buffers come from `bufferization.to_buffer` of arguments and from
+/// `memref.alloc`, and each result is a `bufferization.to_tensor`.
+LogicalResult formDenseKernels(func::FuncOp function);
+LogicalResult planDenseMemory(func::FuncOp function);
+
+/// Ends the planning of any function, whose last argument is the workspace by
+/// now. Adds the status and the number of processors, and sets the type.
+void finishPlan(func::FuncOp function, SignatureAttr signature);
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_DENSEFUNCTION_H
