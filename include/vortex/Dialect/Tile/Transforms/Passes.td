@@ -24,7 +24,7 @@ def TileFormKernelsPass : Tile_Pass<"tile-form-kernels"> {
     a contraction reads its inputs from memory. Sums of floats narrower than
     `f32` are taken in `f32` and rounded once, so bits may change.
 
-    `test/Dialect/Tile/form-dense-kernels.mlir` shows the result.
+    `test/Dialect/Tile/Transforms/form-dense-kernels.mlir` shows the result.
   }];
   let dependentDialects = [
     "::mlir::bufferization::BufferizationDialect",
