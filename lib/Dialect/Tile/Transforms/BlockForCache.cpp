@@ -133,6 +133,8 @@ TiledProduct::match(scf::ForallOp forall, vector::ContractionOp contraction) {
               !isZeroInteger(sum.getLowerBound()) ||
               !isConstantIntValue(sum.getStep(), product.depth)))
     return std::nullopt;
+  if (sum && !wouldOpBeTriviallyDead(sum))
+    return std::nullopt;
   Operation *outermost = sum ? sum : contraction.getOperation();
   if (outermost->getParentOp() != forall)
     return std::nullopt;

@@ -60,6 +60,12 @@ private:
   template <typename OpTy>
   void distributeWrite(OpTy op, LaneTransfer transfer);
   void distribute(CopyAsyncOp op);
+  void distribute(vector::ScatterOp op);
+  void computeGather(vector::GatherOp op, Fragment &result);
+  Value buildSingleton(Value scalar) {
+    return vector::BroadcastOp::create(b, VectorType::get(1, scalar.getType()),
+                                       scalar);
+  }
   LogicalResult compute(OpResult value, Fragment &result);
   void computeElementwise(OpResult value, Fragment &result);
   Value widenPiece(Value element, Type type);
@@ -198,6 +204,41 @@ void Distributor::distribute(CopyAsyncOp op) {
   }
 }
 
+void Distributor::distribute(vector::ScatterOp op) {
+  Layout layout = layouts.getTransferLayout(op);
+  Value isOwner = buildIsOwner(b, layout, lane);
+  for (auto [index, mask, value] :
+       llvm::zip_equal(lookup(op.getIndices(), layout).elements,
+                       lookup(op.getMask(), layout).elements,
+                       lookup(op.getValueToStore(), layout).elements)) {
+    Value position = ib.add(ib.fromInteger(index), op.getOffsets().front());
+    Value isWritten = buildSingleton(ib.bitAnd(mask, isOwner));
+    vector::MaskedStoreOp::create(b, op.getBase(), position, isWritten,
+                                  buildSingleton(value));
+  }
+}
+
+void Distributor::computeGather(vector::GatherOp op, Fragment &result) {
+  const Layout &layout = result.layout;
+  // Elements whose index was broadcast are loaded once.
+  DenseMap<std::tuple<Value, Value, Value>, Value> loaded;
+  for (auto [index, mask, otherwise] :
+       llvm::zip_equal(lookup(op.getIndices(), layout).elements,
+                       lookup(op.getMask(), layout).elements,
+                       lookup(op.getPassThru(), layout).elements)) {
+    Value &element = loaded[{index, mask, otherwise}];
+    if (!element) {
+      Value position = ib.add(ib.fromInteger(index), op.getOffsets().front());
+      Value fallback = buildSingleton(otherwise);
+      Value piece = vector::MaskedLoadOp::create(
+          b, fallback.getType(), op.getBase(), position, buildSingleton(mask),
+          fallback);
+      element = vector::ExtractOp::create(b, piece, 0);
+    }
+    result.elements.push_back(element);
+  }
+}
+
 //===----------------------------------------------------------------------===//
 // Values
 //===----------------------------------------------------------------------===//
@@ -291,6 +332,8 @@ LogicalResult Distributor::compute(OpResult value, Fragment &result) {
     LaneTransfer transfer = getDenseTransfer(load, layout);
     for (const LaneTransfer::Piece &piece : transfer.getPieces())
       appendElements(result, transfer.buildLoad(piece));
+  } else if (auto gather = dyn_cast<vector::GatherOp>(op)) {
+    computeGather(gather, result);
   } else if (auto stage = dyn_cast<ReadStageOp>(op)) {
     VectorType type = stage.getType();
     int64_t bytes = getElementBytes(type);
@@ -424,6 +467,8 @@ LogicalResult Distributor::distribute(Block &block) {
     if (auto save = dyn_cast<SaveOp>(op))
       distributeWrite(save,
                       getDenseTransfer(save, layouts.getTransferLayout(save)));
+    if (auto scatter = dyn_cast<vector::ScatterOp>(op))
+      distribute(scatter);
     if (auto copy = dyn_cast<CopyAsyncOp>(op))
       distribute(copy);
     if (auto prefetch = dyn_cast<PrefetchOp>(op))

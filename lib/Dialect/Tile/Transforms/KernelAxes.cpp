@@ -23,6 +23,9 @@ static LogicalResult verifyBody(Block *body) {
     if (op->getBlock() == body && structured &&
         structured.hasPureTensorSemantics())
       return success();
+    if (isa<PeekOp, PokeOp>(op) && isa<KernelOp>(body->getParentOp()) &&
+        isa<linalg::GenericOp>(op->getParentOp()))
+      return success();
     if (isMemoryEffectFree(op) &&
         llvm::none_of(op->getOperandTypes(), llvm::IsaPred<ShapedType>) &&
         llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>))
@@ -62,6 +65,18 @@ FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel, SaveOp save) {
       return load.op.emitOpError()
              << "reads elements that another tile may have overwritten";
   }
+  WalkResult walk = kernel.walk([&](PokeOp poke) -> WalkResult {
+    auto isOwner = [&](const Use<linalg::LinalgOp> &use) {
+      return use.op == poke->getParentOp();
+    };
+    if (!poke.getIndices().empty() &&
+        llvm::any_of(result.computations, isOwner))
+      return success();
+    return poke.emitOpError() << "expected at least one index, and a place in "
+                                 "an op that the saved tensor depends on";
+  });
+  if (walk.wasInterrupted())
+    return failure();
   return result;
 }
 

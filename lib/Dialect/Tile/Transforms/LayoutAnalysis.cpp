@@ -140,10 +140,15 @@ static LogicalResult verifyDistributable(Operation *op) {
   if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
     if (MmaLayouts::get(contraction) || isOuterProduct(contraction))
       return success();
-    return op->emitOpError() << "expected a sum in f32 of 16-bit products, "
-                                "over at least 16 x 8 x 16, or a product of matrices in one type";
+    return op->emitOpError()
+           << "expected a sum in f32 of 16-bit products, "
+              "over at least 16 x 8 x 16, or a product of matrices in one type";
   }
   SplatElementsAttr splat;
+  if (isa<vector::GatherOp, vector::ScatterOp>(op) &&
+      isDenseBuffer(op->getOperand(0).getType()) &&
+      cast<MemRefType>(op->getOperand(0).getType()).getRank() == 1)
+    return success();
   if (isa<ReadOp, WriteOp, CopyAsyncOp, PrefetchOp, ReadStageOp, PageIdsOp,
           LoadOp, SaveOp, vector::StepOp, scf::ForOp>(op) ||
       (isa<scf::YieldOp>(op) && isa<scf::ForOp>(op->getParentOp())) ||
@@ -262,6 +267,14 @@ Layout LayoutAnalysis::getTransferLayout(SaveOp op) {
   return std::max(own, getPreference(op.getValue()), isWeaker).layout;
 }
 
+Layout LayoutAnalysis::getTransferLayout(vector::ScatterOp op) {
+  return std::max({preferCoalesced(Source::Write, op.getVectorType(), 1),
+                   getPreference(op.getValueToStore()),
+                   getPreference(op.getIndices()), getPreference(op.getMask())},
+                  isWeaker)
+      .layout;
+}
+
 //===----------------------------------------------------------------------===//
 // Demands
 //===----------------------------------------------------------------------===//
@@ -318,6 +331,8 @@ Layout LayoutAnalysis::getOperandLayout(OpOperand &operand,
   }
   if (auto save = dyn_cast<SaveOp>(op))
     return getTransferLayout(save);
+  if (auto scatter = dyn_cast<vector::ScatterOp>(op))
+    return getTransferLayout(scatter);
   if (std::optional<SmallVector<int64_t>> mapping = getAxisMapping(op))
     return llvm::map_to_vector<4>(*mapping, [&](int64_t axis) {
       return axis < 0 ? AxisLayout() : result[axis];

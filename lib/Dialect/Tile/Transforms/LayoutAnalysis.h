@@ -36,6 +36,7 @@ public:
   /// The layout in which a write, copy or prefetch moves its data.
   Layout getTransferLayout(TransferOpInterface op);
   Layout getTransferLayout(SaveOp op);
+  Layout getTransferLayout(vector::ScatterOp op);
 
 private:
   /// Who prefers a layout, weakest first.

@@ -160,6 +160,26 @@ static void lowerDense(ImplicitLocOpBuilder &b, OpTy op) {
   }
 }
 
+/// Repeats a gather or scatter for each piece of its vectors, since LLVM takes
+/// only those of one axis.
+static void unrollIndexedAccess(ImplicitLocOpBuilder &b, Operation *op) {
+  auto type = cast<VectorType>(op->getOperands().back().getType());
+  auto [width, positions] =
+      cutIntoPieces(type.getShape(), Layout(type.getRank()), kSumWidth);
+  Value result = buildZeros(b, type);
+  for (const SmallVector<int64_t> &position : positions) {
+    SmallVector<Value> operands(op->getOperands());
+    for (Value &operand : operands)
+      if (isVector(operand))
+        operand = extractPiece(b, operand, position, width);
+    SmallVector<Type> types(op->getNumResults(), operands.back().getType());
+    for (Value piece : clone(b, op, types, operands)->getResults())
+      result = insertPiece(b, piece, result, position);
+  }
+  for (Value gathered : op->getResults())
+    gathered.replaceAllUsesWith(result);
+}
+
 /// Adds products to whole lines of the result.
 static Value buildOuterProducts(ImplicitLocOpBuilder &b,
                                 vector::ContractionOp op) {
@@ -276,6 +296,9 @@ static LogicalResult lowerToSimd(KernelOp kernel, const Schedule &schedule) {
     } else if (auto save = dyn_cast<SaveOp>(op);
                save && isVector(save.getValue())) {
       lowerDense(b, save);
+    } else if (isa<vector::GatherOp, vector::ScatterOp>(op) &&
+               isa<MemRefType>(op->getOperand(0).getType())) {
+      unrollIndexedAccess(b, op);
     } else if (auto contraction = dyn_cast<vector::ContractionOp>(op);
                contraction && isOuterProduct(contraction)) {
       contraction.replaceAllUsesWith(buildOuterProducts(b, contraction));

@@ -70,6 +70,9 @@ private:
                           const Window &window);
   void maskPadding(linalg::LinalgOp op, linalg::LinalgOp tiled,
                    const Window &window);
+  void maskPokes(linalg::LinalgOp op, linalg::LinalgOp tiled,
+                 const Window &window);
+  Value buildIsInside(unsigned loop, OpFoldResult start, Value size);
 
   ImplicitLocOpBuilder b;
   KernelOp kernel;
@@ -196,6 +199,7 @@ SmallVector<Value> Tiler::fuse(linalg::LinalgOp op, OpResult result,
     auto tiled = cast<linalg::LinalgOp>(buildTiledOp(op, step));
     tiled->setOperands(operands);
     maskPadding(op, tiled, step);
+    maskPokes(op, tiled, step);
     return SmallVector<Value>(tiled->getResults());
   };
   return buildLoops(domain, loops, inits, buildStep);
@@ -220,6 +224,32 @@ static std::optional<TypedAttr> getIdentity(Operation *combiner) {
   if (!identity)
     return std::nullopt;
   return IntegerAttr::get(type, *identity);
+}
+
+/// Builds, in a tiled body, whether a loop is still within its axis.
+Value Tiler::buildIsInside(unsigned loop, OpFoldResult start, Value size) {
+  IndexBuilder ib(b);
+  Value first = getValueOrCreateConstantIndexOp(b, b.getLoc(), start);
+  return ib.lt(ib.add(linalg::IndexOp::create(b, loop).getResult(), first),
+               size);
+}
+
+/// Sends the pokes of points past an axis outside their buffer.
+void Tiler::maskPokes(linalg::LinalgOp op, linalg::LinalgOp tiled,
+                      const Window &window) {
+  OpBuilder::InsertionGuard guard(b);
+  for (PokeOp poke : tiled.getBlock()->getOps<PokeOp>()) {
+    const auto *use = llvm::find_if(
+        axes.computations, [&](const auto &other) { return other.op == op; });
+    OpOperand &index = poke.getIndicesMutable()[0];
+    for (auto [loop, axis] : llvm::enumerate(use->axes)) {
+      b.setInsertionPoint(tiled);
+      Value size = axes.buildSize(b, axis);
+      b.setInsertionPoint(poke);
+      Value isInside = buildIsInside(loop, window.offsets[loop], size);
+      index.set(IndexBuilder(b).select(isInside, index.get(), -1));
+    }
+  }
 }
 
 /// Makes the part of a reduction's tile that lies past its axis harmless.
@@ -247,10 +277,8 @@ void Tiler::maskPadding(linalg::LinalgOp op, linalg::LinalgOp tiled,
       unsigned loop = map.getDimPosition(i);
       if (!llvm::is_contained(padded, loop))
         continue;
-      Value start =
-          getValueOrCreateConstantIndexOp(b, b.getLoc(), window.offsets[loop]);
-      Value index = ib.add(linalg::IndexOp::create(b, i).getResult(), start);
-      value = ib.select(ib.lt(index, ranges[loop]), value, identity);
+      value = ib.select(buildIsInside(i, window.offsets[loop], ranges[loop]),
+                        value, identity);
     }
     return value;
   };
@@ -321,6 +349,9 @@ void Tiler::tileSave() {
   Value value = fuse(use.op.getValue(), window);
   cast<SaveOp>(buildTiledOp(use.op, window)).getValueMutable().assign(value);
   use.op.erase();
+  // Only their pokes keep the untiled ops alive.
+  for (auto untiled : kernel.getOps<linalg::GenericOp>())
+    untiled.walk([](PokeOp poke) { poke.erase(); });
 }
 
 void Tiler::tileStores() {

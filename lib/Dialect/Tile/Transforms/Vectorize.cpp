@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
@@ -233,6 +234,134 @@ static LogicalResult vectorize(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
 }
 
 //===----------------------------------------------------------------------===//
+// Peeks and pokes, which leave their bodies as gathers and scatters
+//===----------------------------------------------------------------------===//
+
+/// Builds a vector for each of some values of `op`'s body, with an element for
+/// each point of its loops. Without loops, the vectors have one element.
+static FailureOr<SmallVector<Value>> evaluate(ImplicitLocOpBuilder &b,
+                                              linalg::GenericOp op,
+                                              ArrayRef<Value> values,
+                                              const Schedule &schedule) {
+  SetVector<Operation *> slice;
+  BackwardSliceOptions options(
+      [&](Operation *inner) { return inner->getBlock() == op.getBlock(); });
+  options.inclusive = options.omitBlockArguments = true;
+  for (Value value : values)
+    if (value.getDefiningOp())
+      (void)getBackwardSlice(value, &slice, options);
+
+  SmallVector<int64_t> shape = op.getStaticLoopRanges();
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  maps.append(values.size(), b.getMultiDimIdentityMap(shape.size()));
+  auto inits = llvm::map_to_vector(values, [&](Value value) -> Value {
+    return tensor::EmptyOp::create(b, shape, value.getType());
+  });
+  auto part = linalg::GenericOp::create(
+      b, ValueRange(inits).getTypes(), op.getOperands(), inits, maps,
+      SmallVector<utils::IteratorType>(shape.size(),
+                                       utils::IteratorType::parallel),
+      [&](OpBuilder &inner, Location loc, ValueRange arguments) {
+        IRMapping mapping;
+        mapping.map(op.getBlock()->getArguments(), arguments);
+        for (Operation *source : slice)
+          inner.clone(*source, mapping);
+        linalg::YieldOp::create(inner, loc,
+                                llvm::map_to_vector(values, [&](Value value) {
+                                  return mapping.lookupOrDefault(value);
+                                }));
+      });
+  auto vectors = llvm::map_to_vector(part.getResults(), [&](Value tensor) {
+    VectorType type = getVectorType(tensor);
+    return b.createOrFold<vector::ShapeCastOp>(
+        shape.empty() ? VectorType::get(1, type.getElementType()) : type,
+        readTensor(b, tensor));
+  });
+  ImplicitLocOpBuilder atPart(b.getLoc(), part);
+  if (failed(vectorize(atPart, part, schedule)))
+    return failure();
+  return vectors;
+}
+
+/// Replaces a peek by a new input of `op`, which has all of its loops.
+static void replaceByInput(PeekOp peek, linalg::GenericOp op, Value tensor) {
+  Builder b(op);
+  auto position = static_cast<unsigned>(op.getNumDpsInputs());
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  maps.insert(maps.begin() + position,
+              b.getMultiDimIdentityMap(op.getNumLoops()));
+  op.getInputsMutable().append(tensor);
+  op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
+  peek.replaceAllUsesWith(
+      op.getBlock()->insertArgument(position, peek.getType(), peek.getLoc()));
+}
+
+template <typename OpTy>
+static LogicalResult extractAccess(linalg::GenericOp op, OpTy access,
+                                   const Schedule &schedule) {
+  ImplicitLocOpBuilder b(access.getLoc(), op), body(access.getLoc(), access);
+  IndexBuilder ib(b), inBody(body);
+  Value buffer = access.getBuffer();
+  Value zero = ib.get(0), size = ib.get(1), position = zero;
+  Value isInside = arith::ConstantIntOp::create(b, 1, 1);
+  for (auto [axis, index] : llvm::enumerate(access.getIndices())) {
+    Value extent = b.createOrFold<memref::DimOp>(buffer, axis);
+    size = ib.mul(size, extent);
+    position = inBody.add(inBody.mul(position, extent), index);
+    isInside = inBody.bitAnd(inBody.isInside(index, extent), isInside);
+  }
+  Type element = getElementTypeOrSelf(buffer);
+  OpFoldResult length = getAsOpFoldResult(size), one = b.getIndexAttr(1);
+  Value flat = memref::ReinterpretCastOp::create(
+      b, MemRefType::get(decomposeMixedValues(length).first, element), buffer,
+      b.getIndexAttr(0), length, one);
+
+  constexpr bool kIsPoke = std::is_same_v<OpTy, PokeOp>;
+  SmallVector<Value> scalars{position, isInside};
+  if (kIsPoke)
+    scalars.push_back(access.getValue());
+  FailureOr<SmallVector<Value>> vectors = evaluate(b, op, scalars, schedule);
+  if (failed(vectors))
+    return failure();
+  Value positions = (*vectors)[0], mask = (*vectors)[1];
+  if constexpr (kIsPoke) {
+    // Another lane may read the same element, before or after.
+    bool mustMeet = schedule.target->isGpu();
+    if (mustMeet)
+      SyncOp::create(b);
+    vector::ScatterOp::create(b, Type(), flat, zero, positions, mask,
+                              vectors->back());
+    if (mustMeet)
+      SyncOp::create(b);
+  } else {
+    VectorType type = cast<VectorType>(mask.getType()).clone(element);
+    Value zeros =
+        arith::ConstantOp::create(b, cast<TypedAttr>(b.getZeroAttr(type)));
+    Value read = vector::GatherOp::create(b, type, flat, ValueRange(zero),
+                                          positions, mask, zeros);
+    Value empty = tensor::EmptyOp::create(b, op.getStaticLoopRanges(), element);
+    read = b.createOrFold<vector::ShapeCastOp>(getVectorType(empty), read);
+    replaceByInput(access, op, writeTensor(b, read, empty));
+  }
+  access.erase();
+  return success();
+}
+
+static LogicalResult extractAccesses(linalg::GenericOp op,
+                                     const Schedule &schedule) {
+  for (Operation &inner : llvm::make_early_inc_range(*op.getBlock())) {
+    LogicalResult result = TypeSwitch<Operation *, LogicalResult>(&inner)
+                               .Case<PeekOp, PokeOp>([&](auto access) {
+                                 return extractAccess(op, access, schedule);
+                               })
+                               .Default(success());
+    if (failed(result))
+      return failure();
+  }
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
 // The whole kernel
 //===----------------------------------------------------------------------===//
 
@@ -266,6 +395,9 @@ static LogicalResult vectorizeOps(KernelOp kernel, const Schedule &schedule) {
           tensor && (!tensor.hasStaticShape() || tensor.getNumElements() == 0))
         return op->emitOpError() << "expected static tiles, but got " << type
                                  << "; run --tile-and-fuse";
+    if (auto generic = dyn_cast<linalg::GenericOp>(op);
+        generic && failed(extractAccesses(generic, schedule)))
+      return failure();
     ImplicitLocOpBuilder b(op->getLoc(), op);
     LogicalResult result = TypeSwitch<Operation *, LogicalResult>(op)
                                .Case<GatherOp, StoreOp, LoadOp, SaveOp>(
