@@ -1,6 +1,7 @@
 """A `#vortex.matmul_config` is obeyed, or refused with the rule and both numbers."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -32,8 +33,9 @@ def edges(config, **fields):
 
 
 @pytest.mark.devices("cpu", "cuda")
-@pytest.mark.parametrize("transpose_b", [True, False], ids=["nk", "kn"])
-@pytest.mark.parametrize("config", HOPPER)
+@pytest.mark.parametrize(
+    ("config", "transpose_b"), [*((c, True) for c in HOPPER), *((c, False) for c in HOPPER[:-1])]
+)
 def test_hopper_configs(device, rng, config, transpose_b):
     if device.name == "cuda" and device.target != "sm_90a":
         pytest.skip("no Hopper GPU")
@@ -41,9 +43,22 @@ def test_hopper_configs(device, rng, config, transpose_b):
     check(device, rng, edges(config, transpose_b=transpose_b, result=result), exact=True)
 
 
-@pytest.mark.parametrize("config", MMA_SYNC)
-def test_mma_sync_configs(device, rng, config):
-    matmul = Matmul(133, 72, 168, config=config) if device.name == "emulated" else edges(config)
+@pytest.mark.parametrize(
+    ("config", "transpose_b"), [*((c, True) for c in MMA_SYNC), (MMA_SYNC[0], False)]
+)
+def test_mma_sync_configs(device, rng, config, transpose_b):
+    matmul = edges(config, transpose_b=transpose_b)
+    if device.name == "emulated":
+        matmul = replace(matmul, m=133, n=72, k=168)
+    check(device, rng, matmul, exact=True)
+
+
+@pytest.mark.parametrize("partitions", [3, 16])
+def test_the_epilogue_follows_the_sum_of_partitions(device, rng, partitions):
+    # K divides unevenly by 3, and leaves some of 16 partitions empty.
+    matmul = Matmul(
+        20, 40, 200, start="row", epilogue="relu", config=f"k_partitions = {partitions}"
+    )
     check(device, rng, matmul, exact=True)
 
 
@@ -66,16 +81,33 @@ def test_the_chosen_config_fits_a_small_chip(element):
 
 
 @pytest.mark.parametrize(
-    ("element", "target", "config", "need", "limit"),
+    ("target", "config", "need", "limit"),
     [
-        ("f32", "sm_86", "block = [128, 128, 32], stages = 4", 131072, 101376),
-        ("bf16", "sm_86", "block = [128, 128, 64], stages = 4", 131072, 101376),
-        ("bf16", "sm_90a", "block = [128, 256, 64], stages = 8", 393216, 232448),
+        ("sm_86", "block = [128, 128, 64], stages = 4", 131072, 101376),
+        ("sm_90a", "block = [128, 256, 64], stages = 8", 393216, 232448),
     ],
 )
-def test_too_much_shared_memory_is_refused(element, target, config, need, limit):
-    matmul = Matmul(4096, 4096, 4096, a=element, b=element, config=config)
+def test_too_much_shared_memory_is_refused(target, config, need, limit):
+    matmul = Matmul(4096, 4096, 4096, config=config)
     with pytest.raises(vx.CompileError, match=rf":\d+:\d+: error: .*\b{limit}\b") as error:
         compile_ptx(matmul, target)
     # The rings are not all that a kernel keeps there.
     assert int(re.search(r"needs (\d+) bytes", str(error.value))[1]) >= need
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"a": "f32", "b": "f32"}, "f32"),
+        ({"dynamic": "k"}, "static|dynamic"),
+        ({"k": 63}, "16 bytes"),
+        ({"config": "cluster = [2, 1]"}, r"\[2, 1\].*\[1, 1\]"),
+        ({"config": "k_partitions = 2", "batch": 2}, "k_partitions = 2"),
+        ({"config": HOPPER[-1], "transpose_b": False}, r"\[64, 16, 64\].*\[64, 64, 64\]"),
+    ],
+    ids=["f32", "dynamic K", "odd K", "cluster", "batched split", "narrow K x N"],
+)
+def test_a_gpu_never_ignores_a_config(fields, reason):
+    matmul = replace(Matmul(256, 256, 256, config=HOPPER[0]), **fields)
+    with pytest.raises(vx.CompileError, match=rf":\d+:\d+: error: .*config.*({reason})"):
+        compile_ptx(matmul, "sm_90a")
