@@ -91,14 +91,6 @@ static Value movePiece(ImplicitLocOpBuilder &b, TypedValue<MemRefType> buffer,
   IndexBuilder ib(b);
   auto type = cast<VectorType>(value.getType());
   int64_t width = type.getNumElements();
-  if (piece.indices.empty()) {
-    if (isLoad)
-      return vector::BroadcastOp::create(b, type,
-                                         memref::LoadOp::create(b, buffer));
-    memref::StoreOp::create(b, vector::ExtractOp::create(b, value, 0), buffer);
-    return value;
-  }
-
   int64_t length = buffer.getType().getShape().back();
   Value isWhole = piece.mask, count;
   if (width > 1 && (ShapedType::isDynamic(length) || length % width != 0)) {
@@ -146,7 +138,7 @@ static void lowerDense(ImplicitLocOpBuilder &b, OpTy op) {
   VectorType pieceType = transfer.getPieceType();
   if constexpr (std::is_same_v<OpTy, SaveOp>) {
     for (const LaneTransfer::Piece &piece : transfer.getPieces())
-      movePiece(b, op.getBuffer(), piece,
+      movePiece(b, transfer.getBuffer(), piece,
                 extractPiece(b, op.getValue(), piece.position,
                              pieceType.getNumElements()),
                 /*isLoad=*/false);
@@ -154,7 +146,7 @@ static void lowerDense(ImplicitLocOpBuilder &b, OpTy op) {
     Value result = buildZeros(b, type), zeros = buildZeros(b, pieceType);
     for (const LaneTransfer::Piece &piece : transfer.getPieces())
       result = insertPiece(
-          b, movePiece(b, op.getBuffer(), piece, zeros, /*isLoad=*/true),
+          b, movePiece(b, transfer.getBuffer(), piece, zeros, /*isLoad=*/true),
           result, piece.position);
     op.replaceAllUsesWith(result);
   }

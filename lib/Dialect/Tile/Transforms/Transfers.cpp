@@ -240,6 +240,15 @@ void LaneTransfer::cutWindow(ShapedType type, ValueRange offsets,
       piece.mask = ib.bitAnd(piece.mask, known[local].mask);
     }
   }
+  // A piece has an axis, so its buffer needs one too.
+  if (type.getRank() == 0) {
+    int64_t one = 1;
+    buffer = memref::ReinterpretCastOp::create(
+                 b, MemRefType::get(one, type.getElementType()), buffer,
+                 /*offset=*/0, ArrayRef(one), ArrayRef(one))
+                 .getResult();
+    pieces.front().indices.push_back(ib.get(0));
+  }
 }
 
 llvm::MaybeAlign LaneTransfer::getAlignment() const {

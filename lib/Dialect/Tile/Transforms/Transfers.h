@@ -54,6 +54,8 @@ public:
   }
 
   ArrayRef<Piece> getPieces() const { return pieces; }
+  /// What the pieces index.
+  TypedValue<MemRefType> getBuffer() const { return buffer; }
   VectorType getPieceType() const { return pieceType; }
 
   Value buildLoad(const Piece &piece);
