@@ -234,12 +234,14 @@ VortexStatus vortexModuleGetFunctionInfo(const VortexModule *module,
                                          VortexFunctionInfo *info) {
   return guard([&] {
     const abi::Function &found = unwrap(module).getFunction(function);
-    requireStruct(info, "info");
-    info->name = found.name;
-    info->numArguments = getNumArguments(found);
-    info->numResults = found.numParameters - info->numArguments;
-    info->numTables = found.numTables;
-    info->numSymbols = found.numSymbols;
+    VortexFunctionInfo whole = {};
+    whole.name = found.name;
+    whole.numArguments = getNumArguments(found);
+    whole.numResults = found.numParameters - whole.numArguments;
+    whole.numTables = found.numTables;
+    whole.numSymbols = found.numSymbols;
+    writeGrownStruct(whole, info, "info",
+                     offsetof(VortexFunctionInfo, numSymbols));
   });
 }
 
@@ -250,28 +252,29 @@ VortexStatus vortexModuleGetParameterInfo(const VortexModule *module,
     const abi::Function &owner = unwrap(module).getFunction(function);
     checkRange(parameter, 0, owner.numParameters - 1, "the parameter's index");
     const abi::Parameter &found = owner.parameters[parameter];
-    requireStruct(info, "info");
-    info->name = found.name;
-    info->kind = static_cast<VortexParameterKind>(found.kind);
-    info->access = static_cast<VortexAccess>(found.access);
-    info->elementType = static_cast<VortexElementType>(found.elementType);
-    info->alignment = static_cast<int32_t>(getAlignment(found));
-    info->lines = found.lines;
-    info->columns = found.columns;
-    info->heads = found.heads;
+    VortexParameterInfo whole = {};
+    whole.name = found.name;
+    whole.kind = static_cast<VortexParameterKind>(found.kind);
+    whole.access = static_cast<VortexAccess>(found.access);
+    whole.elementType = static_cast<VortexElementType>(found.elementType);
+    whole.alignment = static_cast<int32_t>(getAlignment(found));
+    whole.lines = found.lines;
+    whole.columns = found.columns;
+    whole.heads = found.heads;
     std::copy(std::begin(found.strides), std::end(found.strides),
-              info->strides);
-    info->pageSize = found.pageSize;
+              whole.strides);
+    whole.pageSize = found.pageSize;
     const std::vector<int64_t> &tables =
         unwrap(module).getTables(function, parameter);
-    info->numTables = static_cast<int64_t>(tables.size());
-    info->tables = tables.data();
-    info->rank = found.rank;
+    whole.numTables = static_cast<int64_t>(tables.size());
+    whole.tables = tables.data();
+    whole.rank = found.rank;
     for (int64_t axis = 0; axis < found.rank; ++axis) {
-      info->shape[axis] = found.shape[axis].size;
-      info->symbols[axis] = found.shape[axis].symbol;
-      info->divisors[axis] = found.shape[axis].divisor;
+      whole.shape[axis] = found.shape[axis].size;
+      whole.symbols[axis] = found.shape[axis].symbol;
+      whole.divisors[axis] = found.shape[axis].divisor;
     }
+    writeGrownStruct(whole, info, "info", offsetof(VortexParameterInfo, rank));
   });
 }
 
@@ -296,8 +299,10 @@ VortexStatus vortexProfileCreate(VortexModule *module, int64_t function,
                                  const VortexProfileOptions *options,
                                  VortexProfile **profile) {
   return create(profile, [&] {
-    return new Profile(require(module, "module"), function,
-                       requireStruct(options, "options"));
+    return new Profile(
+        require(module, "module"), function,
+        readGrownStruct(options, "options",
+                        offsetof(VortexProfileOptions, numSymbols)));
   });
 }
 

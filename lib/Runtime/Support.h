@@ -9,6 +9,9 @@
 
 #include "vortex-c/Runtime.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -81,11 +84,28 @@ T &require(T *pointer, const char *what) {
 
 /// Checks a struct that starts with its size.
 template <typename T>
-T &requireStruct(T *pointer, const char *what) {
-  if (require(pointer, what).size < sizeof(T))
-    refuse("the size field of '", what, "' must be at least ", sizeof(T),
+T &requireStruct(T *pointer, const char *what, size_t leastSize = sizeof(T)) {
+  if (require(pointer, what).size < leastSize)
+    refuse("the size field of '", what, "' must be at least ", leastSize,
            ", but is ", pointer->size);
   return *pointer;
+}
+
+/// Copies a struct that has grown since it had `firstSize` bytes. The fields
+/// that its caller does not know are zero.
+template <typename T>
+T readGrownStruct(const T *pointer, const char *what, size_t firstSize) {
+  requireStruct(pointer, what, firstSize);
+  T whole = {};
+  std::memcpy(&whole, pointer, std::min(pointer->size, sizeof(T)));
+  return whole;
+}
+
+/// Gives the caller those fields of `whole` that it knows.
+template <typename T>
+void writeGrownStruct(T whole, T *pointer, const char *what, size_t firstSize) {
+  whole.size = requireStruct(pointer, what, firstSize).size;
+  std::memcpy(pointer, &whole, std::min(whole.size, sizeof(T)));
 }
 
 } // namespace vortex

@@ -303,6 +303,30 @@ TEST_F(CpuTest, RefusesNullsAndShortStructs) {
             "invalid: the size field of 'info' must be at least 56, but is 0");
 }
 
+TEST_F(CpuTest, AcceptsTheShorterStructsOfOlderHeaders) {
+  ASSERT_OK(load());
+  // What lies past `size` is not the runtime's to read or write.
+  VortexFunctionInfo function = {};
+  function.size = offsetof(VortexFunctionInfo, numSymbols);
+  function.numSymbols = -7;
+  ASSERT_OK(vortexModuleGetFunctionInfo(module, 0, &function));
+  EXPECT_STREQ(function.name, "score");
+  EXPECT_EQ(function.size, offsetof(VortexFunctionInfo, numSymbols));
+  EXPECT_EQ(function.numSymbols, -7);
+
+  VortexParameterInfo parameter = {};
+  parameter.size = offsetof(VortexParameterInfo, rank);
+  parameter.rank = -7;
+  ASSERT_OK(vortexModuleGetParameterInfo(module, 0, Q, &parameter));
+  EXPECT_EQ(parameter.columns, 32);
+  EXPECT_EQ(parameter.rank, -7);
+
+  VortexProfileOptions options = {};
+  options.size = offsetof(VortexProfileOptions, numSymbols);
+  options.numSymbols = -7;
+  EXPECT_OK(vortexProfileCreate(module, 0, &options, &profile));
+}
+
 TEST_F(CpuTest, AcceptsLongerStructs) {
   prepareScore();
   struct {
