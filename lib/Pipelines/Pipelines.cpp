@@ -36,6 +36,7 @@ void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
   // Level 3: kernels.
   function.addPass(tile::createTileFormKernelsPass());
   function.addPass(tile::createTilePlanMemoryPass());
+  function.addPass(tile::createTileConfigureMatmulPass({options.target}));
   function.addPass(tile::createTileSchedulePass({options.target}));
   function.addPass(tile::createTileVerifySchedulePass());
   // Level 4: tiles, then vectors.
@@ -43,9 +44,12 @@ void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
   function.addPass(tile::createTileAndFusePass());
   function.addPass(tile::createTileVectorizePass());
   function.addPass(tile::createTileBlockForCachePass());
+  function.addPass(tile::createTileStageMatmulPass());
   function.addPass(tile::createTileAssignTilesPass());
   // Level 5: stages.
   function.addPass(tile::createTilePipelinePass());
+  function.addPass(tile::createTilePipelineStagesPass());
+  function.addPass(tile::createTileSpecializeWarpsPass());
   // Level 6: lanes. The first takes GPU kernels, and the second CPU kernels.
   function.addPass(tile::createTileDistributePass());
   function.addPass(tile::createTileLowerToSimdPass());

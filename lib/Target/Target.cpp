@@ -11,12 +11,12 @@ using namespace mlir::vortex;
 
 // clang-format off
 static constexpr Target kTargets[] = {
-  // name    cc  PTX lanes load line warps  shared: block, processor
-  {"cpu",     0,  0,   1,   64,  64,    1,       0,      0},
-  {"sm_80",  80, 74,  32,   16, 128,   32,  166912, 167936},
-  {"sm_86",  86, 74,  32,   16, 128,   32,  101376, 102400},
-  {"sm_89",  89, 81,  32,   16, 128,   32,  101376, 102400},
-  {"sm_90a", 90, 80,  32,   16, 128,   32,  232448, 233472},
+  // name    cc  PTX lanes load line warps  shared: block, SM  SMs
+  {"cpu",     0,  0,   1,   64,  64,    1,       0,      0,   0},
+  {"sm_80",  80, 74,  32,   16, 128,   32,  166912, 167936, 108},
+  {"sm_86",  86, 74,  32,   16, 128,   32,  101376, 102400,  84},
+  {"sm_89",  89, 81,  32,   16, 128,   32,  101376, 102400, 128},
+  {"sm_90a", 90, 80,  32,   16, 128,   32,  232448, 233472, 132},
 };
 // clang-format on
 

@@ -28,9 +28,12 @@ struct Target {
   int64_t maxWarpsPerBlock;
   int64_t maxSharedBytesPerBlock;
   int64_t sharedBytesPerProcessor;
+  /// For cost models only; a launch asks the device.
+  int64_t typicalProcessors;
 
   bool isGpu() const { return computeCapability != 0; }
   bool hasFp8Conversions() const { return computeCapability >= 89; }
+  bool hasWgmma() const { return computeCapability == 90; }
   bool hasDependentLaunch() const { return computeCapability >= 90; }
 };
 

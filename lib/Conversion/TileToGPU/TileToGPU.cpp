@@ -22,9 +22,14 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-static int64_t getRingBytes(RingOp ring) {
-  MemRefType type = ring.getType();
+static int64_t getRingBytes(Operation *ring) {
+  auto type = cast<MemRefType>(ring->getResult(0).getType());
   return type.getNumElements() * getElementBytes(type);
+}
+
+/// A `tile.ring` has a copy for each warp, and a `tile.stage_ring` only one.
+static int64_t getBlockBytes(Operation *ring, int64_t warps) {
+  return getRingBytes(ring) * (isa<RingOp>(ring) ? warps : 1);
 }
 
 static FailureOr<Value> findArgument(KernelOp kernel, StringRef marker,
@@ -57,22 +62,20 @@ static void lowerSync(SyncOp sync) {
   sync.erase();
 }
 
-/// Each ring becomes an array with an entry for each warp.
-static void lowerRings(ImplicitLocOpBuilder &b, ArrayRef<RingOp> rings,
+static void lowerRings(ImplicitLocOpBuilder &b, ArrayRef<Operation *> rings,
                        Value warp, int64_t warps) {
   IndexBuilder ib(b);
   int64_t start = 0;
-  for (RingOp ring : rings) {
-    MemRefType type = ring.getType();
+  for (Operation *ring : rings) {
+    auto type = cast<MemRefType>(ring->getResult(0).getType());
     Value memory = gpu::DynamicSharedMemoryOp::create(
         b, MemRefType::get({ShapedType::kDynamic}, b.getI8Type(),
                            MemRefLayoutAttrInterface(), type.getMemorySpace()));
-    Value offset = ib.add(ib.mul(warp, getRingBytes(ring)), start);
-    ring.replaceAllUsesWith(
-        memref::ViewOp::create(b, type, memory, offset, ValueRange())
-            .getResult());
-    start += warps * getRingBytes(ring);
-    ring.erase();
+    Value own = ib.mul(warp, isa<RingOp>(ring) ? getRingBytes(ring) : 0);
+    ring->replaceAllUsesWith(memref::ViewOp::create(
+        b, type, memory, ib.add(own, start), ValueRange()));
+    start += getBlockBytes(ring, warps);
+    ring->erase();
   }
 }
 
@@ -90,13 +93,16 @@ static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
     return failure();
 
   // Slots are powers of two, so the largest first keeps every one aligned.
-  SmallVector<RingOp> rings(kernel.getOps<RingOp>());
-  llvm::stable_sort(rings, [](RingOp x, RingOp y) {
+  SmallVector<Operation *> rings;
+  for (Operation &op : kernel.getOps())
+    if (isa<RingOp, StageRingOp>(op))
+      rings.push_back(&op);
+  llvm::sort(rings, [](Operation *x, Operation *y) {
     return getRingBytes(x) > getRingBytes(y);
   });
   int64_t sharedBytes = 0;
-  for (RingOp ring : rings)
-    sharedBytes += schedule.warps * getRingBytes(ring);
+  for (Operation *ring : rings)
+    sharedBytes += getBlockBytes(ring, schedule.warps);
   if (sharedBytes > target.maxSharedBytesPerBlock)
     return kernel.emitOpError()
            << "needs " << sharedBytes << " bytes of shared memory, but "

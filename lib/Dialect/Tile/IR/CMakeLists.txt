@@ -1,5 +1,7 @@
 vortex_add_library(VortexTileDialect
   DenseOps.cpp
+  StageOps.cpp
+  StageRing.cpp
   TableOps.cpp
   TileBuffer.cpp
   TileDialect.cpp

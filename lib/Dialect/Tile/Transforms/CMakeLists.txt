@@ -15,6 +15,14 @@ vortex_add_library(VortexTileTransforms
   Lanes.cpp
   LayoutAnalysis.cpp
   LowerToSimd.cpp
+  Matmul/ConfigureMatmul.cpp
+  Matmul/MatmulConfig.cpp
+  Matmul/PipelineStages.cpp
+  Matmul/SpecializeWarps.cpp
+  Matmul/SplitK.cpp
+  Matmul/StageFragments.cpp
+  Matmul/StageLoop.cpp
+  Matmul/StageMatmul.cpp
   Pipeline.cpp
   PlanMemory.cpp
   Schedule.cpp

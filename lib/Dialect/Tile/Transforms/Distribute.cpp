@@ -6,6 +6,7 @@
 
 #include "Fragments.h"
 #include "Lanes.h"
+#include "Matmul/StageFragments.h"
 #include "Transfers.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
@@ -30,11 +31,12 @@ namespace {
 /// Rewrites a kernel in program order, once for each layout of each vector.
 class Distributor {
 public:
-  Distributor(KernelOp kernel, const Target &target, LayoutAnalysis &layouts)
+  Distributor(KernelOp kernel, const Schedule &schedule,
+              LayoutAnalysis &layouts)
       : b(ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(),
                                              kernel.getBody())),
-        ib(b), kernel(kernel), target(target), layouts(layouts),
-        lane(buildLaneId(b, target)) {}
+        ib(b), kernel(kernel), target(*schedule.target), warps(schedule.warps),
+        layouts(layouts), lane(buildLaneId(b, target)) {}
 
   LogicalResult run();
 
@@ -73,11 +75,13 @@ private:
                         Fragment &result);
   void computeContraction(vector::ContractionOp op, const MmaLayouts &mma,
                           Fragment &result);
+  void deliver(const Fragment &sums, Fragment &result);
 
   ImplicitLocOpBuilder b;
   IndexBuilder ib;
   KernelOp kernel;
   const Target &target;
+  int64_t warps;
   LayoutAnalysis &layouts;
   Value lane;
   DenseMap<Value, SmallVector<Fragment, 1>> fragments;
@@ -308,12 +312,16 @@ void Distributor::computeContraction(vector::ContractionOp op,
   for (auto [operand, layout] :
        llvm::zip_equal(op->getOperands(), mma.operands))
     operands.push_back(lookup(operand, layout));
-  Fragment sums = buildMmas(b, op, mma, operands);
+  deliver(buildMmas(b, op, mma, operands), result);
+}
+
+/// Gives `result` the sums of an MMA, whose layout is fixed.
+void Distributor::deliver(const Fragment &sums, Fragment &result) {
   if (sums.layout == result.layout) {
     result = sums;
     return;
   }
-  emitRemark(op.getLoc())
+  emitRemark(b.getLoc())
       << "the result of this contraction is shuffled "
          "between lanes, into the layout that its user needs";
   buildLayoutChange(b, sums, result, lane);
@@ -347,6 +355,13 @@ LogicalResult Distributor::compute(OpResult value, Fragment &result) {
                          buildRingIndices(stage.getRing(), stage.getSlot(),
                                           layout, position),
                          /*nontemporal=*/false, llvm::Align(width * bytes)));
+  } else if (auto matmul = dyn_cast<StageMatmulOp>(op)) {
+    deliver(buildStageMatmul(b, matmul, lane,
+                             getOperand(matmul.getAccMutable(), layout)),
+            result);
+  } else if (auto await = dyn_cast<AwaitMatmulOp>(op)) {
+    deliver(buildAwaitMatmul(b, getOperand(await.getAccMutable(), layout)),
+            result);
   } else if (auto pageIds = dyn_cast<PageIdsOp>(op)) {
     FailureOr<SmallVector<Value>> ids =
         buildPageIds(b, pageIds, layout.front(), lane);
@@ -447,7 +462,7 @@ LogicalResult Distributor::distribute(Block &block) {
       continue;
     if (llvm::none_of(op->getOperands(), isVector) &&
         llvm::none_of(op->getResults(), isVector) &&
-        !isa<TransferOpInterface>(op)) {
+        !isa<TransferOpInterface, FillStageOp>(op)) {
       for (Region &region : op->getRegions())
         for (Block &nested : region)
           if (failed(distribute(nested)))
@@ -469,6 +484,12 @@ LogicalResult Distributor::distribute(Block &block) {
                       getDenseTransfer(save, layouts.getTransferLayout(save)));
     if (auto scatter = dyn_cast<vector::ScatterOp>(op))
       distribute(scatter);
+    if (auto save = dyn_cast<SaveAsyncOp>(op))
+      buildSaveAsync(b, save, lane, getOperand(save.getValueMutable(), {}));
+    if (auto fill = dyn_cast<FillStageOp>(op)) {
+      Value first = ib.mul(ib.rem(kernel.getWorker(), warps), kWarpLanes);
+      buildStageCopies(b, fill, ib.add(first, lane), warps * kWarpLanes);
+    }
     if (auto copy = dyn_cast<CopyAsyncOp>(op))
       distribute(copy);
     if (auto prefetch = dyn_cast<PrefetchOp>(op))
@@ -509,7 +530,7 @@ static LogicalResult distribute(KernelOp kernel, const Schedule &schedule) {
   FailureOr<LayoutAnalysis> layouts = LayoutAnalysis::get(kernel, schedule);
   if (failed(layouts))
     return failure();
-  return Distributor(kernel, *schedule.target, *layouts).run();
+  return Distributor(kernel, schedule, *layouts).run();
 }
 
 namespace {

@@ -21,6 +21,14 @@ Value tile::buildLaneId(ImplicitLocOpBuilder &b, const Target &target) {
   return gpu::LaneIdOp::create(b, b.getIndexAttr(target.lanes));
 }
 
+Value tile::buildWarpId(ImplicitLocOpBuilder &b, Value worker, int64_t warps) {
+  IndexBuilder ib(b);
+  Value own = ib.cast(ib.rem(worker, warps), b.getI32Type());
+  Value warp = buildShuffle(b, own, ib.get(0), gpu::ShuffleMode::IDX);
+  return ib.bitAnd(ib.fromInteger(warp),
+                   static_cast<int64_t>(llvm::PowerOf2Ceil(warps)) - 1);
+}
+
 Value tile::buildShuffle(ImplicitLocOpBuilder &b, Value value, Value lane,
                          gpu::ShuffleMode mode) {
   IndexBuilder ib(b);

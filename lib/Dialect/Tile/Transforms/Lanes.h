@@ -15,6 +15,10 @@ namespace mlir::vortex::tile {
 /// Builds the lane's number, which is zero where a worker has one lane.
 Value buildLaneId(ImplicitLocOpBuilder &b, const Target &target);
 
+/// Builds the warp's number in a block of `warps`, in a way that shows ptxas
+/// that all lanes agree on it.
+Value buildWarpId(ImplicitLocOpBuilder &b, Value worker, int64_t warps);
+
 /// Builds a shuffle of a scalar of any type, over the whole warp. `lane` is an
 /// index, and is what `mode` takes.
 Value buildShuffle(ImplicitLocOpBuilder &b, Value value, Value lane,

@@ -6,6 +6,7 @@
 
 #include "LayoutAnalysis.h"
 
+#include "Matmul/StageFragments.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 
@@ -152,7 +153,7 @@ static LogicalResult verifyDistributable(Operation *op) {
   if (isa<ReadOp, WriteOp, CopyAsyncOp, PrefetchOp, ReadStageOp, PageIdsOp,
           LoadOp, SaveOp, vector::StepOp, scf::ForOp>(op) ||
       (isa<scf::YieldOp>(op) && isa<scf::ForOp>(op->getParentOp())) ||
-      OpTrait::hasElementwiseMappableTraits(op) ||
+      isStageOp(op) || OpTrait::hasElementwiseMappableTraits(op) ||
       matchPattern(op, m_Constant(&splat)) || getAxisMapping(op) ||
       getReducedAxes(op))
     return success();
@@ -220,6 +221,8 @@ LayoutAnalysis::Preference LayoutAnalysis::computePreference(Value vector) {
     if (std::optional<MatrixLoops> loops = getMatrixLoops(contraction))
       return {Source::Pages, 0, getOuterProductLayout(contraction, *loops)};
   }
+  if (isStageOp(op))
+    return {Source::Mma, 0, getAccumulatorLayout(type)};
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return getPreference(
         loop.getYieldedValues()[cast<OpResult>(vector).getResultNumber()]);
@@ -309,6 +312,8 @@ Layout LayoutAnalysis::getReductionLayout(Value source,
 Layout LayoutAnalysis::getOperandLayout(OpOperand &operand,
                                         const Layout &result) {
   Operation *op = operand.getOwner();
+  if (isStageOp(op))
+    return getAccumulatorLayout(cast<VectorType>(operand.get().getType()));
   if (auto transfer = dyn_cast<TransferOpInterface>(op)) {
     Layout layout = isa<ReadOp>(op) ? result : getTransferLayout(transfer);
     if (operand.get() != transfer.getTiles())

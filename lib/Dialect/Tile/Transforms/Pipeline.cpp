@@ -195,13 +195,7 @@ LogicalResult LoopPipeliner::run(ArrayRef<ReadOp> reads) {
   // so that the wait counts the same groups in every step.
   options.predicateFn = [](RewriterBase &rewriter, Operation *op,
                            Value isInLoop) -> Operation * {
-    if (!isa<CopyAsyncOp>(op))
-      return op;
-    OpBuilder::InsertionGuard guard(rewriter);
-    rewriter.setInsertionPoint(op);
-    auto guarded = scf::IfOp::create(rewriter, op->getLoc(), isInLoop);
-    rewriter.moveOpBefore(op, guarded.thenYield());
-    return guarded;
+    return isa<CopyAsyncOp>(op) ? runOnlyIf(rewriter, op, isInLoop) : op;
   };
 
   IRRewriter rewriter(loop);

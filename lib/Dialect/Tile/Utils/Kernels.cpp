@@ -7,6 +7,7 @@
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 
@@ -80,6 +81,15 @@ void tile::sinkConstants(KernelOp kernel) {
     if (op && op->hasTrait<OpTrait::ConstantLike>())
       replaceAllUsesInRegionWith(value, b.clone(*op)->getResult(0), body);
   }
+}
+
+Operation *tile::runOnlyIf(RewriterBase &rewriter, Operation *op,
+                           Value condition) {
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(op);
+  auto guarded = scf::IfOp::create(rewriter, op->getLoc(), condition);
+  rewriter.moveOpBefore(op, guarded.thenYield());
+  return guarded;
 }
 
 Value tile::buildNumTiles(ImplicitLocOpBuilder &b, Value buffer) {

@@ -46,6 +46,22 @@ def TilePlanMemoryPass : Tile_Pass<"tile-plan-memory"> {
   let dependentDialects = ["TileDialect"];
 }
 
+def TileConfigureMatmulPass : Tile_Pass<"tile-configure-matmul"> {
+  let summary = "Complete and check the config of each dense contraction";
+  let description = [{
+    Gives a contraction whose operands can be staged in shared memory a full
+    `#vortex.matmul_config`, chosen by a cost model, and the schedule of one of
+    its warps. A remark says why any other is not staged. With more than one K
+    partition, a second kernel adds the partial sums and runs the epilogue,
+    which changes the order of the sum.
+  }];
+  let options = [
+    Option<"targetName", "target", "std::string", [{"cpu"}],
+           "The target to configure for">,
+  ];
+  let dependentDialects = ["::mlir::linalg::LinalgDialect"];
+}
+
 def TileSchedulePass : Tile_Pass<"tile-schedule"> {
   let summary = "Choose what each kernel's schedule leaves open";
   let description = [{
@@ -136,6 +152,39 @@ def TileAssignTilesPass : Tile_Pass<"tile-assign-tiles"> {
   let dependentDialects = ["::mlir::NVVM::NVVMDialect"];
 }
 
+def TileStageMatmulPass : Tile_Pass<"tile-stage-matmul"> {
+  let summary = "Let the warps of a block share a matmul's operands";
+  let description = [{
+    Turns the loop over the tiles of a kernel with a config into a persistent
+    loop over block tiles, and the contraction and its loads into
+    `tile.fill_stage` and `tile.stage_matmul`. Both back ends start from this.
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect"];
+}
+
+def TilePipelineStagesPass : Tile_Pass<"tile-pipeline-stages"> {
+  let summary = "Fill the stages of an `mma.sync` matmul several steps ahead";
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect",
+    "::mlir::nvgpu::NVGPUDialect",
+    "::mlir::NVVM::NVVMDialect",
+  ];
+}
+
+def TileSpecializeWarpsPass : Tile_Pass<"tile-specialize-warps"> {
+  let summary = "Split a `wgmma` matmul into a producer and its consumers";
+  let description = [{
+    One lane of the last warpgroup fills the stages by TMA, and runs ahead into
+    the next tile. The other warpgroups multiply, run the epilogue, and save by
+    TMA where the result's lines are aligned. They meet at two mbarriers a slot.
+  }];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect",
+    "::mlir::nvgpu::NVGPUDialect",
+    "::mlir::NVVM::NVVMDialect",
+  ];
+}
+
 def TilePipelinePass : Tile_Pass<"tile-pipeline"> {
   let summary = "Fetch pages several steps before they are used";
   let description = [{
@@ -164,6 +213,7 @@ def TileDistributePass : Tile_Pass<"tile-distribute"> {
     "::mlir::gpu::GPUDialect",
     "::mlir::math::MathDialect",
     "::mlir::nvgpu::NVGPUDialect",
+    "::mlir::NVVM::NVVMDialect",
     "::mlir::vector::VectorDialect",
   ];
 }

@@ -7,6 +7,7 @@
 #ifndef VORTEX_DIALECT_TILE_UTILS_KERNELS_H
 #define VORTEX_DIALECT_TILE_UTILS_KERNELS_H
 
+#include "mlir/IR/PatternMatch.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "vortex/Target/Target.h"
 
@@ -43,6 +44,9 @@ FailureOr<TableOpInterface> getTableOp(Value table, Operation *user);
 
 /// Gives the kernel its own copy of each constant that it uses.
 void sinkConstants(KernelOp kernel);
+
+/// Moves `op`, which has no results, into a new `scf.if`, and returns that.
+Operation *runOnlyIf(RewriterBase &rewriter, Operation *op, Value condition);
 
 /// Builds the number of tiles in a buffer.
 Value buildNumTiles(ImplicitLocOpBuilder &b, Value buffer);

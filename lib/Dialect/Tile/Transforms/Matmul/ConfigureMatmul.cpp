@@ -1,0 +1,162 @@
+//===- ConfigureMatmul.cpp - Send dense contractions to a block back end --===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "MatmulConfig.h"
+#include "SplitK.h"
+#include "vortex/Dialect/Tile/IR/StageRing.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "vortex/Dialect/Tile/Utils/Contraction.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::vortex::tile {
+#define GEN_PASS_DEF_TILECONFIGUREMATMULPASS
+#include "vortex/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace mlir::vortex::tile
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+/// Whether `value` reaches the save only through ops that keep its axes.
+static bool keepsAxes(Value value, DenseSet<Operation *> &seen) {
+  return llvm::all_of(value.getUses(), [&](OpOperand &use) {
+    auto user = dyn_cast<linalg::LinalgOp>(use.getOwner());
+    if (!user)
+      return isa<SaveOp>(use.getOwner());
+    return user->getNumResults() == 1 &&
+           user.getMatchingIndexingMap(&use) ==
+               user.getIndexingMapMatchingResult(user->getResult(0)) &&
+           (!seen.insert(user).second || keepsAxes(user->getResult(0), seen));
+  });
+}
+
+/// Describes a sum of products that can be staged, or says why it cannot.
+static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
+                                             linalg::LinalgOp op) {
+  auto refuse = [](const Twine &reason) {
+    return llvm::createStringError(reason);
+  };
+  Type element = getElementTypeOrSelf(op->getOperand(0));
+  Type other = getElementTypeOrSelf(op->getOperand(1));
+  if (!isa<BFloat16Type, Float16Type>(element) || element != other)
+    return refuse(
+        llvm::formatv("its operands are {0} and {1}, not both bf16 or both f16",
+                      element, other));
+  DenseSet<Operation *> seen;
+  if (!keepsAxes(op->getResult(0), seen) ||
+      llvm::any_of(kernel.getOps<linalg::LinalgOp>(), [&](linalg::LinalgOp x) {
+        return x != op && x.getNumReductionLoops() != 0;
+      }))
+    return refuse("its kernel also reduces or transposes");
+
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  std::optional<ContractionLoops> loops = ContractionLoops::get(maps);
+  ArrayRef<AffineExpr> result = maps[2].getResults();
+  if (!loops || result.size() < 2 || result.size() > 3)
+    return refuse(
+        "it is not a product of matrices with at most one batch axis");
+  AffineExpr m = result[result.size() - 2], n = result.back();
+  AffineExpr k = getAffineDimExpr(loops->summed, op.getContext());
+  auto matches = [&](AffineMap map, AffineExpr line, AffineExpr column) {
+    ArrayRef<AffineExpr> axes = map.getResults();
+    return axes.size() >= 2 && axes.take_back(2).equals({line, column}) &&
+           (axes.size() == 2 || axes.drop_back(2) == result.drop_back(2));
+  };
+  if (!matches(maps[0], m, k))
+    std::swap(maps[0], maps[1]);
+  bool transposeB = matches(maps[1], n, k);
+  if (!matches(maps[0], m, k) || !(transposeB || matches(maps[1], k, n)))
+    return refuse("its operands are not M x K, and K x N or N x K");
+
+  for (Value input : op.getDpsInputs()) {
+    auto load = input.getDefiningOp<LoadOp>();
+    if (!load)
+      return refuse("an operand is computed in the same kernel");
+    if (!isStageable(load.getBuffer().getType()))
+      return refuse(llvm::formatv(
+          "the lines of {0} are not a static multiple of 16 bytes",
+          input.getType()));
+  }
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  auto getSize = [&](AffineExpr loop) {
+    return ranges[cast<AffineDimExpr>(loop).getPosition()];
+  };
+  MatmulSizes sizes{getSize(m), getSize(n), getSize(k)};
+  for (int64_t size : {sizes.m, sizes.n, sizes.k})
+    if (size == 0 || size == 1)
+      return refuse("M, N or K is " + Twine(size));
+  if (ShapedType::isDynamic(sizes.k))
+    return refuse("K is dynamic");
+  return MatmulProblem{result.size() == 3 ? getSize(result.front()) : 1, sizes,
+                       transposeB, canSplitK(kernel)};
+}
+
+/// One worker's step is a warp's part of a stage. The ring is the config's.
+static void setSchedule(KernelOp kernel, const MatmulConfig &config) {
+  SmallVector<int64_t> tile;
+  ShapedType saved = (*kernel.getOps<SaveOp>().begin()).getValue().getType();
+  if (saved.getRank() == 3 && saved.getDimSize(0) != 1)
+    tile.push_back(1);
+  MatmulSizes part = config.getWarpPart();
+  tile.append({part.m, part.n, part.k});
+  kernel.setConfigAttr(config.toAttr(kernel.getContext()));
+  kernel.setScheduleAttr(ScheduleAttr::get(
+      kernel.getContext(), tile, /*lanes=*/8, /*mma=*/true, /*stages=*/0,
+      config.getNumWarps(), config.blocksPerProcessor));
+}
+
+static LogicalResult configure(KernelOp kernel, const Target &target) {
+  auto given = kernel.getConfigAttr();
+  auto ops = kernel.getOps<linalg::LinalgOp>();
+  auto found = llvm::find_if(ops, isSumOfProducts);
+  if (!llvm::hasSingleElement(kernel.getOps<SaveOp>()) || found == ops.end()) {
+    if (!given)
+      return success();
+    return emitError(kernel.getLoc()) << "a GPU takes a config only for a sum "
+                                         "in f32 of bf16 or f16 products";
+  }
+
+  linalg::LinalgOp op = *found;
+  llvm::Expected<MatmulProblem> problem = analyze(kernel, op);
+  if (!problem) {
+    std::string reason = toString(problem.takeError());
+    if (given)
+      return emitError(op.getLoc()) << "config cannot be obeyed, since the "
+                                       "contraction cannot be staged: "
+                                    << reason;
+    emitRemark(op.getLoc())
+        << "contraction is not staged in shared memory: " << reason;
+    return success();
+  }
+  std::optional<MatmulConfig> config =
+      MatmulConfig::complete(given, *problem, target, op.getLoc());
+  if (!config)
+    return failure();
+  if (config->partitions > 1)
+    kernel = splitK(kernel, op, config->partitions);
+  setSchedule(kernel, *config);
+  return success();
+}
+
+namespace {
+struct TileConfigureMatmulPass
+    : tile::impl::TileConfigureMatmulPassBase<TileConfigureMatmulPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    const Target *target =
+        lookupTarget(targetName, [&] { return emitError(function.getLoc()); });
+    if (!target)
+      return signalPassFailure();
+    for (KernelOp kernel : llvm::to_vector(function.getOps<KernelOp>()))
+      if (target->isGpu() && !kernel.getSchedule() &&
+          failed(configure(kernel, *target)))
+        return signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,277 @@
+//===- MatmulConfig.cpp - How a matmul is cut over blocks and warps -------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "MatmulConfig.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+static constexpr int64_t kMaxStages = 16;
+/// More stages than this hide no more latency.
+static constexpr int64_t kUsefulStages = 8;
+/// A wave of blocks then covers a roughly square part of the result.
+static constexpr int64_t kBandRows = 2048;
+/// What a dynamic size is taken to be.
+static constexpr int64_t kAssumedSize = 2048;
+/// The barriers, padded to the alignment of the rings.
+static constexpr int64_t kBarrierBytes = 1024;
+
+static MatmulSizes toSizes(ArrayRef<int64_t> list) {
+  return list.empty() ? MatmulSizes() : MatmulSizes{list[0], list[1], list[2]};
+}
+
+static std::string format(MatmulSizes sizes) {
+  return llvm::formatv("[{0}, {1}, {2}]", sizes.m, sizes.n, sizes.k);
+}
+
+std::optional<MatmulConfig> MatmulConfig::get(MatmulConfigAttr attr) {
+  if (!attr || attr.getBlock().empty() || attr.getWarp().empty() ||
+      attr.getMma().empty() || !attr.getStages() || !attr.getTileOrder())
+    return std::nullopt;
+  return MatmulConfig{
+      toSizes(attr.getBlock()),        toSizes(attr.getWarp()),
+      toSizes(attr.getMma()),          attr.getStages().value_or(0),
+      attr.getTileOrder().value_or(0), attr.getKPartitions().value_or(1)};
+}
+
+MatmulConfigAttr MatmulConfig::toAttr(MLIRContext *context) const {
+  return MatmulConfigAttr::get(
+      context, {block.m, block.n, block.k}, {warp.m, warp.n, warp.k},
+      {mma.m, mma.n, mma.k}, stages, partitions, /*cluster=*/{1, 1}, tileOrder);
+}
+
+int64_t MatmulConfig::getSharedBytes() const {
+  int64_t rings = stages * getStageBytes();
+  if (!usesWgmma())
+    return rings;
+  return rings + getNumMathWarps() * kSaveBytesPerWarp + kBarrierBytes;
+}
+
+//===----------------------------------------------------------------------===//
+// Rules
+//===----------------------------------------------------------------------===//
+
+static std::string findWgmmaFault(const MatmulConfig &config,
+                                  const MatmulProblem &problem,
+                                  const Target &target) {
+  MatmulSizes block = config.block, warp = config.warp, mma = config.mma;
+  if (!target.hasWgmma())
+    return llvm::formatv("has mma = {0}, but {1} has only [16, 8, 16]",
+                         format(mma), target.name);
+  int64_t narrowest = problem.transposeB ? 16 : 64;
+  if (block.m < 64 || block.m > 128 || block.n < narrowest || block.n > 256 ||
+      block.k < 64 || block.k > 256)
+    return llvm::formatv("has block = {0}, but wgmma takes [64, {1}, 64] to "
+                         "[128, 256, 256] for this layout of B",
+                         format(block), narrowest);
+  if (warp.m != 64 || warp.n != block.n || mma.n != block.n || mma.k != 16)
+    return llvm::formatv(
+        "has warp = {0} and mma = {1}, but wgmma takes {2} and {3}",
+        format(warp), format(mma), format({64, block.n, block.k}),
+        format({64, block.n, 16}));
+  return "";
+}
+
+static std::string findMmaSyncFault(const MatmulConfig &config) {
+  MatmulSizes warp = config.warp, mma = config.mma;
+  if (mma.m != 16 || mma.n != 8 || mma.k != 16)
+    return llvm::formatv("has mma = {0}, but 16-bit operands take [16, 8, 16] "
+                         "or, on sm_90a, [64, N, 16]",
+                         format(mma));
+  if (std::min({warp.m, warp.n, warp.k}) < 16 || warp.k > 256)
+    return llvm::formatv("has warp = {0}, but each size must be at least 16, "
+                         "and K at most 256",
+                         format(warp));
+  // An accumulator may take half of a lane's registers.
+  int64_t warps = config.getNumMathWarps();
+  int64_t registers =
+      std::min<int64_t>(256, 2048 / std::max<int64_t>(warps, 1));
+  if (int64_t needed = warp.m * warp.n / 32; needed > registers / 2)
+    return llvm::formatv(
+        "needs {0} registers of each lane for sums, but a block "
+        "of {1} warps leaves {2}",
+        needed, warps, registers / 2);
+  return "";
+}
+
+/// Says which rule `config` breaks, or gives an empty string.
+static std::string findFault(const MatmulConfig &config,
+                             const MatmulProblem &problem,
+                             const Target &target) {
+  MatmulSizes block = config.block, warp = config.warp;
+  if (!llvm::all_of(ArrayRef({block.m, block.n, block.k, warp.m, warp.n}),
+                    llvm::isPowerOf2_64) ||
+      warp.m > block.m || warp.n > block.n || warp.k != block.k)
+    return llvm::formatv("has block = {0} and warp = {1}, but expected powers "
+                         "of two, a warp within the block, and the same K",
+                         format(block), format(warp));
+  std::string fault = config.usesWgmma()
+                          ? findWgmmaFault(config, problem, target)
+                          : findMmaSyncFault(config);
+  if (!fault.empty())
+    return fault;
+  if (config.getNumWarps() > target.maxWarpsPerBlock)
+    return llvm::formatv("needs {0} warps in a block, but {1} allows {2}",
+                         config.getNumWarps(), target.name,
+                         target.maxWarpsPerBlock);
+  if (config.stages < 2 || config.stages > kMaxStages)
+    return llvm::formatv("has stages = {0}, but expected 2 to {1}",
+                         config.stages, kMaxStages);
+  if (config.getSharedBytes() > target.maxSharedBytesPerBlock)
+    return llvm::formatv("needs {0} bytes of shared memory, but {1} allows {2}",
+                         config.getSharedBytes(), target.name,
+                         target.maxSharedBytesPerBlock);
+  return "";
+}
+
+//===----------------------------------------------------------------------===//
+// Choice
+//===----------------------------------------------------------------------===//
+
+static int64_t assume(int64_t size) {
+  return ShapedType::isDynamic(size) ? kAssumedSize : size;
+}
+
+/// Estimates the cycles of the busiest multiprocessor.
+static double estimateCycles(const MatmulConfig &config,
+                             const MatmulProblem &problem,
+                             const Target &target) {
+  auto real = [](int64_t x) { return static_cast<double>(x); };
+  MatmulSizes block = config.block, warp = config.warp;
+  int64_t m = assume(problem.sizes.m), n = assume(problem.sizes.n);
+  double tiles =
+      real(ShapedType::isDynamic(problem.batch) ? 8 : problem.batch) *
+      std::ceil(real(m) / real(block.m)) * std::ceil(real(n) / real(block.n)) *
+      real(config.partitions);
+
+  // For each element of K, the slowest of three units. In a cycle, the tensor
+  // cores do 2048 multiplications through wgmma and half that otherwise, shared
+  // memory gives 128 bytes, and L2 about 40 to each multiprocessor.
+  double math = real(block.m * block.n) / (config.usesWgmma() ? 2048 : 1024);
+  double readers = real(block.m * block.n) / real(warp.m * warp.n);
+  double shared = readers * real(warp.m + warp.n) * 2 / 128;
+  double global = real(std::min(block.m, m) + std::min(block.n, n)) * 2 / 40;
+  double depth =
+      std::ceil(real(problem.sizes.k) / real(block.k * config.partitions)) *
+      real(block.k);
+  // Two stages leave no copy in flight while the block waits for one.
+  double loop =
+      depth * std::max({math, shared, global}) * (config.stages == 2 ? 1.5 : 1);
+  double epilogue = 500 + real(block.m * block.n) / 32;
+  // Partial sums go out and come back, and cost a launch.
+  double merge = config.partitions == 1
+                     ? 0
+                     : 4000 + real(config.partitions) * real(m) * real(n) / 256;
+  return std::ceil(tiles / real(target.typicalProcessors)) * (loop + epilogue) +
+         merge;
+}
+
+/// Completes `config`, whose block has at least its M and N.
+static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
+                           const Target &target) {
+  MatmulSizes &block = config.block;
+  bool wgmma = config.usesWgmma();
+  if (!config.mma.m)
+    wgmma =
+        target.hasWgmma() &&
+        (!config.warp.m || (config.warp.m == 64 && config.warp.n == block.n)) &&
+        block.m >= 64 && (!block.k || block.k >= 64);
+
+  if (!block.k && config.warp.k) {
+    block.k = config.warp.k;
+  } else if (!block.k) {
+    // A stage is worth its barriers from about 24 KB, and three must fit.
+    block.k = 64;
+    while (wgmma && config.getStageBytes() < 24576 && block.k < 256 &&
+           block.k < problem.sizes.k)
+      block.k *= 2;
+    if (!wgmma && 3 * config.getStageBytes() > target.maxSharedBytesPerBlock)
+      block.k = 32;
+  }
+  if (!config.mma.m)
+    config.mma = wgmma ? MatmulSizes{64, block.n, 16} : MatmulSizes{16, 8, 16};
+  if (!config.warp.m && wgmma)
+    config.warp = {64, block.n, block.k};
+  else if (!config.warp.m)
+    config.warp = {std::clamp<int64_t>(block.m / 2, 16, 64),
+                   std::clamp<int64_t>(block.n / 2, 16, 64), block.k};
+  if (!config.tileOrder)
+    config.tileOrder = std::max<int64_t>(kBandRows / block.m, 1);
+  if (!config.stages) {
+    config.stages = wgmma ? kUsefulStages : kUsefulStages / 2;
+    while (config.stages > 2 &&
+           config.getSharedBytes() > target.maxSharedBytesPerBlock)
+      --config.stages;
+  }
+  // Four warps cannot hide their own latencies.
+  if (!wgmma && config.getNumWarps() <= 4 &&
+      2 * (config.getSharedBytes() + kBarrierBytes) <=
+          target.sharedBytesPerProcessor)
+    config.blocksPerProcessor = 2;
+  return config;
+}
+
+FailureOr<MatmulConfig> MatmulConfig::complete(MatmulConfigAttr given,
+                                               const MatmulProblem &problem,
+                                               const Target &target,
+                                               Location loc) {
+  MatmulConfig partial;
+  if (given) {
+    partial = {
+        toSizes(given.getBlock()),        toSizes(given.getWarp()),
+        toSizes(given.getMma()),          given.getStages().value_or(0),
+        given.getTileOrder().value_or(0), given.getKPartitions().value_or(0)};
+    if (partial.partitions > 1 && !problem.canSplitK)
+      return emitError(loc)
+             << "config has k_partitions = " << partial.partitions
+             << ", but a GPU splits only a single matrix";
+    if (llvm::product_of(given.getCluster()) != 1)
+      return emitError(loc) << "config has cluster = [" << given.getCluster()
+                            << "], but a GPU takes only [1, 1]";
+  }
+
+  SmallVector<MatmulSizes> blocks{partial.block};
+  if (!partial.block.m) {
+    blocks.clear();
+    for (int64_t m : {128, 64, 32, 16})
+      for (int64_t n : {256, 128, 64, 32, 16})
+        blocks.push_back({m, n, 0});
+  }
+  // The workspace grows with M and N, so a dynamic one is split only on
+  // request.
+  SmallVector<int64_t> splits{std::max<int64_t>(partial.partitions, 1)};
+  if (!partial.partitions && problem.canSplitK && problem.sizes.m > 0 &&
+      problem.sizes.n > 0)
+    splits.append({2, 4, 8, 16, 32, 64});
+  SmallVector<MatmulConfig> candidates;
+  for (MatmulSizes block : blocks) {
+    partial.block = block;
+    for (int64_t partitions : splits) {
+      partial.partitions = partitions;
+      candidates.push_back(fillIn(partial, problem, target));
+    }
+  }
+
+  std::optional<MatmulConfig> best;
+  std::string firstFault;
+  for (const MatmulConfig &config : candidates) {
+    std::string fault = findFault(config, problem, target);
+    if (firstFault.empty())
+      firstFault = fault;
+    // TMA keeps more bytes in flight than the estimate knows.
+    auto getRank = [&](const MatmulConfig &x) {
+      return std::pair(!x.usesWgmma(), estimateCycles(x, problem, target));
+    };
+    if (fault.empty() && (!best || getRank(config) < getRank(*best)))
+      best = config;
+  }
+  if (!best)
+    return emitError(loc) << "config " << firstFault;
+  return *best;
+}

@@ -1,0 +1,73 @@
+//===- MatmulConfig.h - How a matmul is cut over blocks and warps ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_MATMULCONFIG_H
+#define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_MATMULCONFIG_H
+
+#include "vortex/Dialect/Vortex/IR/VortexAttrs.h"
+#include "vortex/Target/Target.h"
+
+namespace mlir::vortex::tile {
+
+/// Sizes along M, N and K.
+struct MatmulSizes {
+  int64_t m = 0, n = 0, k = 0;
+};
+
+/// What the choice of a config depends on.
+struct MatmulProblem {
+  int64_t batch;
+  /// M and the batch may be dynamic, and so may N if `transposeB`.
+  MatmulSizes sizes;
+  bool transposeB;
+  bool canSplitK;
+};
+
+/// A complete `#vortex.matmul_config`.
+struct MatmulConfig {
+  static constexpr int64_t kWarpgroupWarps = 4;
+  static constexpr int64_t kWarpgroupRows = 64;
+  /// Each warp that saves by TMA has two slots of 16 lines of 128 bytes.
+  static constexpr int64_t kSaveBytesPerWarp = 4096;
+
+  /// Fills in what `given`, which may be null, leaves open, and reports the
+  /// first rule that the result breaks.
+  static FailureOr<MatmulConfig> complete(MatmulConfigAttr given,
+                                          const MatmulProblem &problem,
+                                          const Target &target, Location loc);
+  /// Gives nothing unless every field is set.
+  static std::optional<MatmulConfig> get(MatmulConfigAttr attr);
+  MatmulConfigAttr toAttr(MLIRContext *context) const;
+
+  bool usesWgmma() const { return mma.m == kWarpgroupRows; }
+  /// The part of the result that one warp holds.
+  MatmulSizes getWarpPart() const {
+    return {warp.m / (usesWgmma() ? kWarpgroupWarps : 1), warp.n, warp.k};
+  }
+  int64_t getNumMathWarps() const {
+    return block.m / getWarpPart().m * (block.n / warp.n);
+  }
+  /// With wgmma, one more warpgroup loads.
+  int64_t getNumWarps() const {
+    return getNumMathWarps() + (usesWgmma() ? kWarpgroupWarps : 0);
+  }
+  int64_t getStageBytes() const { return (block.m + block.n) * block.k * 2; }
+  int64_t getSharedBytes() const;
+
+  MatmulSizes block;
+  /// With wgmma, a warpgroup's tile.
+  MatmulSizes warp;
+  MatmulSizes mma;
+  int64_t stages = 0;
+  int64_t tileOrder = 0;
+  int64_t partitions = 0;
+  /// Not part of the attribute: it follows from the rest and the chip.
+  int64_t blocksPerProcessor = 1;
+};
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_MATMULCONFIG_H

@@ -1,0 +1,266 @@
+//===- StageFragments.cpp - One lane's part of the ops on stages ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "StageFragments.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/IR/StageRing.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+Layout tile::getAccumulatorLayout(VectorType type) {
+  Layout layout(type.getRank() - 2);
+  layout.append({AxisLayout::get(8, 4, 1), AxisLayout::get(4, 1, 2)});
+  return layout;
+}
+
+/// Where value `i` of the m16n8 tile at (`m`, `n`) is among a lane's sums.
+static int64_t locateSum(const Fragment &sums, int64_t m, int64_t n,
+                         int64_t i) {
+  return (m / 8 + i / 2) * sums.shape.back() + n / 4 + i % 2;
+}
+
+//===----------------------------------------------------------------------===//
+// cp.async and mma.sync
+//===----------------------------------------------------------------------===//
+
+void tile::buildStageCopies(ImplicitLocOpBuilder &b, FillStageOp op,
+                            Value thread, int64_t threads) {
+  IndexBuilder ib(b);
+  StageRing ring(op.getRing().getType());
+  int64_t width =
+      StageRing::kPieceBytes / getElementBytes(op.getRing().getType());
+  // The block covers a patch of at least 8 lines, and moves it over the tile.
+  int64_t across = std::min(ring.getColumns() / width, threads / 8);
+  int64_t down = std::min(threads / across, ring.getLines());
+  OpBuilder::InsertionGuard guard(b);
+  if (across * down < threads)
+    b.setInsertionPointToStart(
+        scf::IfOp::create(b, ib.lt(thread, across * down)).thenBlock());
+  Value line = ib.div(thread, across);
+  Value column = ib.mul(ib.rem(thread, across), width);
+  Value slot = ib.rem(op.getStep(), ring.getSlots());
+
+  Value buffer = op.getBuffer();
+  size_t lineAxis = op.getOffsets().size() - 2;
+  for (SmallVector<int64_t> step : StaticTileOffsetRange(
+           {ring.getLines(), ring.getColumns()}, {down, across * width})) {
+    SmallVector<Value> from(op.getOffsets());
+    Value isInside = arith::ConstantIntOp::create(b, 1, 1);
+    for (auto [axis, own, shift] :
+         {std::tuple(lineAxis, line, step[0]),
+          std::tuple(lineAxis + 1, column, step[1])}) {
+      from[axis] = ib.add(ib.add(from[axis], own), shift);
+      Value size = b.createOrFold<memref::DimOp>(buffer, axis);
+      isInside = ib.bitAnd(ib.isInside(from[axis], size), isInside);
+    }
+    SmallVector<Value> to =
+        ring.buildIndices(b, slot, line, step[0], column, step[1]);
+    nvgpu::DeviceAsyncCopyOp::create(
+        b, b.getType<nvgpu::DeviceAsyncTokenType>(), op.getRing(), to, buffer,
+        from, b.getIndexAttr(width), ib.select(isInside, width, 0),
+        b.getUnitAttr());
+  }
+}
+
+static Fragment buildMmaSyncs(ImplicitLocOpBuilder &b, StageMatmulOp op,
+                              Value lane, Fragment sums) {
+  IndexBuilder ib(b);
+  StageRing lhs(op.getLhs().getType()), rhs(op.getRhs().getType());
+  Value slot = ib.rem(op.getStep(), lhs.getSlots());
+  auto quad = VectorType::get({4, 2}, op.getLhs().getType().getElementType());
+  auto loadQuad = [&](Value ring, ArrayRef<Value> indices, bool transpose) {
+    return nvgpu::LdMatrixOp::create(b, quad, ring, indices, transpose, 4);
+  };
+
+  // Each eight lanes name the lines of one 8 x 8 quarter of a 16 x 16 tile. The
+  // quarters go down first, except that N x K takes them across.
+  Value line = ib.rem(lane, 16), column = ib.mul(ib.div(lane, 16), 8);
+  Value lineA = ib.add(op.getRow(), line);
+  Value lineB = line, columnB = ib.add(op.getColumn(), column);
+  if (op.getTransposeB()) {
+    lineB = ib.add(op.getColumn(), ib.add(ib.rem(lane, 8), column));
+    columnB = ib.bitAnd(lane, 8);
+  }
+
+  ArrayRef<int64_t> shape = op.getType().getShape().take_back(2);
+  auto sumType = VectorType::get({2, 2}, b.getF32Type());
+  for (int64_t k = 0; k < lhs.getColumns(); k += 16) {
+    SmallVector<Value> as, bs;
+    for (int64_t m = 0; m < shape[0]; m += 16)
+      as.push_back(loadQuad(
+          op.getLhs(), lhs.buildIndices(b, slot, lineA, m, column, k), false));
+    for (int64_t n = 0; n < shape[1]; n += 16) {
+      bool isKMajor = op.getTransposeB();
+      Value pair = loadQuad(op.getRhs(),
+                            rhs.buildIndices(b, slot, lineB, isKMajor ? n : k,
+                                             columnB, isKMajor ? k : n),
+                            !isKMajor);
+      for (int64_t half : {0, 2})
+        bs.push_back(vector::ExtractStridedSliceOp::create(
+            b, pair, ArrayRef(half), ArrayRef<int64_t>(2),
+            ArrayRef<int64_t>(1)));
+    }
+    for (SmallVector<int64_t> at : StaticTileOffsetRange(shape, {16, 8})) {
+      auto sum = [&](int64_t i) -> Value & {
+        return sums.elements[locateSum(sums, at[0], at[1], i)];
+      };
+      Value before = vector::FromElementsOp::create(
+          b, sumType, ValueRange{sum(0), sum(1), sum(2), sum(3)});
+      Value after =
+          nvgpu::MmaSyncOp::create(b, as[at[0] / 16], bs[at[1] / 8], before,
+                                   b.getI64ArrayAttr({16, 8, 16}));
+      for (int64_t i : llvm::seq<int64_t>(4))
+        sum(i) = vector::ExtractOp::create(b, after,
+                                           ArrayRef<int64_t>{i / 2, i % 2});
+    }
+  }
+  return sums;
+}
+
+//===----------------------------------------------------------------------===//
+// wgmma and TMA
+//===----------------------------------------------------------------------===//
+
+/// Builds the descriptor of the panels that start `offset` bytes into a slot.
+/// Its fields count in 16 bytes.
+static Value buildDescriptor(ImplicitLocOpBuilder &b, Value ring, Value step,
+                             Value offset) {
+  IndexBuilder ib(b);
+  StageRing shape(cast<MemRefType>(ring.getType()));
+  constexpr int64_t kSwizzle128 = int64_t{1} << 62;
+  int64_t eightLines = 8 * shape.getPanelBytes() / 16;
+  int64_t panelPitch = shape.getLines() * shape.getPanelBytes() / 16;
+
+  Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, ring);
+  Value start = ib.div(ib.bitAnd(ib.add(base, offset), 0x3FFFF), 16);
+  Value slot =
+      ib.mul(ib.rem(step, shape.getSlots()), shape.getSlotBytes() / 16);
+  // The sum fits the low word, so the high one stays a constant.
+  Value low =
+      ib.cast(ib.add(ib.add(start, panelPitch << 16), slot), b.getI32Type());
+  Value high = ib.cast(kSwizzle128 | eightLines << 32, b.getI64Type());
+  return ib.bitOr(arith::ExtUIOp::create(b, b.getI64Type(), low).getResult(),
+                  high);
+}
+
+// nvgpu.warpgroup.mma steps wrongly through N x K, and hides its sums.
+static Fragment buildWgmmas(ImplicitLocOpBuilder &b, StageMatmulOp op,
+                            Fragment sums) {
+  IndexBuilder ib(b);
+  StageRing lhs(op.getLhs().getType()), rhs(op.getRhs().getType());
+  Value groupRow = ib.mul(ib.div(op.getRow(), 64), 64);
+  Value left = buildDescriptor(b, op.getLhs(), op.getStep(),
+                               ib.mul(groupRow, lhs.getPanelBytes()));
+  Value right = buildDescriptor(b, op.getRhs(), op.getStep(), ib.get(0));
+  auto advance = [&](Value descriptor, StageRing ring, int64_t k,
+                     bool isKMajor) {
+    int64_t width = ring.getPanelColumns();
+    int64_t elements =
+        isKMajor ? k / width * ring.getLines() * width + k % width : k * width;
+    return ib.add(descriptor, ib.cast(elements / 8, b.getI64Type()));
+  };
+
+  auto getSum = [&](int64_t i) -> Value & {
+    return sums.elements[locateSum(sums, 0, i / 4 * 8, i % 4)];
+  };
+  auto type = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), SmallVector<Type>(sums.size(), b.getF32Type()));
+  Value packed = LLVM::PoisonOp::create(b, type);
+  for (int64_t i : llvm::seq(sums.size()))
+    packed = LLVM::InsertValueOp::create(b, packed, getSum(i), i);
+
+  auto operandType = op.getLhs().getType().getElementType().isBF16()
+                         ? NVVM::WGMMATypes::bf16
+                         : NVVM::WGMMATypes::f16;
+  auto shape = NVVM::MMAShapeAttr::get(
+      b.getContext(), 64, static_cast<int>(op.getType().getShape().back()), 16);
+  NVVM::WgmmaFenceAlignedOp::create(b);
+  for (int64_t k = 0; k < lhs.getColumns(); k += 16) {
+    Value a = advance(left, lhs, k, true);
+    packed = NVVM::WgmmaMmaAsyncOp::create(
+        b, type, packed, a, advance(right, rhs, k, op.getTransposeB()), shape,
+        operandType, operandType, NVVM::WGMMATypes::f32,
+        NVVM::WGMMAScaleOut::one, NVVM::WGMMAScaleIn::one,
+        NVVM::WGMMAScaleIn::one, NVVM::MMALayout::row,
+        op.getTransposeB() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+        nullptr);
+  }
+  NVVM::WgmmaGroupSyncAlignedOp::create(b);
+  for (int64_t i : llvm::seq(sums.size()))
+    getSum(i) = LLVM::ExtractValueOp::create(b, packed, i);
+  return sums;
+}
+
+Fragment tile::buildStageMatmul(ImplicitLocOpBuilder &b, StageMatmulOp op,
+                                Value lane, Fragment sums) {
+  return op.getWarpgroup() ? buildWgmmas(b, op, std::move(sums))
+                           : buildMmaSyncs(b, op, lane, std::move(sums));
+}
+
+Fragment tile::buildAwaitMatmul(ImplicitLocOpBuilder &b, Fragment sums) {
+  NVVM::WgmmaWaitGroupSyncOp::create(b, 0);
+  // The wait has no operands, so this keeps LLVM from moving a reader above it.
+  for (Value &sum : sums.elements)
+    sum = LLVM::InlineAsmOp::create(b, sum.getType(), sum, "", "=f,0",
+                                    /*has_side_effects=*/true,
+                                    /*is_align_stack=*/false,
+                                    LLVM::tailcallkind::TailCallKind::None,
+                                    nullptr, nullptr)
+              .getRes();
+  return sums;
+}
+
+void tile::buildSaveAsync(ImplicitLocOpBuilder &b, SaveAsyncOp op, Value lane,
+                          const Fragment &value) {
+  IndexBuilder ib(b);
+  StageRing ring(op.getRing().getType());
+  VectorType type = op.getValue().getType();
+  auto pairType = VectorType::get(2, type.getElementType());
+  Value line = ib.div(lane, 4), column = ib.mul(ib.rem(lane, 4), 2);
+  Value everyLane = arith::ConstantIntOp::create(b, b.getI32Type(), -1);
+  int64_t pieces = type.getShape().back() / ring.getColumns();
+
+  for (int64_t piece : llvm::seq(pieces)) {
+    // The store that used this slot last must have read it.
+    NVVM::CpAsyncBulkWaitGroupOp::create(b, b.getI32IntegerAttr(pieces > 1),
+                                         b.getUnitAttr());
+    NVVM::SyncWarpOp::create(b, everyLane);
+    Value slot = ib.add(op.getFirstSlot(), piece % 2);
+    int64_t start = piece * ring.getColumns();
+    for (SmallVector<int64_t> at :
+         StaticTileOffsetRange({16, ring.getColumns()}, {8, 8})) {
+      int64_t first = locateSum(value, at[0], start + at[1], 0);
+      Value pair = vector::FromElementsOp::create(
+          b, pairType, ArrayRef(value.elements).slice(first, 2));
+      vector::StoreOp::create(
+          b, pair, op.getRing(),
+          ring.buildIndices(b, slot, line, at[0], column, at[1]),
+          /*nontemporal=*/false, llvm::Align(2 * getElementBytes(type)));
+    }
+    NVVM::FenceProxyOp::create(
+        b, NVVM::ProxyKind::async_shared,
+        b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+    NVVM::SyncWarpOp::create(b, everyLane);
+
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(
+        scf::IfOp::create(b, ib.eq(lane, 0)).thenBlock());
+    SmallVector<Value> at(llvm::reverse(op.getOffsets()));
+    at.front() = ib.add(at.front(), start);
+    Value box = StageRing::buildPanel(b, op.getRing(), slot, 0, ring.getLines(),
+                                      type.getRank());
+    nvgpu::TmaAsyncStoreOp::create(b, box, op.getMap(), at, Value());
+    NVVM::CpAsyncBulkCommitGroupOp::create(b);
+  }
+}

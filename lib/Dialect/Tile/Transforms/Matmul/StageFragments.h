@@ -1,0 +1,35 @@
+//===- StageFragments.h - One lane's part of the ops on stages ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_STAGEFRAGMENTS_H
+#define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_STAGEFRAGMENTS_H
+
+#include "../Fragments.h"
+
+namespace mlir::vortex::tile {
+
+/// Whether `op` takes a vector in the accumulator's layout.
+inline bool isStageOp(Operation *op) {
+  return isa<StageMatmulOp, AwaitMatmulOp, SaveAsyncOp>(op);
+}
+
+/// The layout in which both kinds of MMA hold their sums.
+Layout getAccumulatorLayout(VectorType type);
+
+/// `thread` numbers the block's `threads` lanes.
+void buildStageCopies(ImplicitLocOpBuilder &b, FillStageOp op, Value thread,
+                      int64_t threads);
+
+/// These take and give fragments in the accumulator's layout.
+Fragment buildStageMatmul(ImplicitLocOpBuilder &b, StageMatmulOp op, Value lane,
+                          Fragment sums);
+Fragment buildAwaitMatmul(ImplicitLocOpBuilder &b, Fragment sums);
+void buildSaveAsync(ImplicitLocOpBuilder &b, SaveAsyncOp op, Value lane,
+                    const Fragment &value);
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_STAGEFRAGMENTS_H

@@ -1,0 +1,217 @@
+//===- StageMatmul.cpp - Give a block's warps shared stages ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Lanes.h"
+#include "MatmulConfig.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/IR/StageRing.h"
+#include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "vortex/Dialect/Tile/Utils/Kernels.h"
+
+namespace mlir::vortex::tile {
+#define GEN_PASS_DEF_TILESTAGEMATMULPASS
+#include "vortex/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace mlir::vortex::tile
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+namespace {
+/// Rewrites a loop over warp tiles, each with loads and a contraction of its
+/// own, into a persistent loop over block tiles whose operands are staged once.
+class MatmulStager {
+public:
+  MatmulStager(KernelOp kernel, const MatmulConfig &config)
+      : b(kernel.getLoc(), kernel), ib(b), kernel(kernel), config(config) {}
+
+  LogicalResult run(scf::ForallOp forall, vector::ContractionOp contraction);
+
+private:
+  /// How many block tiles there are in the batch, down and across.
+  SmallVector<Value> buildTileCounts(scf::ForallOp forall);
+  SmallVector<Value> buildOrigin(Value tile, ArrayRef<Value> counts);
+  scf::ForOp getDepthLoop(vector::ContractionOp contraction);
+  Value buildRing(int64_t lines, int64_t columns, Type element);
+
+  ImplicitLocOpBuilder b;
+  IndexBuilder ib;
+  KernelOp kernel;
+  const MatmulConfig &config;
+};
+} // namespace
+
+SmallVector<Value> MatmulStager::buildTileCounts(scf::ForallOp forall) {
+  SmallVector<Value> counts = forall.getUpperBound(b);
+  if (counts.size() == 2)
+    counts.insert(counts.begin(), ib.get(1));
+  counts[1] = ib.ceilDiv(counts[1], config.block.m);
+  counts[2] = ib.ceilDiv(counts[2], config.block.n);
+  return counts;
+}
+
+/// Tiles run down bands of `tileOrder` rows of them, so that the blocks that
+/// run together find each other's operands in L2.
+SmallVector<Value> MatmulStager::buildOrigin(Value tile,
+                                             ArrayRef<Value> counts) {
+  // No memory holds 2^32 tiles, and a 64-bit division is a subroutine.
+  Type i32 = b.getI32Type();
+  auto narrow = [&](IndexBuilder::Operand x) { return ib.cast(x, i32); };
+  auto widen = [&](Value x) {
+    return b.createOrFold<arith::IndexCastUIOp>(b.getIndexType(), x);
+  };
+  Value down = narrow(counts[1]), across = narrow(counts[2]);
+  Value perMatrix = ib.mul(down, across);
+  Value batch = ib.div(narrow(tile), perMatrix);
+  Value inMatrix = ib.rem(narrow(tile), perMatrix);
+
+  Value bandHeight = ib.min(narrow(config.tileOrder), down);
+  Value perBand = ib.mul(bandHeight, across);
+  Value top = ib.mul(ib.div(inMatrix, perBand), bandHeight);
+  Value inBand = ib.rem(inMatrix, perBand);
+  Value height = ib.min(ib.sub(down, top), bandHeight);
+  Value row = widen(ib.add(top, ib.rem(inBand, height)));
+  Value column = widen(ib.div(inBand, height));
+  return {widen(batch), ib.mul(row, config.block.m),
+          ib.mul(column, config.block.n)};
+}
+
+/// Returns the loop along K, which folds away if it takes one step.
+scf::ForOp MatmulStager::getDepthLoop(vector::ContractionOp contraction) {
+  if (auto loop = dyn_cast<scf::ForOp>(contraction->getParentOp()))
+    return loop;
+  b.setInsertionPoint(contraction);
+  Value zero = ib.get(0), step = ib.get(config.block.k);
+  auto loop = scf::ForOp::create(b, zero, step, step, contraction.getAcc());
+  contraction.replaceAllUsesWith(loop.getResult(0));
+  contraction.getAccMutable().assign(loop.getRegionIterArg(0));
+  b.setInsertionPointToStart(loop.getBody());
+  contraction->moveBefore(scf::YieldOp::create(b, contraction.getResult()));
+  return loop;
+}
+
+Value MatmulStager::buildRing(int64_t lines, int64_t columns, Type element) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(kernel.getBody());
+  return StageRingOp::create(
+      b, StageRing::getType(config.stages, lines, columns, element));
+}
+
+LogicalResult MatmulStager::run(scf::ForallOp forall,
+                                vector::ContractionOp contraction) {
+  // The left operand is the one with the result's rows.
+  SmallVector<AffineMap> maps = contraction.getIndexingMapsArray();
+  ArrayRef<AffineExpr> results = maps[2].getResults();
+  auto lhs = contraction.getLhs().getDefiningOp<LoadOp>();
+  auto rhs = contraction.getRhs().getDefiningOp<LoadOp>();
+  if (!lhs || !rhs || results.size() < 2 || forall.getRank() < 2 ||
+      forall.getRank() > 3)
+    return contraction.emitOpError()
+           << "expected a product of two loaded matrices, since the kernel has "
+              "a config";
+  if (!llvm::is_contained(maps[0].getResults(), results[results.size() - 2])) {
+    std::swap(lhs, rhs);
+    std::swap(maps[0], maps[1]);
+  }
+  bool transposeB = maps[1].getResults().back() != results.back();
+  scf::ForOp depthLoop = getDepthLoop(contraction);
+
+  b.setInsertionPoint(kernel);
+  int64_t warps = config.getNumWarps();
+  IRRewriter rewriter(b.getContext());
+  if (failed(moveValueDefinitions(rewriter, forall.getDynamicUpperBound(),
+                                  kernel)))
+    return forall.emitOpError() << "expected bounds that the host can compute";
+  SmallVector<Value> counts = buildTileCounts(forall);
+  Value numTiles = ib.mul(ib.mul(counts[0], counts[1]), counts[2]);
+  kernel.getMaxWorkersMutable().assign(ib.mul(numTiles, warps));
+
+  b.setInsertionPoint(forall);
+  Value block = ib.div(kernel.getWorker(), warps);
+  Value blocks = ib.div(kernel.getNumWorkers(), warps);
+  Value warp = buildWarpId(b, kernel.getWorker(), warps);
+  MatmulSizes part = config.getWarpPart();
+  int64_t warpsAcross = config.block.n / part.n;
+  Value warpRow = ib.mul(ib.div(warp, warpsAcross), part.m);
+  Value warpColumn = ib.mul(ib.rem(warp, warpsAcross), part.n);
+
+  // Steps are counted across tiles, so that a ring need not drain between them.
+  auto tileLoop = scf::ForOp::create(b, block, numTiles, blocks, ib.get(0));
+  b.setInsertionPointToStart(tileLoop.getBody());
+  Value firstStep = tileLoop.getRegionIterArg(0);
+  SmallVector<Value> origin = buildOrigin(tileLoop.getInductionVar(), counts);
+  SmallVector<Value> own{origin[0], ib.add(origin[1], warpRow),
+                         ib.add(origin[2], warpColumn)};
+  auto yield = scf::YieldOp::create(b, firstStep);
+  rewriter.eraseOp(forall.getTerminator());
+  rewriter.inlineBlockBefore(forall.getBody(), yield,
+                             ArrayRef(own).take_back(forall.getRank()));
+  forall.erase();
+
+  // Every partition takes as many steps; those past the end of K add zeros.
+  b.setInsertionPoint(depthLoop);
+  Value steps =
+      ib.ceilDiv(depthLoop.getUpperBound(), config.block.k * config.partitions);
+  Value depth = ib.mul(steps, config.block.k);
+  depthLoop.setUpperBound(depth);
+  yield.setOperand(0, ib.add(firstStep, steps));
+
+  b.setInsertionPoint(contraction);
+  Value k = depthLoop.getInductionVar();
+  Value step = ib.add(firstStep, ib.div(k, config.block.k));
+  if (config.partitions > 1)
+    k = ib.add(k, ib.mul(origin[0], depth));
+  auto fill = [&](LoadOp load, Value line, int64_t lines, Value column,
+                  int64_t columns) {
+    Value ring =
+        buildRing(lines, columns, getElementTypeOrSelf(load.getType()));
+    SmallVector<Value> offsets{origin[0], line, column};
+    FillStageOp::create(b, ring, step, load.getBuffer(),
+                        ArrayRef(offsets).take_back(load.getOffsets().size()));
+    return ring;
+  };
+  MatmulSizes sizes = config.block;
+  Value left = fill(lhs, origin[1], sizes.m, k, sizes.k);
+  Value right = transposeB ? fill(rhs, origin[2], sizes.n, k, sizes.k)
+                           : fill(rhs, k, sizes.k, origin[2], sizes.n);
+  contraction.replaceAllUsesWith(
+      StageMatmulOp::create(b, left, right, step, warpRow, warpColumn,
+                            contraction.getAcc(), transposeB,
+                            /*warpgroup=*/false)
+          .getResult());
+  (void)runRegionDCE(rewriter, kernel.getBodyRegion());
+  return success();
+}
+
+static LogicalResult stageMatmul(KernelOp kernel, const Schedule &schedule) {
+  auto loops = kernel.getOps<scf::ForallOp>();
+  std::optional<MatmulConfig> config =
+      MatmulConfig::get(kernel.getConfigAttr());
+  if (!schedule.target->isGpu() || !config || loops.empty())
+    return success();
+  SmallVector<vector::ContractionOp> contractions;
+  kernel.walk([&](vector::ContractionOp op) { contractions.push_back(op); });
+  if (!llvm::hasSingleElement(loops) || contractions.size() != 1 ||
+      schedule.warps != config->getNumWarps())
+    return kernel.emitOpError() << "expected one contraction, and the schedule "
+                                   "that --tile-configure-matmul gives";
+  return MatmulStager(kernel, *config)
+      .run(*loops.begin(), contractions.front());
+}
+
+namespace {
+struct TileStageMatmulPass
+    : tile::impl::TileStageMatmulPassBase<TileStageMatmulPass> {
+  void runOnOperation() override {
+    if (failed(forEachKernel(getOperation(), stageMatmul)))
+      signalPassFailure();
+  }
+};
+} // namespace
