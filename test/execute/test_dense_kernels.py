@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from dense import assert_matches, random_array, run
+from dense import INTEGERS, assert_matches, random_array, run
+from reference import DTYPES
 
 SHAPES = [(1, 1), (3, 7), (37, 130), (5, 256), (0, 4), (4, 0)]
 
@@ -82,3 +83,48 @@ def test_a_read_outside_a_tensor_gives_zero(device, rng):
         ids = rng.integers(-5, 25, shape).astype(np.int32)
         (got,) = run(device, source, {"ids": ids, "table": table})
         np.testing.assert_array_equal(got, padded[ids + 5, np.arange(shape[0])[:, None]])
+
+
+@pytest.mark.seeds(12)
+def test_random_einsums(device, seed):
+    """Any order of axes, any of them dynamic, and any number of them summed."""
+    rng = np.random.default_rng(seed)
+    loops = "abcd"[: rng.integers(2, 5)]
+    sizes = {loop: int(rng.choice([1, 2, 3, 8, 17, 40])) for loop in loops}
+    dynamic = {loop for loop in loops if rng.random() < 0.3}
+    lhs, rhs, result = (
+        "".join(x for x in rng.permutation([*loops]) if rng.random() < 0.7) for _ in range(3)
+    )
+    lhs += "".join(loop for loop in loops if loop not in lhs + rhs)
+    narrow, wide = [("bf16", "f32"), ("f32", "f32"), ("i8", "i32")][seed % 3]
+    operands = {"x": (lhs, narrow), "y": (rhs, narrow), "start": (result, wide)}
+
+    inputs, types, maps = {}, [], []
+    for name, (axes, element) in operands.items():
+        shape = [sizes[axis] for axis in axes]
+        inputs[name] = np.asarray(rng.integers(-3, 4, shape), (DTYPES | INTEGERS)[element])
+        declared = "".join("?x" if axis in dynamic else f"{sizes[axis]}x" for axis in axes)
+        types.append(f"tensor<{declared}{element}>")
+        maps.append(f"affine_map<({', '.join(loops)}) -> ({', '.join(axes)})>")
+    iterators = ", ".join('"parallel"' if loop in result else '"reduction"' for loop in loops)
+    widen = {"bf16": "extf", "f32": "bitcast", "i8": "extsi"}[narrow]
+    arguments = ", ".join(
+        f'%{name}: {type_} {{vortex.name = "{name}"}}'
+        for name, type_ in zip(operands, types, strict=True)
+    )
+    source = f"""
+    func.func @main({arguments}) -> {types[2]} {{
+      %z = linalg.generic {{indexing_maps = [{", ".join(maps)}], iterator_types = [{iterators}]}}
+          ins(%x, %y : {types[0]}, {types[1]}) outs(%start : {types[2]}) {{
+      ^bb0(%p: {narrow}, %q: {narrow}, %sum: {wide}):
+        %wide_p = arith.{widen} %p : {narrow} to {wide}
+        %wide_q = arith.{widen} %q : {narrow} to {wide}
+        %product = arith.mul{wide[0]} %wide_p, %wide_q : {wide}
+        %next = arith.add{wide[0]} %sum, %product : {wide}
+        linalg.yield %next : {wide}
+      }} -> {types[2]}
+      return %z : {types[2]}
+    }}"""
+    x, y, start = (array.astype(np.float64) for array in inputs.values())
+    (got,) = run(device, source, inputs)
+    np.testing.assert_array_equal(got, start + np.einsum(f"{lhs},{rhs}->{result}", x, y), source)

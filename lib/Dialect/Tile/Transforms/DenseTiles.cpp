@@ -29,8 +29,9 @@ struct Limits {
   int64_t points, line;
 };
 constexpr Limits kGpuLimits{512, 128};
-constexpr Limits kCpuLimits{128, 32};
-/// Each line costs the CPU a branch, however short it is.
+constexpr Limits kCpuLimits{256, 128};
+/// Each line costs the CPU a branch, however short it is. In a sum down
+/// columns, this leaves room for many rows, whose cache misses then overlap.
 constexpr int64_t kMaxCpuLines = 16;
 } // namespace
 
@@ -84,12 +85,16 @@ SmallVector<int64_t> tile::chooseDenseTile(const KernelAxes &axes,
 
   // Lines of whole matrices grow together; a row beside them has no say.
   SetVector<unsigned> lines;
+  auto getRealAxes = [&](const auto &use) {
+    return llvm::filter_to_vector(
+        use.axes, [&](unsigned axis) { return axes.sizes[axis] != 1; });
+  };
   size_t rank = 1;
   for (const auto &use : axes.loads)
-    rank = std::max(rank, std::min<size_t>(use.axes.size(), 2));
+    rank = std::max(rank, std::min<size_t>(getRealAxes(use).size(), 2));
   auto addLine = [&](const auto &use) {
-    if (use.axes.size() >= rank)
-      lines.insert(use.axes.back());
+    if (auto real = getRealAxes(use); real.size() >= rank)
+      lines.insert(real.back());
   };
   llvm::for_each(axes.loads, addLine);
   llvm::for_each(axes.saves, addLine);

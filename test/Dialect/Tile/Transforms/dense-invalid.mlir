@@ -103,3 +103,20 @@ func.func @bound_from_inside() {
   }
   return
 }
+
+// -----
+
+func.func @poke_off_the_way(%A: memref<8xf32>, %B: memref<8xf32>, %C: memref<8xf32>, %i: index) {
+  tile.kernel {
+  ^bb0(%worker: index, %workers: index):
+    %a = tile.load %A : memref<8xf32> -> tensor<8xf32>
+    %unused = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%a : tensor<8xf32>) {
+    ^bb0(%x: f32):
+      // expected-error @below {{a place in an op that the saved tensor depends on}}
+      tile.poke %x, %C[%i] : memref<8xf32>
+      linalg.yield %x : f32
+    } -> tensor<8xf32>
+    tile.save %a, %B : tensor<8xf32>, memref<8xf32>
+  }
+  return
+}

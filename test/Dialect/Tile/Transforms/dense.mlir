@@ -170,3 +170,32 @@ func.func @scalar_in_place(%Y: memref<f32>) {
   }
   return
 }
+
+// The poke is masked by the loop's size of 5 as well as by its buffer.
+// ALL-LABEL: @indexed(
+// TILED: scf.forall
+// TILED:   %[[INSIDE:.*]] = arith.cmpi slt, %{{.*}}, %c5
+// TILED:   %[[TARGET:.*]] = arith.select %[[INSIDE]], %{{.*}}, %c-1
+// TILED:   tile.poke %{{.*}}[%[[TARGET]]]
+// TILED-NOT: tile.poke
+// VECTOR: memref.reinterpret_cast {{.*}} memref<?x3xf32> to memref<?xf32>
+// VECTOR: %[[READ:.*]] = vector.gather {{.*}} into vector<8xf32>
+// VECTOR: vector.scatter {{.*}}, %[[READ]] :
+// LANES: vector.maskedload {{.*}} memref<?xf32>, {{.*}} into vector<1xf32>
+// LANES: vector.maskedstore {{.*}} memref<9xf32>, {{.*}} vector<1xf32>
+func.func @indexed(%Ids: memref<5xi32>, %Table: memref<?x3xf32>, %Out: memref<9xf32>, %Y: memref<5xi32>) {
+  tile.kernel {
+  ^bb0(%worker: index, %workers: index):
+    %ids = tile.load %Ids : memref<5xi32> -> tensor<5xi32>
+    %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%ids : tensor<5xi32>) {
+    ^bb0(%id: i32):
+      %row = arith.index_cast %id : i32 to index
+      %i = linalg.index 0 : index
+      %element = tile.peek %Table[%row, %i] : memref<?x3xf32>
+      tile.poke %element, %Out[%row] : memref<9xf32>
+      linalg.yield %id : i32
+    } -> tensor<5xi32>
+    tile.save %y, %Y : tensor<5xi32>, memref<5xi32>
+  }
+  return
+}
