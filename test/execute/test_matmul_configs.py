@@ -53,6 +53,13 @@ def test_mma_sync_configs(device, rng, config, transpose_b):
     check(device, rng, matmul, exact=True)
 
 
+@pytest.mark.parametrize(("transpose_b", "config"), [(True, "k_partitions = 2"), (False, "")])
+def test_an_odd_k_is_repacked(device, rng, transpose_b, config):
+    matmul = Matmul(37, 72, 131, dynamic="m", transpose_b=transpose_b, config=config)
+    assert "wgmma.mma_async" in compile_ptx(matmul, "sm_90a")
+    check(device, rng, matmul, exact=True)
+
+
 @pytest.mark.parametrize("partitions", [3, 16])
 def test_the_epilogue_follows_the_sum_of_partitions(device, rng, partitions):
     # K divides unevenly by 3, and leaves some of 16 partitions empty.
@@ -100,12 +107,12 @@ def test_too_much_shared_memory_is_refused(target, config, need, limit):
     [
         ({"a": "f32", "b": "f32"}, "f32"),
         ({"dynamic": "k"}, "static|dynamic"),
-        ({"k": 63}, "16 bytes"),
+        ({"n": 63, "transpose_b": False}, "16 bytes"),
         ({"config": "cluster = [2, 1]"}, r"\[2, 1\].*\[1, 1\]"),
         ({"config": "k_partitions = 2", "batch": 2}, "k_partitions = 2"),
         ({"config": HOPPER[-1], "transpose_b": False}, r"\[64, 16, 64\].*\[64, 64, 64\]"),
     ],
-    ids=["f32", "dynamic K", "odd K", "cluster", "batched split", "narrow K x N"],
+    ids=["f32", "dynamic K", "odd N", "cluster", "batched split", "narrow K x N"],
 )
 def test_a_gpu_never_ignores_a_config(fields, reason):
     matmul = replace(Matmul(256, 256, 256, config=HOPPER[0]), **fields)

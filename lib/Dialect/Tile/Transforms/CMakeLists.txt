@@ -18,6 +18,8 @@ vortex_add_library(VortexTileTransforms
   Matmul/ConfigureMatmul.cpp
   Matmul/MatmulConfig.cpp
   Matmul/PipelineStages.cpp
+  Matmul/Repack.cpp
+  Matmul/Scratch.cpp
   Matmul/SpecializeWarps.cpp
   Matmul/SplitK.cpp
   Matmul/StageFragments.cpp

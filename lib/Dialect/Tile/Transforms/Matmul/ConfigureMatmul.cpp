@@ -5,6 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "MatmulConfig.h"
+#include "Repack.h"
+#include "Scratch.h"
 #include "SplitK.h"
 #include "vortex/Dialect/Tile/IR/StageRing.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
@@ -20,6 +22,11 @@ namespace mlir::vortex::tile {
 using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
+
+/// Lines of 16-bit elements are staged in pieces of this many.
+static constexpr int64_t kPieceElements = StageRing::kPieceBytes / 2;
+/// A padded line is whole cache lines, which TMA reads fastest.
+static constexpr int64_t kPaddedElements = 64;
 
 /// Whether `value` reaches the save only through ops that keep its axes.
 static bool keepsAxes(Value value, DenseSet<Operation *> &seen) {
@@ -72,15 +79,9 @@ static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
   if (!matches(maps[0], m, k) || !(transposeB || matches(maps[1], k, n)))
     return refuse("its operands are not M x K, and K x N or N x K");
 
-  for (Value input : op.getDpsInputs()) {
-    auto load = input.getDefiningOp<LoadOp>();
-    if (!load)
+  for (Value input : op.getDpsInputs())
+    if (!input.getDefiningOp<LoadOp>())
       return refuse("an operand is computed in the same kernel");
-    if (!isStageable(load.getBuffer().getType()))
-      return refuse(llvm::formatv(
-          "the lines of {0} are not a static multiple of 16 bytes",
-          input.getType()));
-  }
   SmallVector<int64_t> ranges = op.getStaticLoopRanges();
   auto getSize = [&](AffineExpr loop) {
     return ranges[cast<AffineDimExpr>(loop).getPosition()];
@@ -91,6 +92,15 @@ static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
       return refuse("M, N or K is " + Twine(size));
   if (ShapedType::isDynamic(sizes.k))
     return refuse("K is dynamic");
+  if (!transposeB && (sizes.n < 0 || sizes.n % kPieceElements != 0))
+    return refuse("the lines of K x N are not a static multiple of 16 bytes");
+  if (sizes.k % kPieceElements != 0 &&
+      !llvm::all_of(op.getDpsInputs(), [&](Value input) {
+        return bool(getSymbolicShape(
+            kernel, input.getDefiningOp<LoadOp>().getBuffer()));
+      }))
+    return refuse(
+        "the lines of a reshaped operand are not a multiple of 16 bytes");
   return MatmulProblem{result.size() == 3 ? getSize(result.front()) : 1, sizes,
                        transposeB, canSplitK(kernel)};
 }
@@ -136,6 +146,12 @@ static LogicalResult configure(KernelOp kernel, const Target &target) {
       MatmulConfig::complete(given, *problem, target, op.getLoc());
   if (!config)
     return failure();
+  if (problem->sizes.k % kPieceElements != 0) {
+    SmallVector<unsigned> summed;
+    op.getReductionDims(summed);
+    padSummedAxis(kernel, op, summed.front(),
+                  llvm::alignToPowerOf2(problem->sizes.k, kPaddedElements));
+  }
   if (config->partitions > 1)
     kernel = splitK(kernel, op, config->partitions);
   setSchedule(kernel, *config);

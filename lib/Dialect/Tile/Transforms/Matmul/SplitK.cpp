@@ -6,7 +6,7 @@
 
 #include "SplitK.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "Scratch.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -16,54 +16,14 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-/// The workspace, the status and the processors follow the scratch buffers.
-static constexpr unsigned kNumTrailingArguments = 3;
-
-static SignatureAttr getSignature(Operation *function) {
-  return function->getAttrOfType<SignatureAttr>(SignatureAttr::kAttrName);
-}
-
-/// The shape of the saved matrix in the function's size symbols, or null.
 static AffineMap getSavedShape(KernelOp kernel) {
-  TypedValue<MemRefType> buffer =
-      (*kernel.getOps<SaveOp>().begin()).getBuffer();
-  SignatureAttr signature = getSignature(kernel->getParentOp());
-  if (!signature || buffer.getType().getRank() != 2)
-    return {};
-  if (buffer.getType().hasStaticShape())
-    return AffineMap::get(0, signature.getNumSymbols(),
-                          getAffineConstantExprs(buffer.getType().getShape(),
-                                                 kernel.getContext()),
-                          kernel.getContext());
-
-  SmallVector<AffineMapAttr> shapes;
-  for (ParameterAttr parameter : signature.getParameters())
-    shapes.append(isa<PageTableType>(parameter.getDeclared()) ? 3 : 1,
-                  parameter.getShape());
-  for (ScratchAttr scratch : signature.getScratch())
-    shapes.push_back(scratch.getShape());
-  auto argument = dyn_cast<BlockArgument>(buffer);
-  if (!argument || argument.getArgNumber() >= shapes.size() ||
-      !shapes[argument.getArgNumber()])
-    return {};
-  return shapes[argument.getArgNumber()].getValue();
+  return getSymbolicShape(kernel,
+                          (*kernel.getOps<SaveOp>().begin()).getBuffer());
 }
 
-bool tile::canSplitK(KernelOp kernel) { return bool(getSavedShape(kernel)); }
-
-static Value addScratch(KernelOp kernel, MemRefType type, AffineMap shape) {
-  auto function = cast<func::FuncOp>(kernel->getParentOp());
-  MLIRContext *context = kernel.getContext();
-  SignatureAttr old = getSignature(function);
-  SmallVector<ScratchAttr> scratch(old.getScratch());
-  scratch.push_back(ScratchAttr::get(context, type, AffineMapAttr::get(shape)));
-  function->setAttr(SignatureAttr::kAttrName,
-                    SignatureAttr::get(context, old.getParameters(),
-                                       old.getTables(), old.getUses(),
-                                       old.getTemporaries(), scratch));
-  unsigned number = function.getNumArguments() - kNumTrailingArguments;
-  (void)function.insertArgument(number, type, {}, kernel.getLoc());
-  return function.getArgument(number);
+bool tile::canSplitK(KernelOp kernel) {
+  AffineMap shape = getSavedShape(kernel);
+  return shape && shape.getNumResults() == 2;
 }
 
 KernelOp tile::splitK(KernelOp kernel, linalg::LinalgOp contraction,
