@@ -516,10 +516,16 @@ LogicalResult Distributor::distribute(Block &block) {
 LogicalResult Distributor::run() {
   if (failed(distribute(*kernel.getBody())))
     return failure();
+  SmallVector<Block *> epilogues;
+  for (Operation *op : replaced)
+    if (isa<AwaitMatmulOp>(op) && op->getBlock()->mightHaveTerminator())
+      epilogues.push_back(op->getBlock());
   for (Operation *op : replaced)
     op->dropAllReferences();
   for (Operation *op : replaced)
     op->erase();
+  for (Block *epilogue : epilogues)
+    orderByStores(*epilogue);
   return success();
 }
 

@@ -8,6 +8,7 @@
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_FRAGMENTS_H
 
 #include "LayoutAnalysis.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace mlir::vortex::tile {
 

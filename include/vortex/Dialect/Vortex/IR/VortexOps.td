@@ -187,7 +187,12 @@ def Vortex_MatmulOp : Vortex_Op<"matmul",
 
     The epilogue runs once for each element inside `M x N`, in no set order, and
     may read values from outside. It yields the element. If the op has no
-    result, it yields nothing and stores to `memref`s instead.
+    result, it yields nothing and stores to `memref`s instead. A read outside a
+    tensor gives zero, and a store outside a `memref` is dropped. A dynamic axis
+    that is read plainly by row or column must have that axis's size.
+
+    The `k_partitions` operand stands for the config's field of that name. Only
+    a constant one can be compiled.
 
     With a second result, the first is requantised. Each row has one scale for
     each 128 columns: the largest magnitude there over the largest value of the

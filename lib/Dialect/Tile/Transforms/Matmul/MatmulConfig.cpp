@@ -6,7 +6,10 @@
 
 #include "MatmulConfig.h"
 
+#include "mlir/IR/BuiltinTypes.h"
 #include "llvm/Support/FormatVariadic.h"
+
+#include <cmath>
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -138,7 +141,7 @@ static int64_t assume(int64_t size) {
   return ShapedType::isDynamic(size) ? kAssumedSize : size;
 }
 
-/// Estimates the cycles of the busiest multiprocessor.
+/// Estimates the cycles of the busiest multiprocessor, from an H100's rates.
 static double estimateCycles(const MatmulConfig &config,
                              const MatmulProblem &problem,
                              const Target &target) {
@@ -152,24 +155,29 @@ static double estimateCycles(const MatmulConfig &config,
 
   // For each element of K, the slowest of three units. In a cycle, the tensor
   // cores do 2048 multiplications through wgmma and half that otherwise, shared
-  // memory gives 128 bytes, and L2 about 40 to each multiprocessor.
+  // memory gives 128 bytes, and L2 about 48 to each multiprocessor.
   double math = real(block.m * block.n) / (config.usesWgmma() ? 2048 : 1024);
   double readers = real(block.m * block.n) / real(warp.m * warp.n);
   double shared = readers * real(warp.m + warp.n) * 2 / 128;
-  double global = real(std::min(block.m, m) + std::min(block.n, n)) * 2 / 40;
+  double global = real(std::min(block.m, m) + std::min(block.n, n)) * 2 / 48;
   double depth =
       std::ceil(real(problem.sizes.k) / real(block.k * config.partitions)) *
       real(block.k);
   // Two stages leave no copy in flight while the block waits for one.
   double loop =
       depth * std::max({math, shared, global}) * (config.stages == 2 ? 1.5 : 1);
-  double epilogue = 500 + real(block.m * block.n) / 32;
+  double waves = std::ceil(tiles / real(target.typicalProcessors));
+  // Nothing beats reading the operands once, at 1750 bytes a cycle. The larger
+  // time rules, but the other still counts when they are close.
+  double memory = (real(m) + real(n)) * real(problem.sizes.k) * 2 / 1750;
+  double loops =
+      std::pow(std::pow(waves * loop, 4) + std::pow(memory, 4), 0.25);
+  double epilogues = waves * (500 + real(block.m * block.n) / 32);
   // Partial sums go out and come back, and cost a launch.
   double merge = config.partitions == 1
                      ? 0
-                     : 4000 + real(config.partitions) * real(m) * real(n) / 256;
-  return std::ceil(tiles / real(target.typicalProcessors)) * (loop + epilogue) +
-         merge;
+                     : 4000 + real(config.partitions) * real(m) * real(n) / 190;
+  return loops + epilogues + merge;
 }
 
 /// Completes `config`, whose block has at least its M and N.

@@ -264,3 +264,52 @@ void tile::buildSaveAsync(ImplicitLocOpBuilder &b, SaveAsyncOp op, Value lane,
     NVVM::CpAsyncBulkCommitGroupOp::create(b);
   }
 }
+
+//===----------------------------------------------------------------------===//
+// Epilogues
+//===----------------------------------------------------------------------===//
+
+void tile::orderByStores(Block &block) {
+  // Loads stay ahead, where their latencies overlap, unless they would take
+  // more registers than a bias row does.
+  constexpr int64_t kMostLoadedBytes = 256;
+  int64_t loadedBytes = 0;
+  for (auto load : block.getOps<vector::MaskedLoadOp>())
+    loadedBytes +=
+        load.getType().getNumElements() * getElementBytes(load.getType());
+  auto isMovable = [&](Operation &op) {
+    if (auto load = dyn_cast<vector::MaskedLoadOp>(op))
+      return loadedBytes > kMostLoadedBytes &&
+             llvm::none_of(load.getBase().getUsers(), [](Operation *user) {
+               return hasEffect<MemoryEffects::Write>(user);
+             });
+    return isPure(&op) && op.getNumRegions() == 0 &&
+           !op.hasTrait<OpTrait::IsTerminator>();
+  };
+
+  SmallVector<Operation *> ops(llvm::make_pointer_range(block));
+  DenseSet<Operation *> pending;
+  for (Operation *op : ops)
+    if (isMovable(*op))
+      pending.insert(op);
+  auto fixed = llvm::filter_to_vector(
+      ops, [&](Operation *op) { return !pending.contains(op); });
+
+  std::function<void(Operation *, Operation *)> place = [&](Operation *op,
+                                                            Operation *before) {
+    op->walk([&](Operation *nested) {
+      for (Value operand : nested->getOperands())
+        if (Operation *producer = operand.getDefiningOp();
+            pending.erase(producer))
+          place(producer, before);
+    });
+    if (op != before)
+      op->moveBefore(before);
+  };
+  for (Operation *op : fixed)
+    place(op, op);
+  // What is left is dead, but must still follow its operands.
+  for (Operation *op : ops)
+    if (pending.erase(op))
+      place(op, block.getTerminator());
+}

@@ -30,6 +30,10 @@ Fragment buildAwaitMatmul(ImplicitLocOpBuilder &b, Fragment sums);
 void buildSaveAsync(ImplicitLocOpBuilder &b, SaveAsyncOp op, Value lane,
                     const Fragment &value);
 
+/// Moves each computation in `block` down to the first store that needs it. An
+/// epilogue built one vector op at a time would keep too many values live.
+void orderByStores(Block &block);
+
 } // namespace mlir::vortex::tile
 
 #endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_STAGEFRAGMENTS_H
