@@ -153,7 +153,7 @@ static double estimateCycles(const MatmulConfig &config,
       std::ceil(real(m) / real(block.m)) * std::ceil(real(n) / real(block.n)) *
       real(config.partitions);
 
-  // For each element of K, the slowest of three units. In a cycle, the tensor
+  // For each element of K, the time of three units. In a cycle, the tensor
   // cores do 2048 multiplications through wgmma and half that otherwise, shared
   // memory gives 128 bytes, and L2 about 48 to each multiprocessor.
   double math = real(block.m * block.n) / (config.usesWgmma() ? 2048 : 1024);
@@ -163,9 +163,12 @@ static double estimateCycles(const MatmulConfig &config,
   double depth =
       std::ceil(real(problem.sizes.k) / real(block.k * config.partitions)) *
       real(block.k);
+  // With mma.sync the warps that multiply also move the data, which only half
+  // hides behind the products.
+  double perElement = config.usesWgmma() ? std::max({math, shared, global})
+                                         : math + (shared + global) / 2;
   // Two stages leave no copy in flight while the block waits for one.
-  double loop =
-      depth * std::max({math, shared, global}) * (config.stages == 2 ? 1.5 : 1);
+  double loop = depth * perElement * (config.stages == 2 ? 1.5 : 1);
   double waves = std::ceil(tiles / real(target.typicalProcessors));
   // Nothing beats reading the operands once, at 1750 bytes a cycle. The larger
   // time rules, but the other still counts when they are close.
