@@ -36,7 +36,7 @@ constexpr int64_t kWarpsPerProcessor = 16;
 constexpr double kLightRegisters = 80;
 constexpr double kLightInstructions = 256;
 
-constexpr Budget kCpuBudget{512, 1024, 1280};
+constexpr Budget kCpuBudget{256, 1024, 1280};
 constexpr double kCpuPrefetchBytes = 4096;
 /// More tasks than threads, in case a thread is held up.
 constexpr int64_t kCpuBlocks = 16;
@@ -278,7 +278,7 @@ Scheduler::Tile Scheduler::schedulePaged() {
     double stepBytes = Footprint::get(axes, tile, schedule).streamedBytes;
     auto steps = static_cast<int64_t>(kCpuPrefetchBytes / (stepBytes + 1)) + 1;
     schedule.stages = given.getStages().value_or(
-        axes.gathers.empty() ? 0 : std::min<int64_t>(steps, 8));
+        axes.gathers.empty() ? 0 : std::min<int64_t>(steps, 16));
     schedule.blocks = given.getBlocks().value_or(kCpuBlocks);
   }
   return tile;
