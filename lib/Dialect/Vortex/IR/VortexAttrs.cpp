@@ -27,6 +27,25 @@ void VortexDialect::registerAttributes() {
       >();
 }
 
+/// Parses `<key = value, ...>`, with each key at most once. `owner` names the
+/// attribute in errors.
+static ParseResult
+parseFields(AsmParser &parser, StringRef owner,
+            function_ref<ParseResult(StringRef key, SMLoc loc)> parseValue) {
+  llvm::StringSet<> seen;
+  return parser.parseCommaSeparatedList(
+      AsmParser::Delimiter::LessGreater, [&]() -> ParseResult {
+        SMLoc loc = parser.getCurrentLocation();
+        StringRef key;
+        if (parser.parseKeyword(&key) || parser.parseEqual())
+          return failure();
+        if (!seen.insert(key).second)
+          return parser.emitError(loc)
+                 << owner << " field '" << key << "' is given twice";
+        return parseValue(key, loc);
+      });
+}
+
 /// Parses a list in square brackets that is not empty.
 static ParseResult parseSizes(AsmParser &parser,
                               SmallVectorImpl<int64_t> &sizes) {
@@ -51,16 +70,8 @@ Attribute ScheduleAttr::parse(AsmParser &parser, Type) {
   SmallVector<int64_t> tile;
   std::optional<int64_t> lanes, stages, warps, blocks;
   std::optional<bool> mma;
-  llvm::StringSet<> seen;
 
-  auto parseField = [&]() -> ParseResult {
-    SMLoc loc = parser.getCurrentLocation();
-    StringRef key;
-    if (parser.parseKeyword(&key) || parser.parseEqual())
-      return failure();
-    if (!seen.insert(key).second)
-      return parser.emitError(loc)
-             << "schedule field '" << key << "' is given twice";
+  auto parseValue = [&](StringRef key, SMLoc loc) -> ParseResult {
     if (key == "tile")
       return parseSizes(parser, tile);
     if (key == "lanes")
@@ -80,8 +91,7 @@ Attribute ScheduleAttr::parse(AsmParser &parser, Type) {
   };
 
   SMLoc loc = parser.getCurrentLocation();
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
-                                     parseField))
+  if (parseFields(parser, "schedule", parseValue))
     return {};
   return parser.getChecked<ScheduleAttr>(loc, parser.getContext(), tile, lanes,
                                          mma, stages, warps, blocks);
@@ -141,16 +151,8 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 Attribute MatmulConfigAttr::parse(AsmParser &parser, Type) {
   SmallVector<int64_t> block, warp, mma, cluster;
   std::optional<int64_t> stages, kPartitions, tileOrder;
-  llvm::StringSet<> seen;
 
-  auto parseField = [&]() -> ParseResult {
-    SMLoc loc = parser.getCurrentLocation();
-    StringRef key;
-    if (parser.parseKeyword(&key) || parser.parseEqual())
-      return failure();
-    if (!seen.insert(key).second)
-      return parser.emitError(loc)
-             << "config field '" << key << "' is given twice";
+  auto parseValue = [&](StringRef key, SMLoc loc) -> ParseResult {
     if (key == "block")
       return parseSizes(parser, block);
     if (key == "warp")
@@ -172,8 +174,7 @@ Attribute MatmulConfigAttr::parse(AsmParser &parser, Type) {
   };
 
   SMLoc loc = parser.getCurrentLocation();
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
-                                     parseField))
+  if (parseFields(parser, "config", parseValue))
     return {};
   return parser.getChecked<MatmulConfigAttr>(loc, parser.getContext(), block,
                                              warp, mma, stages, kPartitions,

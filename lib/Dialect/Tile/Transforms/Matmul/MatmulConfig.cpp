@@ -33,14 +33,20 @@ static std::string format(MatmulSizes sizes) {
   return llvm::formatv("[{0}, {1}, {2}]", sizes.m, sizes.n, sizes.k);
 }
 
+/// A field that `attr` leaves out is zero.
+static MatmulConfig readFields(MatmulConfigAttr attr) {
+  return {toSizes(attr.getBlock()),        toSizes(attr.getWarp()),
+          toSizes(attr.getMma()),          attr.getStages().value_or(0),
+          attr.getTileOrder().value_or(0), attr.getKPartitions().value_or(0)};
+}
+
 std::optional<MatmulConfig> MatmulConfig::get(MatmulConfigAttr attr) {
   if (!attr || attr.getBlock().empty() || attr.getWarp().empty() ||
       attr.getMma().empty() || !attr.getStages() || !attr.getTileOrder())
     return std::nullopt;
-  return MatmulConfig{
-      toSizes(attr.getBlock()),        toSizes(attr.getWarp()),
-      toSizes(attr.getMma()),          attr.getStages().value_or(0),
-      attr.getTileOrder().value_or(0), attr.getKPartitions().value_or(1)};
+  MatmulConfig config = readFields(attr);
+  config.partitions = std::max<int64_t>(config.partitions, 1);
+  return config;
 }
 
 MatmulConfigAttr MatmulConfig::toAttr(MLIRContext *context) const {
@@ -234,10 +240,7 @@ FailureOr<MatmulConfig> MatmulConfig::complete(MatmulConfigAttr given,
                                                Location loc) {
   MatmulConfig partial;
   if (given) {
-    partial = {
-        toSizes(given.getBlock()),        toSizes(given.getWarp()),
-        toSizes(given.getMma()),          given.getStages().value_or(0),
-        given.getTileOrder().value_or(0), given.getKPartitions().value_or(0)};
+    partial = readFields(given);
     if (partial.partitions > 1 && !problem.canSplitK)
       return emitError(loc)
              << "config has k_partitions = " << partial.partitions
