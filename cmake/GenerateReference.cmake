@@ -39,8 +39,11 @@ foreach(folder IN LISTS dialects)
   cmake_path(GET folder PARENT_PATH dialect)
   string(TOLOWER ${dialect} name)
   set(page "")
-  append_tablegen(-gen-dialect-doc -dialect=${name}
-    ${root}/include/vortex/Dialect/${folder}/${dialect}Ops.td)
+  file(GLOB sources ${root}/include/vortex/Dialect/${folder}/*Ops.td)
+  list(TRANSFORM sources REPLACE "(.+)" "include \"\\1\"\n")
+  set(all_ops ${CMAKE_CURRENT_BINARY_DIR}/${dialect}Ops.td)
+  file(WRITE ${all_ops} ${sources})
+  append_tablegen(-gen-dialect-doc -dialect=${name} ${all_ops})
   emit(${name}-dialect "${page}")
 endforeach()
 

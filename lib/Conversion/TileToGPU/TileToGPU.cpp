@@ -16,6 +16,7 @@
 namespace mlir::vortex {
 #define GEN_PASS_DEF_CONVERTTILETOGPUPASS
 #include "vortex/Conversion/TileToGPU/Passes.h.inc"
+#include "vortex/Dialect/Tile/IR/StageOps.h"
 } // namespace mlir::vortex
 
 using namespace mlir;

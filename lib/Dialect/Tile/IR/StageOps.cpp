@@ -4,13 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
-#include "vortex/Dialect/Tile/IR/StageRing.h"
-#include "vortex/Dialect/Tile/IR/TileOps.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
+
+#define GET_OP_CLASSES
+#include "vortex/Dialect/Tile/IR/StageOps.cpp.inc"
 
 LogicalResult FillStageOp::verify() {
   MemRefType buffer = getBuffer().getType();

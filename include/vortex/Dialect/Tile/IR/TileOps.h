@@ -13,7 +13,6 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Interfaces/TilingInterface.h"
-#include "vortex/Dialect/Tile/IR/StageRing.h"
 #include "vortex/Dialect/Tile/IR/TileBuffer.h"
 #include "vortex/Dialect/Tile/IR/TileDialect.h"
 

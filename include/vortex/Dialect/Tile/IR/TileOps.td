@@ -7,20 +7,7 @@
 #ifndef VORTEX_DIALECT_TILE_IR_TILEOPS_TD
 #define VORTEX_DIALECT_TILE_IR_TILEOPS_TD
 
-include "mlir/IR/OpAsmInterface.td"
-include "mlir/Interfaces/InferTypeOpInterface.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
-include "mlir/Interfaces/TilingInterface.td"
-include "vortex/Dialect/Tile/IR/TileAttrs.td"
-include "vortex/Dialect/Tile/IR/TileInterfaces.td"
-include "vortex/Dialect/Vortex/IR/VortexAttrs.td"
-include "vortex/Dialect/Vortex/IR/VortexTypes.td"
-
-class Tile_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Tile_Dialect, mnemonic, traits>;
-
-def Tile_Buffer : Type<CPred<"::mlir::vortex::tile::isTileBuffer($_self)">,
-    "buffer of tiles", "::mlir::MemRefType">;
+include "vortex/Dialect/Tile/IR/TileBase.td"
 
 //===----------------------------------------------------------------------===//
 // Buffers
@@ -505,91 +492,6 @@ def Tile_PrefetchOp : Tile_TransferOp<"prefetch", [MemoryEffects<[MemWrite]>]> {
   let assemblyFormat = "`` $format" # address # [{
     `as` $vector_type attr-dict `:` type($buffer) `,` type($tiles)
   }];
-}
-
-//===----------------------------------------------------------------------===//
-// Level 5: stages that a block shares
-//===----------------------------------------------------------------------===//
-
-def Tile_StageRing : Type<CPred<"::mlir::vortex::tile::isStageRing($_self)">,
-    "ring of swizzled panels", "::mlir::MemRefType">;
-
-def Tile_StageRingOp : Tile_Op<"stage_ring", [HasParent<"KernelOp">]> {
-  let summary = "A block's ring of matrix tiles in shared memory";
-  let description = [{
-    The axes are slots, panels, lines and columns. A tile that is wider than 128
-    bytes is cut into panels of that width. Within a panel, the 16-byte pieces
-    of each line are swizzled as TMA and wgmma expect.
-  }];
-  let results = (outs Res<Tile_StageRing, "", [MemAlloc]>:$result);
-  let assemblyFormat = "attr-dict `:` type($result)";
-}
-
-def Tile_FillStageOp : Tile_Op<"fill_stage"> {
-  let summary = "Copies a tile of a matrix into a slot, with the whole block";
-  let description = [{
-    Step s uses slot s modulo the number of slots.
-    The tile lies on the buffer's last two axes, and is zero past their ends.
-    A back end makes the copy asynchronous and adds the barriers.
-  }];
-  let arguments = (ins Arg<Tile_StageRing, "", [MemWrite]>:$ring, Index:$step,
-                       Arg<MemRefRankOf<[BF16, F16], [2, 3]>, "", [MemRead]>:$buffer,
-                       Variadic<Index>:$offsets);
-  let assemblyFormat = [{
-    $ring `[` $step `]` `from` $buffer `at` ` ` `[` $offsets `]` attr-dict `:`
-    type($ring) `from` type($buffer)
-  }];
-  let hasVerifier = 1;
-}
-
-def Tile_Accumulator : FixedVectorOfRankAndType<[2, 3], [F32]>;
-
-def Tile_StageMatmulOp
-    : Tile_Op<"stage_matmul", [AllTypesMatch<["acc", "result"]>]> {
-  let summary = "Adds the product of two slots to a warp's accumulator";
-  let description = [{
-    The left slot holds `M x K`, and the right one `K x N`, or `N x K` with
-    `transpose_b`. The accumulator covers the part of `M x N` that starts at
-    `row` and `column`; a leading axis must have size 1.
-
-    With `warpgroup`, four warps run the op together as `wgmma`, each with the
-    next 16 rows and all columns. It then only starts the product: the result
-    may feed another `tile.stage_matmul`, or else `tile.await_matmul`.
-  }];
-  let arguments = (ins Arg<Tile_StageRing, "", [MemRead]>:$lhs,
-                       Arg<Tile_StageRing, "", [MemRead]>:$rhs, Index:$step,
-                       Index:$row, Index:$column, Tile_Accumulator:$acc,
-                       UnitAttr:$transpose_b, UnitAttr:$warpgroup);
-  let results = (outs Tile_Accumulator:$result);
-  let assemblyFormat = [{
-    $lhs `,` $rhs `[` $step `]` `at` ` ` `[` $row `,` $column `]` `into` $acc
-    attr-dict `:` type($lhs) `,` type($rhs) `into` type($acc)
-  }];
-  let hasVerifier = 1;
-}
-
-def Tile_AwaitMatmulOp : Tile_Op<"await_matmul", [SameOperandsAndResultType]> {
-  let summary = "Waits for the warpgroup's products, and gives the accumulator";
-  let arguments = (ins Tile_Accumulator:$acc);
-  let results = (outs Tile_Accumulator:$result);
-  let assemblyFormat = "$acc attr-dict `:` type($acc)";
-  let hasVerifier = 1;
-}
-
-def Tile_SaveAsyncOp : Tile_Op<"save_async"> {
-  let summary = "A `tile.save` by TMA, through a warp's two slots";
-  let description = [{
-    The value has 16 lines, and leaves in pieces that are 128 bytes wide, which
-    is the box of `map`. The warp uses slots `first_slot` and the one after.
-  }];
-  let arguments = (ins FixedVectorOfRankAndType<[2, 3], [BF16, F16, F32]>:$value,
-                       AnyType:$map, Variadic<Index>:$offsets,
-                       Tile_StageRing:$ring, Index:$first_slot);
-  let assemblyFormat = [{
-    $value `,` $map `at` ` ` `[` $offsets `]` `via` $ring `[` $first_slot `]`
-    attr-dict `:` type($value) `,` type($map) `via` type($ring)
-  }];
-  let hasVerifier = 1;
 }
 
 #endif // VORTEX_DIALECT_TILE_IR_TILEOPS_TD

@@ -8,7 +8,7 @@
 #include "Repack.h"
 #include "Scratch.h"
 #include "SplitK.h"
-#include "vortex/Dialect/Tile/IR/StageRing.h"
+#include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Tile/Utils/Contraction.h"
 #include "llvm/Support/Error.h"

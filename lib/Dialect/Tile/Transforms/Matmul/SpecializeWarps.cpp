@@ -12,7 +12,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
-#include "vortex/Dialect/Tile/IR/StageRing.h"
+#include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 
 namespace mlir::vortex::tile {

@@ -8,6 +8,7 @@
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_STAGEFRAGMENTS_H
 
 #include "../Fragments.h"
+#include "vortex/Dialect/Tile/IR/StageOps.h"
 
 namespace mlir::vortex::tile {
 

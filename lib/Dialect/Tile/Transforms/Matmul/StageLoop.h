@@ -9,6 +9,7 @@
 
 #include "MatmulConfig.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
 namespace mlir::vortex::tile {
