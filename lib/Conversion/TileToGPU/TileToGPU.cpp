@@ -11,12 +11,12 @@
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Conversion/TileToGPU/Passes.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
 namespace mlir::vortex {
 #define GEN_PASS_DEF_CONVERTTILETOGPUPASS
 #include "vortex/Conversion/TileToGPU/Passes.h.inc"
-#include "vortex/Dialect/Tile/IR/StageOps.h"
 } // namespace mlir::vortex
 
 using namespace mlir;
