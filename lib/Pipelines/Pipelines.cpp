@@ -47,9 +47,8 @@ void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
   function.addPass(tile::createTileStageMatmulPass());
   function.addPass(tile::createTileAssignTilesPass());
   // Level 5: stages.
-  function.addPass(tile::createTilePipelinePass());
-  function.addPass(tile::createTilePipelineStagesPass());
   function.addPass(tile::createTileSpecializeWarpsPass());
+  function.addPass(tile::createTilePipelinePass());
   // Level 6: lanes. The first takes GPU kernels, and the second CPU kernels.
   function.addPass(tile::createTileDistributePass());
   function.addPass(tile::createTileLowerToSimdPass());

@@ -17,6 +17,7 @@ vortex_add_library(VortexTileTransforms
   LowerToSimd.cpp
   Matmul/ConfigureMatmul.cpp
   Matmul/MatmulConfig.cpp
+  Matmul/MmaSync.cpp
   Matmul/PipelineStages.cpp
   Matmul/Repack.cpp
   Matmul/Scratch.cpp
@@ -26,6 +27,7 @@ vortex_add_library(VortexTileTransforms
   Matmul/StageLoop.cpp
   Matmul/StageMatmul.cpp
   Pipeline.cpp
+  Pipelining.cpp
   PlanMemory.cpp
   Schedule.cpp
   SplitWork.cpp

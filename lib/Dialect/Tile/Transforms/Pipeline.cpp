@@ -1,12 +1,14 @@
-//===- Pipeline.cpp - Fetch pages before they are used --------------------===//
+//===- Pipeline.cpp - Fetch data before it is used ------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
+#include "Matmul/PipelineStages.h"
+#include "Pipelining.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
-#include "mlir/Dialect/SCF/Transforms/Transforms.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
@@ -122,15 +124,10 @@ void LoopPipeliner::buildCopies(ArrayRef<ReadOp> reads) {
       CopyAsyncOp::create(b, read.getFormat(), read.getBuffer(), tiles, live,
                           offsets, ring, slot);
     }
-    group = nvgpu::DeviceAsyncCreateGroupOp::create(
-        b, b.getType<nvgpu::DeviceAsyncTokenType>(), ValueRange());
-    // With neither operands nor attributes, the op's text would not parse: it
-    // takes the next op's result for an operand.
-    group.getDefiningOp()->setDiscardableAttr("ring", b.getUnitAttr());
+    group = buildCopyGroup(b);
   });
   addTo(Receive, [&] {
-    auto newer = static_cast<int32_t>(schedule.stages - 1);
-    nvgpu::DeviceAsyncWaitOp::create(b, group, b.getI32IntegerAttr(newer));
+    buildCopyWait(b, group, schedule.stages - 1);
     SyncOp::create(b);
     Value slot = buildSlot();
     for (auto [read, ring] : llvm::zip_equal(llvm::to_vector(reads), rings))
@@ -178,31 +175,24 @@ LogicalResult LoopPipeliner::run(ArrayRef<ReadOp> reads) {
   else
     buildPrefetches(reads);
 
-  scf::PipeliningOption options;
-  options.supportDynamicLoops = true;
-  options.peelEpilogue = false;
-  options.getScheduleFn = [&](scf::ForOp, auto &order) {
-    unsigned fetchStage = isGpu ? 1 : 0;
-    unsigned lastStage = fetchStage + schedule.stages;
-    for (auto [part, stage] :
-         {std::pair(LoadIds, 0U), std::pair(Receive, lastStage),
-          std::pair(Fetch, fetchStage), std::pair(Compute, lastStage)})
-      for (Operation &op : loop.getBody()->without_terminator())
-        if (parts.lookup_or(&op, Compute) == part)
-          order.emplace_back(&op, stage);
-  };
+  unsigned fetchStage = isGpu ? 1 : 0;
+  unsigned lastStage = fetchStage + schedule.stages;
+  StagedOps order;
+  for (auto [part, stage] :
+       {std::pair(LoadIds, 0U), std::pair(Receive, lastStage),
+        std::pair(Fetch, fetchStage), std::pair(Compute, lastStage)})
+    for (Operation &op : loop.getBody()->without_terminator())
+      if (parts.lookup_or(&op, Compute) == part)
+        order.emplace_back(&op, stage);
+
   // Past the loop's end, only a copy does harm. Its group is still committed,
   // so that the wait counts the same groups in every step.
-  options.predicateFn = [](RewriterBase &rewriter, Operation *op,
-                           Value isInLoop) -> Operation * {
-    return isa<CopyAsyncOp>(op) ? runOnlyIf(rewriter, op, isInLoop) : op;
-  };
-
-  IRRewriter rewriter(loop);
-  FailureOr<scf::ForOp> pipelined =
-      scf::pipelineForLoop(rewriter, loop, options);
+  FailureOr<scf::ForOp> pipelined = pipelineLoop(
+      loop, order, [](RewriterBase &rewriter, Operation *op, Value isInLoop) {
+        return isa<CopyAsyncOp>(op) ? runOnlyIf(rewriter, op, isInLoop) : op;
+      });
   if (failed(pipelined))
-    return emitError(b.getLoc()) << "cannot pipeline this loop";
+    return failure();
   sinkInvariants(*pipelined);
   return success();
 }
@@ -226,6 +216,8 @@ static SmallVector<ReadOp> findStreamedReads(scf::ForOp loop) {
 }
 
 static LogicalResult pipeline(KernelOp kernel, const Schedule &schedule) {
+  if (failed(pipelineStages(kernel, schedule)))
+    return failure();
   if (schedule.stages == 0)
     return success();
   const Target &target = *schedule.target;

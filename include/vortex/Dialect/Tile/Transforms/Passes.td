@@ -162,15 +162,6 @@ def TileStageMatmulPass : Tile_Pass<"tile-stage-matmul"> {
   let dependentDialects = ["::mlir::gpu::GPUDialect"];
 }
 
-def TilePipelineStagesPass : Tile_Pass<"tile-pipeline-stages"> {
-  let summary = "Fill the stages of an `mma.sync` matmul several steps ahead";
-  let dependentDialects = [
-    "::mlir::gpu::GPUDialect",
-    "::mlir::nvgpu::NVGPUDialect",
-    "::mlir::NVVM::NVVMDialect",
-  ];
-}
-
 def TileSpecializeWarpsPass : Tile_Pass<"tile-specialize-warps"> {
   let summary = "Split a `wgmma` matmul into a producer and its consumers";
   let description = [{
@@ -186,17 +177,21 @@ def TileSpecializeWarpsPass : Tile_Pass<"tile-specialize-warps"> {
 }
 
 def TilePipelinePass : Tile_Pass<"tile-pipeline"> {
-  let summary = "Fetch pages several steps before they are used";
+  let summary = "Fetch data several steps before it is used";
   let description = [{
     On a GPU, each read of pages in a loop becomes an asynchronous copy into a
     ring of `stages` slots and a read of the oldest slot, which is refilled at
     once. Page ids are loaded a step before their copy. Each warp has its own
     ring, so no loop holds a block-wide barrier. On the CPU the copy is a
     prefetch.
+
+    The fills of a ring that a block shares run ahead in the same way, with one
+    barrier in each step.
   }];
   let dependentDialects = [
     "::mlir::gpu::GPUDialect",
     "::mlir::nvgpu::NVGPUDialect",
+    "::mlir::NVVM::NVVMDialect",
   ];
 }
 

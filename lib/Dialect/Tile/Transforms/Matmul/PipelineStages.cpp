@@ -4,25 +4,19 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Lanes.h"
-#include "StageLoop.h"
-#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
-#include "mlir/Dialect/SCF/Transforms/Transforms.h"
-#include "mlir/IR/IRMapping.h"
-#include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "PipelineStages.h"
 
-namespace mlir::vortex::tile {
-#define GEN_PASS_DEF_TILEPIPELINESTAGESPASS
-#include "vortex/Dialect/Tile/Transforms/Passes.h.inc"
-} // namespace mlir::vortex::tile
+#include "../Lanes.h"
+#include "../Pipelining.h"
+#include "StageLoop.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-static LogicalResult pipelineStages(KernelOp kernel, const Schedule &schedule,
-                                    const MatmulConfig &config,
-                                    StageLoop loop) {
+static LogicalResult pipeline(KernelOp kernel, const Schedule &schedule,
+                              const MatmulConfig &config, StageLoop loop) {
   ImplicitLocOpBuilder b(loop.matmul.getLoc(), loop.tileLoop);
   buildLaunchWait(b, *schedule.target);
 
@@ -37,14 +31,9 @@ static LogicalResult pipelineStages(KernelOp kernel, const Schedule &schedule,
     if (!isa<FillStageOp>(op))
       behind.push_back(&op);
   }
-  auto group = nvgpu::DeviceAsyncCreateGroupOp::create(
-      b, b.getType<nvgpu::DeviceAsyncTokenType>(), ValueRange());
-  // Without operands or attributes, the op's text does not parse back.
-  group->setDiscardableAttr("ring", b.getUnitAttr());
-  ahead.push_back(group);
-  auto newer = static_cast<int32_t>(config.stages - 2);
-  Operation *wait =
-      nvgpu::DeviceAsyncWaitOp::create(b, group, b.getI32IntegerAttr(newer));
+  Value group = buildCopyGroup(b);
+  ahead.push_back(group.getDefiningOp());
+  Operation *wait = buildCopyWait(b, group, config.stages - 2);
   // One barrier says both that this step's slot is full, and that every warp is
   // done with the slot before, which is refilled next.
   Operation *barrier = gpu::BarrierOp::create(b);
@@ -53,34 +42,19 @@ static LogicalResult pipelineStages(KernelOp kernel, const Schedule &schedule,
   b.setInsertionPointAfter(loop.depthLoop);
   gpu::BarrierOp::create(b);
 
-  scf::PipeliningOption options;
-  options.supportDynamicLoops = true;
-  options.peelEpilogue = false;
-  options.getScheduleFn = [&](scf::ForOp, auto &order) {
-    unsigned last = config.stages - 1;
-    order = {{wait, last}, {barrier, last}};
-    for (Operation *op : ahead)
-      order.emplace_back(op, 0);
-    for (Operation *op : behind)
-      order.emplace_back(op, last);
-  };
-  options.predicateFn = [](RewriterBase &rewriter, Operation *op,
-                           Value isInLoop) {
-    return isa<FillStageOp>(op) ? runOnlyIf(rewriter, op, isInLoop) : op;
-  };
-  IRRewriter rewriter(loop.depthLoop);
-  if (failed(scf::pipelineForLoop(rewriter, loop.depthLoop, options)))
-    return emitError(b.getLoc()) << "cannot pipeline this loop";
-  return success();
+  unsigned last = config.stages - 1;
+  StagedOps order{{wait, last}, {barrier, last}};
+  for (Operation *op : ahead)
+    order.emplace_back(op, 0);
+  for (Operation *op : behind)
+    order.emplace_back(op, last);
+  return pipelineLoop(
+      loop.depthLoop, order,
+      [](RewriterBase &rewriter, Operation *op, Value isInLoop) {
+        return isa<FillStageOp>(op) ? runOnlyIf(rewriter, op, isInLoop) : op;
+      });
 }
 
-namespace {
-struct TilePipelineStagesPass
-    : tile::impl::TilePipelineStagesPassBase<TilePipelineStagesPass> {
-  void runOnOperation() override {
-    if (failed(
-            forEachStageLoop(getOperation(), /*wgmma=*/false, pipelineStages)))
-      signalPassFailure();
-  }
-};
-} // namespace
+LogicalResult tile::pipelineStages(KernelOp kernel, const Schedule &) {
+  return forEachStageLoop(kernel, /*wgmma=*/false, pipeline);
+}

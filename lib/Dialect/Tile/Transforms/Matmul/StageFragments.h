@@ -20,6 +20,9 @@ inline bool isStageOp(Operation *op) {
 /// The layout in which both kinds of MMA hold their sums.
 Layout getAccumulatorLayout(VectorType type);
 
+/// Where value `i` of the m16n8 tile at (`m`, `n`) is among a lane's sums.
+int64_t locateSum(const Fragment &sums, int64_t m, int64_t n, int64_t i);
+
 /// `thread` numbers the block's `threads` lanes.
 void buildStageCopies(ImplicitLocOpBuilder &b, FillStageOp op, Value thread,
                       int64_t threads);
@@ -27,6 +30,8 @@ void buildStageCopies(ImplicitLocOpBuilder &b, FillStageOp op, Value thread,
 /// These take and give fragments in the accumulator's layout.
 Fragment buildStageMatmul(ImplicitLocOpBuilder &b, StageMatmulOp op, Value lane,
                           Fragment sums);
+Fragment buildMmaSyncs(ImplicitLocOpBuilder &b, StageMatmulOp op, Value lane,
+                       Fragment sums);
 Fragment buildAwaitMatmul(ImplicitLocOpBuilder &b, Fragment sums);
 void buildSaveAsync(ImplicitLocOpBuilder &b, SaveAsyncOp op, Value lane,
                     const Fragment &value);

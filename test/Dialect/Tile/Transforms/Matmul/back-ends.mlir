@@ -9,8 +9,8 @@
 
 // REDEFINE: %{target} = sm_80
 // RUN: %{staged} | FileCheck %s --check-prefix=STAGE
-// RUN: %{staged} | vortex-opt --tile-pipeline-stages | FileCheck %s --check-prefix=RING
-// RUN: %{staged} | vortex-opt --tile-pipeline-stages | vortex-opt --tile-distribute \
+// RUN: %{staged} | vortex-opt --tile-pipeline | FileCheck %s --check-prefix=RING
+// RUN: %{staged} | vortex-opt --tile-pipeline | vortex-opt --tile-distribute \
 // RUN:   | FileCheck %s --check-prefix=SYNC
 
 // Both back ends start from the same ops. B is K x N, so its 128 columns are two panels.

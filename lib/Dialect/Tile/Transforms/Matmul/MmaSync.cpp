@@ -1,0 +1,109 @@
+//===- MmaSync.cpp - One lane's cp.async, ldmatrix and mma.sync -----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "StageFragments.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+void tile::buildStageCopies(ImplicitLocOpBuilder &b, FillStageOp op,
+                            Value thread, int64_t threads) {
+  IndexBuilder ib(b);
+  StageRing ring(op.getRing().getType());
+  int64_t width =
+      StageRing::kPieceBytes / getElementBytes(op.getRing().getType());
+  // The block covers a patch of at least 8 lines, and moves it over the tile.
+  int64_t across = std::min(ring.getColumns() / width, threads / 8);
+  int64_t down = std::min(threads / across, ring.getLines());
+  OpBuilder::InsertionGuard guard(b);
+  if (across * down < threads)
+    b.setInsertionPointToStart(
+        scf::IfOp::create(b, ib.lt(thread, across * down)).thenBlock());
+  Value line = ib.div(thread, across);
+  Value column = ib.mul(ib.rem(thread, across), width);
+  Value slot = ib.rem(op.getStep(), ring.getSlots());
+
+  Value buffer = op.getBuffer();
+  size_t lineAxis = op.getOffsets().size() - 2;
+  for (SmallVector<int64_t> step : StaticTileOffsetRange(
+           {ring.getLines(), ring.getColumns()}, {down, across * width})) {
+    SmallVector<Value> from(op.getOffsets());
+    Value isInside = arith::ConstantIntOp::create(b, 1, 1);
+    for (auto [axis, own, shift] :
+         {std::tuple(lineAxis, line, step[0]),
+          std::tuple(lineAxis + 1, column, step[1])}) {
+      from[axis] = ib.add(ib.add(from[axis], own), shift);
+      Value size = b.createOrFold<memref::DimOp>(buffer, axis);
+      isInside = ib.bitAnd(ib.isInside(from[axis], size), isInside);
+    }
+    SmallVector<Value> to =
+        ring.buildIndices(b, slot, line, step[0], column, step[1]);
+    nvgpu::DeviceAsyncCopyOp::create(
+        b, b.getType<nvgpu::DeviceAsyncTokenType>(), op.getRing(), to, buffer,
+        from, b.getIndexAttr(width), ib.select(isInside, width, 0),
+        b.getUnitAttr());
+  }
+}
+
+Fragment tile::buildMmaSyncs(ImplicitLocOpBuilder &b, StageMatmulOp op,
+                             Value lane, Fragment sums) {
+  IndexBuilder ib(b);
+  StageRing lhs(op.getLhs().getType()), rhs(op.getRhs().getType());
+  Value slot = ib.rem(op.getStep(), lhs.getSlots());
+  auto quad = VectorType::get({4, 2}, op.getLhs().getType().getElementType());
+  auto loadQuad = [&](Value ring, ArrayRef<Value> indices, bool transpose) {
+    return nvgpu::LdMatrixOp::create(b, quad, ring, indices, transpose, 4);
+  };
+
+  // Each eight lanes name the lines of one 8 x 8 quarter of a 16 x 16 tile. The
+  // quarters go down first, except that N x K takes them across.
+  Value line = ib.rem(lane, 16), column = ib.mul(ib.div(lane, 16), 8);
+  Value lineA = ib.add(op.getRow(), line);
+  Value lineB = line, columnB = ib.add(op.getColumn(), column);
+  if (op.getTransposeB()) {
+    lineB = ib.add(op.getColumn(), ib.add(ib.rem(lane, 8), column));
+    columnB = ib.bitAnd(lane, 8);
+  }
+
+  ArrayRef<int64_t> shape = op.getType().getShape().take_back(2);
+  auto sumType = VectorType::get({2, 2}, b.getF32Type());
+  for (int64_t k = 0; k < lhs.getColumns(); k += 16) {
+    SmallVector<Value> as, bs;
+    for (int64_t m = 0; m < shape[0]; m += 16)
+      as.push_back(loadQuad(
+          op.getLhs(), lhs.buildIndices(b, slot, lineA, m, column, k), false));
+    for (int64_t n = 0; n < shape[1]; n += 16) {
+      bool isKMajor = op.getTransposeB();
+      Value pair = loadQuad(op.getRhs(),
+                            rhs.buildIndices(b, slot, lineB, isKMajor ? n : k,
+                                             columnB, isKMajor ? k : n),
+                            !isKMajor);
+      for (int64_t half : {0, 2})
+        bs.push_back(vector::ExtractStridedSliceOp::create(
+            b, pair, ArrayRef(half), ArrayRef<int64_t>(2),
+            ArrayRef<int64_t>(1)));
+    }
+    for (SmallVector<int64_t> at : StaticTileOffsetRange(shape, {16, 8})) {
+      auto sum = [&](int64_t i) -> Value & {
+        return sums.elements[locateSum(sums, at[0], at[1], i)];
+      };
+      Value before = vector::FromElementsOp::create(
+          b, sumType, ValueRange{sum(0), sum(1), sum(2), sum(3)});
+      Value after =
+          nvgpu::MmaSyncOp::create(b, as[at[0] / 16], bs[at[1] / 8], before,
+                                   b.getI64ArrayAttr({16, 8, 16}));
+      for (int64_t i : llvm::seq<int64_t>(4))
+        sum(i) = vector::ExtractOp::create(b, after,
+                                           ArrayRef<int64_t>{i / 2, i % 2});
+    }
+  }
+  return sums;
+}
