@@ -1,5 +1,8 @@
 vortex_add_library(VortexDialect
   MatmulOp.cpp
+  OpChecks.cpp
+  PagedOps.cpp
+  StepOps.cpp
   VortexAttrs.cpp
   VortexDialect.cpp
   VortexOps.cpp

@@ -6,6 +6,7 @@
 
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
 
+#include "OpChecks.h"
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -21,7 +22,7 @@ Value mlir::vortex::getTableOf(Operation *op) {
   // assumed of their operands.
   if (!op->hasTrait<OverTable>())
     return {};
-  for (Value operand : op->getOperands())
+  for (Value operand : llvm::reverse(op->getOperands()))
     if (operand && isa<PageTableType>(operand.getType()))
       return operand;
   return {};
@@ -70,51 +71,8 @@ LogicalResult mlir::vortex::detail::verifyOverTable(Operation *op) {
 }
 
 //===----------------------------------------------------------------------===//
-// Checks and effects that ops share
+// Effects
 //===----------------------------------------------------------------------===//
-
-static bool hasFormat(Value value, Format format) {
-  auto type = dyn_cast<VTensorType>(value.getType());
-  return type && type.getFormat() == format;
-}
-
-/// Checks the declared result against the inferred tile shape, and against the
-/// format that R2 gives for `operands`.
-static LogicalResult verifyResult(Operation *op, ValueRange operands,
-                                  int64_t lines, int64_t columns) {
-  auto type = cast<VTensorType>(op->getResult(0).getType());
-  if (type.getLines() != lines || type.getColumns() != columns)
-    return op->emitOpError()
-           << "expected a result with " << lines << "x" << columns
-           << " tiles, but got " << type.getLines() << "x" << type.getColumns();
-
-  bool allBatched = llvm::all_of(
-      operands, [](Value value) { return hasFormat(value, Format::Batched); });
-  if (type.getFormat() != (allBatched ? Format::Batched : Format::Ragged))
-    return op->emitOpError()
-           << (allBatched
-                   ? "expected a batched result, since every operand is batched"
-                   : "expected a ragged result, since not every operand is "
-                     "batched")
-           << ", but got a " << stringifyFormat(type.getFormat()) << " one";
-  return success();
-}
-
-static LogicalResult verifySameColumns(Operation *op, VTensorType x,
-                                       VTensorType y) {
-  if (x.getColumns() != y.getColumns())
-    return op->emitOpError()
-           << "expected operands with the same number of columns, but got "
-           << x.getColumns() << " and " << y.getColumns();
-  return success();
-}
-
-static LogicalResult verifyPool(Operation *op, VTensorType type) {
-  if (!type.isPaged())
-    return op->emitOpError() << "expected a paged operand, but got a "
-                             << stringifyFormat(type.getFormat()) << " one";
-  return success();
-}
 
 /// Adds a read of each operand that is a pool. The other operands are values.
 static void
@@ -151,15 +109,6 @@ LogicalResult GemvOp::verify() {
   return verifyResult(*this, {getX(), getY()}, 1, 1);
 }
 
-void GemvOp::getEffects(
-    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
-  addPoolReads(*this, effects);
-}
-
-Speculation::Speculatability GemvOp::getSpeculatability() {
-  return speculatableWithoutPools(*this);
-}
-
 //===----------------------------------------------------------------------===//
 // GemmOp
 //===----------------------------------------------------------------------===//
@@ -171,15 +120,6 @@ LogicalResult GemmOp::verify() {
     return failure();
   // C2.
   return verifyResult(*this, {getX(), getY()}, y.getLines(), x.getLines());
-}
-
-void GemmOp::getEffects(
-    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
-  addPoolReads(*this, effects);
-}
-
-Speculation::Speculatability GemmOp::getSpeculatability() {
-  return speculatableWithoutPools(*this);
 }
 
 //===----------------------------------------------------------------------===//
@@ -240,12 +180,7 @@ LogicalResult FillTailOp::verify() {
   if (failed(verifyPool(*this, pool)))
     return failure();
   // C2.
-  int64_t pageSize = getTable().getType().getPageSize();
-  if (pool.getLines() != pageSize)
-    return emitOpError() << "expected tiles with one line for each of a page's "
-                         << pageSize << " tokens, but got " << pool.getLines()
-                         << " lines";
-  return success();
+  return verifyTokenLines(*this, pool, getTable().getType());
 }
 
 //===----------------------------------------------------------------------===//
@@ -254,20 +189,14 @@ LogicalResult FillTailOp::verify() {
 
 LogicalResult CompletedPagesOp::verify() {
   // C1.
-  RankedTensorType slots = getSlots().getType();
-  Type element = slots.getElementType();
-  if (slots.getRank() != 1 || !slots.isDynamicDim(0) || slots.getEncoding() ||
-      !(element.isSignlessInteger(32) || element.isSignlessInteger(64)))
-    return emitOpError() << "expected slots of type 'tensor<?xi32>' or "
-                            "'tensor<?xi64>', but got "
-                         << slots;
+  if (failed(verifySlots(*this, getSlots().getType())))
+    return failure();
   // C2.
-  int64_t heads = getKvHeadsAttr().getInt();
-  if (heads < 1 || heads > VTensorType::kMaxHeads)
-    return emitOpError() << "expected kv_heads between 1 and "
-                         << VTensorType::kMaxHeads << ", but got " << heads;
-  return success();
+  return verifyBetween(*this, "kv_heads", getKvHeadsAttr().getInt(), 1,
+                       VTensorType::kMaxHeads);
 }
+
+#include "vortex/Dialect/Vortex/IR/VortexOpEnums.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "vortex/Dialect/Vortex/IR/VortexOps.cpp.inc"

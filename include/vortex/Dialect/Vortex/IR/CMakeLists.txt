@@ -12,3 +12,6 @@ vortex_tablegen(VortexTypesIncGen VortexTypes.td
 vortex_tablegen(VortexOpsIncGen VortexOps.td
   VortexOps.h.inc -gen-op-decls
   VortexOps.cpp.inc -gen-op-defs)
+vortex_tablegen(VortexOpEnumsIncGen VortexOpEnums.td
+  VortexOpEnums.h.inc -gen-enum-decls
+  VortexOpEnums.cpp.inc -gen-enum-defs)

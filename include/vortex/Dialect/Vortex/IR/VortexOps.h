@@ -14,6 +14,8 @@
 #include "vortex/Dialect/Vortex/IR/VortexAttrs.h"
 #include "vortex/Dialect/Vortex/IR/VortexTypes.h"
 
+#include "vortex/Dialect/Vortex/IR/VortexOpEnums.h.inc"
+
 namespace mlir::vortex {
 
 namespace detail {

@@ -7,30 +7,15 @@
 #ifndef VORTEX_DIALECT_VORTEX_IR_VORTEXOPS_TD
 #define VORTEX_DIALECT_VORTEX_IR_VORTEXOPS_TD
 
-include "mlir/IR/OpBase.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
-include "vortex/Dialect/Vortex/IR/VortexAttrs.td"
-include "vortex/Dialect/Vortex/IR/VortexTypes.td"
-
-class Vortex_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Vortex_Dialect, mnemonic, traits> {
-  let hasVerifier = 1;
-}
-
-// An op that is written `... over %table`.
-def Vortex_OverTable : NativeOpTrait<"OverTable"> {
-  let cppNamespace = "::mlir::vortex";
-}
+include "vortex/Dialect/Vortex/IR/PagedOps.td"
+include "vortex/Dialect/Vortex/IR/StepOps.td"
+include "vortex/Dialect/Vortex/IR/VortexBase.td"
 
 //===----------------------------------------------------------------------===//
 // Products
 //===----------------------------------------------------------------------===//
 
-// Reads the operands that are pools, and is pure if there are none.
-class Vortex_ProductOp<string mnemonic> : Vortex_Op<mnemonic, [
-    Vortex_OverTable,
-    DeclareOpInterfaceMethods<ConditionallySpeculatable>,
-    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+class Vortex_ProductOp<string mnemonic> : Vortex_ReadingOp<mnemonic> {
   let arguments = (ins Vortex_VTensorType:$x, Vortex_VTensorType:$y,
                        Vortex_PageTableType:$table,
                        OptionalAttr<Vortex_ScheduleAttr>:$schedule);
@@ -261,7 +246,7 @@ def Vortex_MatmulOp : Vortex_Op<"matmul",
 }
 
 def Vortex_YieldOp : Op<Vortex_Dialect, "yield",
-    [HasParent<"MatmulOp">, Pure, Terminator]> {
+    [ParentOneOf<["MapOp", "MatmulOp"]>, Pure, Terminator]> {
   let summary = "Ends a region, and gives its value";
   let description = [{
     ```mlir
