@@ -151,6 +151,62 @@ void CompletedTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
 }
 
 //===----------------------------------------------------------------------===//
+// SlotLinesOp
+//===----------------------------------------------------------------------===//
+
+static CompletedTableOp getSlotTable(SlotLinesOp op) {
+  return op.getSource().getDefiningOp<CompletedTableOp>();
+}
+
+LogicalResult SlotLinesOp::verify() {
+  if (!getSlotTable(*this))
+    return emitOpError() << "expected the result of a 'tile.completed_table'";
+  return success();
+}
+
+Value SlotLinesOp::buildNumRows(ImplicitLocOpBuilder &b) {
+  return IndexBuilder(b).get(1);
+}
+
+Value SlotLinesOp::buildCapacity(ImplicitLocOpBuilder &b) {
+  return getSlotTable(*this).buildNumRows(b);
+}
+
+bool SlotLinesOp::hasOnePositionPerRow() { return false; }
+
+Value SlotLinesOp::buildRowBegin(ImplicitLocOpBuilder &b, Value row) {
+  return IndexBuilder(b).mul(row, buildCapacity(b));
+}
+
+Value SlotLinesOp::buildRowEnd(ImplicitLocOpBuilder &b, Value row) {
+  return buildCapacity(b);
+}
+
+Type SlotLinesOp::getPageIdType() { return IntegerType::get(getContext(), 64); }
+
+Value SlotLinesOp::buildPageId(ImplicitLocOpBuilder &b, Value row,
+                               Value position) {
+  IndexBuilder ib(b);
+  CompletedTableOp table = getSlotTable(*this);
+  int64_t heads = table.getKvHeads(), lines = table.getType().getPageSize();
+  Value slot = buildSlot(b, table, position);
+  // Saturate, so that a huge slot cannot wrap round into the pool.
+  Value page = ib.min(ib.div(slot, lines),
+                      std::numeric_limits<int64_t>::max() / heads / lines - 1);
+  Value tile = ib.add(ib.mul(page, heads), ib.rem(position, heads));
+  Value line = ib.add(ib.mul(tile, lines), ib.rem(slot, lines));
+  return ib.cast(ib.select(ib.lt(slot, 0), kPadding, line), getPageIdType());
+}
+
+Value SlotLinesOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
+  return IndexBuilder(b).get(1);
+}
+
+// Every slot is checked where it is written to.
+void SlotLinesOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
+                                Value poolTiles) {}
+
+//===----------------------------------------------------------------------===//
 // RowTableOp
 //===----------------------------------------------------------------------===//
 

@@ -65,6 +65,19 @@ int64_t TileBuffer::getAlignment() const {
   return elements * elementBytes;
 }
 
+bool TileBuffer::isRegrouping(ArrayRef<int64_t> shape) const {
+  uint64_t elements = 1;
+  for (int64_t size : shape)
+    elements = llvm::SaturatingMultiply<uint64_t>(elements,
+                                                  std::max<int64_t>(size, 0));
+  if (elements != llvm::SaturatingMultiply<uint64_t>(getLines(), getColumns()))
+    return false;
+  auto axes = getAxes(static_cast<int64_t>(shape.size()));
+  return !axes || !llvm::equal(*axes, shape, [&](Axis axis, int64_t size) {
+    return getSize(axis) == size;
+  });
+}
+
 std::optional<SmallVector<TileBuffer::Axis, 2>>
 TileBuffer::getAxes(int64_t rank) const {
   SmallVector<Axis, 2> axes;

@@ -127,16 +127,37 @@ LogicalResult KernelOp::verifyRegions() {
 // Accesses
 //===----------------------------------------------------------------------===//
 
+static LogicalResult verifyView(Operation *op, TileBuffer tiles,
+                                ArrayRef<int64_t> view, int64_t rank,
+                                ValueRange offsets) {
+  if (!tiles.isRegrouping(view))
+    return op->emitOpError()
+           << "expected a view that regroups a " << tiles.getLines() << "x"
+           << tiles.getColumns() << " tile, but got [" << view << "]";
+  if (static_cast<int64_t>(view.size()) != rank ||
+      offsets.size() != view.size())
+    return op->emitOpError()
+           << "expected an axis and an offset for each of the view's "
+           << view.size() << " axes, but got " << rank << " and "
+           << offsets.size();
+  return success();
+}
+
 /// Checks a tensor or vector against the buffer that it moves to or from.
 static LogicalResult verifyAccess(Operation *op, MemRefType buffer,
                                   ShapedType value, bool hasPageAxis,
-                                  ValueRange offsets) {
+                                  ValueRange offsets, ArrayRef<int64_t> view) {
   if (value.getElementType() != buffer.getElementType())
     return op->emitOpError()
            << "expected elements of type " << buffer.getElementType()
            << ", but got " << value.getElementType();
   TileBuffer tiles(buffer);
   int64_t rank = value.getRank() - hasPageAxis;
+  if (!view.empty())
+    return verifyView(op, tiles, view, rank, offsets);
+  if (rank > 0 && offsets.empty() &&
+      tiles.isRegrouping(value.getShape().take_back(rank)))
+    return success();
   auto axes = tiles.getAxes(rank);
   // Without offsets the value is the whole tile.
   auto isWhole = [&](auto axisAndSize) {
@@ -170,8 +191,13 @@ LogicalResult GatherOp::verify() {
     return emitOpError() << "expected " << (hasPageAxis ? "a" : "no")
                          << " range of positions for a "
                          << stringifyEnum(getFormat()) << " buffer";
+  if (getShift() != 0 && (!hasPageAxis || !llvm::isInt<32>(getShift())))
+    return emitOpError()
+           << "expected a shift only of ragged or paged tiles, and "
+              "within 32 bits, but got "
+           << getShift();
   return verifyAccess(*this, getBuffer().getType(), getType(), hasPageAxis,
-                      getOffsets());
+                      getOffsets(), getView());
 }
 
 void StoreOp::build(OpBuilder &b, OperationState &state, Format format,
@@ -185,7 +211,7 @@ LogicalResult StoreOp::verify() {
     return emitOpError() << "cannot be batched; store over a 'tile.row_table' "
                             "to write one tile for each row";
   return verifyAccess(*this, getBuffer().getType(), getValue().getType(),
-                      /*hasPageAxis=*/true, getOffsets());
+                      /*hasPageAxis=*/true, getOffsets(), getView());
 }
 
 static LogicalResult verifyTransfer(TransferOpInterface op) {
@@ -195,7 +221,7 @@ static LogicalResult verifyTransfer(TransferOpInterface op) {
     return op.emitOpError()
            << "expected 'live' with a vector of tile numbers, and only then";
   if (failed(verifyAccess(op, op.getBuffer().getType(), type, bool(tiles),
-                          op.getOffsets())))
+                          op.getOffsets(), op.getView())))
     return failure();
   if (tiles && tiles.getDimSize(0) != type.getDimSize(0))
     return op.emitOpError() << "expected " << type.getDimSize(0)

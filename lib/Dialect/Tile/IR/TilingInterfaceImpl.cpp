@@ -32,7 +32,7 @@ static SmallVector<Range> buildDomain(OpBuilder &b, OpTy op,
 
 /// Clones `op`, with its first position and offsets moved on by `shifts`.
 template <typename OpTy>
-static OpTy cloneShifted(OpBuilder &builder, OpTy op,
+static OpTy cloneShifted(OpBuilder &builder, OpTy op, RankedTensorType type,
                          ArrayRef<OpFoldResult> shifts) {
   ImplicitLocOpBuilder b(op.getLoc(), builder);
   IndexBuilder ib(b);
@@ -50,6 +50,10 @@ static OpTy cloneShifted(OpBuilder &builder, OpTy op,
   if (from)
     shifted.getFromMutable().assign(from);
   shifted.getOffsetsMutable().assign(offsets);
+  ArrayRef<int64_t> shape = type.getShape().drop_front(from ? 1 : 0);
+  if (op.getOffsets().empty() &&
+      TileBuffer(op.getBuffer().getType()).isRegrouping(shape))
+    shifted.setView(shape);
   return shifted;
 }
 
@@ -69,7 +73,7 @@ SmallVector<Range> GatherOp::getIterationDomain(OpBuilder &b) {
 FailureOr<TilingResult>
 GatherOp::getTiledImplementation(OpBuilder &b, ArrayRef<OpFoldResult> offsets,
                                  ArrayRef<OpFoldResult> sizes) {
-  GatherOp tiled = cloneShifted(b, *this, offsets);
+  GatherOp tiled = cloneShifted(b, *this, getType(), offsets);
   tiled.getResult().setType(getType().clone(decomposeMixedValues(sizes).first));
   return TilingResult{{tiled}, {tiled.getResult()}, {}};
 }
@@ -109,7 +113,7 @@ StoreOp::getTiledImplementation(OpBuilder &b, ArrayRef<OpFoldResult> offsets,
   SmallVector<OpFoldResult> strides(sizes.size(), b.getIndexAttr(1));
   auto slice = tensor::ExtractSliceOp::create(b, getLoc(), getValue(), offsets,
                                               sizes, strides);
-  StoreOp tiled = cloneShifted(b, *this, offsets);
+  StoreOp tiled = cloneShifted(b, *this, getValue().getType(), offsets);
   tiled.getValueMutable().assign(slice);
   return TilingResult{{tiled}, {}, {slice}};
 }

@@ -30,6 +30,7 @@ vortex_add_library(VortexTileTransforms
   Pipelining.cpp
   PlanMemory.cpp
   Schedule.cpp
+  SplitAxes.cpp
   SplitWork.cpp
   TileAndFuse.cpp
   Transfers.cpp

@@ -122,7 +122,7 @@ void LoopPipeliner::buildCopies(ArrayRef<ReadOp> reads) {
       auto offsets = llvm::map_to_vector(
           read.getOffsets(), [&](Value x) { return recompute(x, Fetch); });
       CopyAsyncOp::create(b, read.getFormat(), read.getBuffer(), tiles, live,
-                          offsets, ring, slot);
+                          offsets, ring, slot, read.getView());
     }
     group = buildCopyGroup(b);
   });
@@ -146,7 +146,7 @@ void LoopPipeliner::buildPrefetches(ArrayRef<ReadOp> reads) {
       auto offsets = llvm::map_to_vector(
           read.getOffsets(), [&](Value x) { return recompute(x, Fetch); });
       PrefetchOp::create(b, read.getFormat(), read.getBuffer(), tiles, live,
-                         offsets, read.getType());
+                         offsets, read.getType(), read.getView());
     }
   });
 }

@@ -51,6 +51,8 @@ FailureOr<SmallVector<Value>> tile::buildPageIds(ImplicitLocOpBuilder &b,
   SmallVector<Value> ids;
   for (int64_t i : llvm::seq(op.getType().getDimSize(0) / layout.lanes)) {
     Value position = ib.min(ib.add(first, layout.getIndex(i)), last);
+    if (op.getLowest())
+      position = ib.max(position, op.getLowest());
     ids.push_back(table->buildPageId(b, op.getRow(), position));
   }
   return ids;
@@ -83,6 +85,9 @@ SmallVector<CheckedTile> tile::buildTileChecks(ImplicitLocOpBuilder &b,
     Value isLive = ib.lt(layout.getIndex(static_cast<int64_t>(i)), ownLive);
     tiles.push_back({number, ib.bitAnd(ib.isInside(number, numTiles), isLive)});
     Value isBad = ib.bitAnd(ib.isOutside(number, numTiles), isLive);
+    if (isa<WriteOp>(op) && type.isInteger(64))
+      isBad =
+          ib.bitAnd(isBad, ib.lt(ib.cast(SlotLinesOp::kPadding, type), number));
     badNumber = badNumber ? ib.select(isBad, number, badNumber) : number;
     anyIsBad = anyIsBad ? ib.bitOr(anyIsBad, isBad) : isBad;
   }
@@ -118,6 +123,42 @@ static Coordinate buildAxisCoordinate(ImplicitLocOpBuilder &b, int64_t size,
   return {index, ib.isInside(index, size)};
 }
 
+/// The shape in which a transfer sees a tile.
+static SmallVector<int64_t> getTileShape(TransferOpInterface op) {
+  if (!op.getView().empty())
+    return llvm::to_vector(op.getView());
+  TileBuffer tiles(op.getBuffer().getType());
+  SmallVector<int64_t> shape{tiles.getLines(), tiles.getColumns()};
+  int64_t rank = op.getVectorType().getRank() - (op.getLive() ? 1 : 0);
+  if (auto axes = tiles.getAxes(rank))
+    return llvm::map_to_vector(
+        *axes, [&](TileBuffer::Axis axis) { return tiles.getSize(axis); });
+  return SmallVector<int64_t>(ArrayRef(shape).take_back(rank));
+}
+
+/// Builds the line and column of an element of a tile that has `columns`, and
+/// is seen in `shape`. Only an axis that ends within a line needs a division.
+static std::pair<Value, Value> buildLineAndColumn(IndexBuilder ib,
+                                                  ArrayRef<int64_t> shape,
+                                                  ArrayRef<Value> indices,
+                                                  int64_t columns) {
+  Value line = ib.get(0), column = line;
+  bool wraps = false;
+  for (auto [index, size, stride] :
+       llvm::zip_equal(indices, shape, computeStrides(shape))) {
+    if (stride % columns == 0) {
+      line = ib.add(line, ib.mul(index, stride / columns));
+      continue;
+    }
+    column = ib.add(column, ib.mul(index, stride));
+    wraps |= size * stride > columns;
+  }
+  if (!wraps)
+    return {line, column};
+  line = ib.add(line, ib.div(column, columns));
+  return {line, ib.rem(column, columns)};
+}
+
 LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
                            const Layout &layout, Value lane,
                            ArrayRef<CheckedTile> tiles, int64_t maxBytes)
@@ -138,8 +179,7 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
     return SmallVector<Value>{ib.div(number, tileBuffer.getHeads()),
                               ib.rem(number, tileBuffer.getHeads())};
   });
-  auto axes = tileBuffer.getAxes(type.getRank() - firstAxis)
-                  .value_or(SmallVector<TileBuffer::Axis, 2>());
+  SmallVector<int64_t> shape = getTileShape(op);
   auto write = dyn_cast<WriteOp>(op.getOperation());
   Value zero = ib.get(0);
   Value isOwner = write ? buildIsOwner(b, layout, lane) : Value();
@@ -147,18 +187,20 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
   DenseMap<std::pair<unsigned, int64_t>, Coordinate> axisCoordinates;
   for (const SmallVector<int64_t> &position : positions) {
     int64_t page = firstAxis ? position.front() : 0;
-    Value mask = tiles[page].mask, line = zero, column = zero;
-    for (auto [i, axis] : llvm::enumerate(axes)) {
+    Value mask = tiles[page].mask;
+    SmallVector<Value> indices;
+    for (auto [i, size] : llvm::enumerate(shape)) {
       int64_t local = position[firstAxis + i];
       Coordinate &coordinate = axisCoordinates[{i, local}];
       if (!coordinate.mask)
         coordinate = buildAxisCoordinate(
-            b, tileBuffer.getSize(axis),
-            op.getOffsets().empty() ? zero : op.getOffsets()[i],
+            b, size, op.getOffsets().empty() ? zero : op.getOffsets()[i],
             layout[firstAxis + i], lane, local);
-      (axis == TileBuffer::Axis::Lines ? line : column) = coordinate.index;
+      indices.push_back(coordinate.index);
       mask = ib.bitAnd(mask, coordinate.mask);
     }
+    auto [line, column] =
+        buildLineAndColumn(ib, shape, indices, tileBuffer.getColumns());
     if (write)
       mask = ib.bitAnd(mask, isOwner);
     if (write && write.getFirstLine())

@@ -75,13 +75,53 @@ buildTileNumbers(ImplicitLocOpBuilder &b, OpTy op, VectorType type) {
   return std::pair(ids, live);
 }
 
+/// The same for a gather with a shift, which stays inside its row.
+static FailureOr<std::pair<Value, Value>>
+buildShiftedTileNumbers(ImplicitLocOpBuilder &b, GatherOp op, VectorType type) {
+  FailureOr<TableOpInterface> table = getTableOp(op.getTable(), op);
+  if (failed(table))
+    return failure();
+  IndexBuilder ib(b);
+  Value live = ib.sub(op.getTo(), op.getFrom());
+  Value from = ib.sub(op.getFrom(), op.getShift());
+  Value begin, end;
+  {
+    // A row's bounds are loaded once, ahead of the loops over its pages.
+    OpBuilder::InsertionGuard guard(b);
+    for (auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+         loop && loop.isDefinedOutsideOfLoop(op.getRow());
+         loop = dyn_cast<scf::ForOp>(loop->getParentOp()))
+      b.setInsertionPoint(loop);
+    begin = table->buildRowBegin(b, op.getRow());
+    end = table->buildRowEnd(b, op.getRow());
+  }
+  int64_t pages = type.getDimSize(0);
+  if (op.getFormat() == Format::Paged) {
+    Value ids =
+        PageIdsOp::create(b, VectorType::get(pages, table->getPageIdType()),
+                          op.getTable(), op.getRow(), from, end, begin);
+    return std::pair(ids, live);
+  }
+  auto numbers = VectorType::get(pages, b.getIndexType());
+  auto spread = [&](Value scalar) -> Value {
+    return vector::BroadcastOp::create(b, numbers, scalar);
+  };
+  Value steps = vector::StepOp::create(b, numbers);
+  Value positions = ib.add(spread(from), steps);
+  positions = ib.min(positions, spread(ib.sub(end, 1)));
+  return std::pair(ib.max(positions, spread(begin)), live);
+}
+
 static LogicalResult vectorize(ImplicitLocOpBuilder &b, GatherOp gather) {
   VectorType type = getVectorType(gather);
-  FailureOr<std::pair<Value, Value>> tiles = buildTileNumbers(b, gather, type);
+  FailureOr<std::pair<Value, Value>> tiles =
+      gather.getShift() ? buildShiftedTileNumbers(b, gather, type)
+                        : buildTileNumbers(b, gather, type);
   if (failed(tiles))
     return failure();
   Value read = ReadOp::create(b, type, gather.getFormat(), gather.getBuffer(),
-                              tiles->first, tiles->second, gather.getOffsets());
+                              tiles->first, tiles->second, gather.getOffsets(),
+                              gather.getView());
   Value empty = tensor::EmptyOp::create(b, gather.getType(), ValueRange());
   gather.replaceAllUsesWith(writeTensor(b, read, empty));
   gather.erase();
@@ -95,7 +135,7 @@ static LogicalResult vectorize(ImplicitLocOpBuilder &b, StoreOp store) {
     return failure();
   WriteOp::create(b, store.getFormat(), readTensor(b, store.getValue()),
                   store.getBuffer(), tiles->first, tiles->second,
-                  store.getOffsets(), store.getFirstLine());
+                  store.getOffsets(), store.getFirstLine(), store.getView());
   store.erase();
   return success();
 }

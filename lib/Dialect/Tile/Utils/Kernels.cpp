@@ -98,7 +98,8 @@ Value tile::buildNumTiles(ImplicitLocOpBuilder &b, Value buffer) {
 }
 
 Value tile::getRootTable(Value table) {
-  while (isa_and_present<RowTableOp, LastPagesOp>(table.getDefiningOp()))
+  while (isa_and_present<RowTableOp, LastPagesOp, SlotLinesOp>(
+      table.getDefiningOp()))
     table = table.getDefiningOp()->getOperand(0);
   return table;
 }

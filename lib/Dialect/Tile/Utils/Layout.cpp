@@ -71,8 +71,10 @@ int64_t tile::getAccessWidth(MemRefType buffer, ArrayRef<int64_t> tileShape,
 
 int64_t tile::getAccessWidth(TransferOpInterface op, int64_t maxBytes) {
   ArrayRef<int64_t> shape = op.getVectorType().getShape();
-  return getAccessWidth(op.getBuffer().getType(),
-                        shape.drop_front(op.getLive() ? 1 : 0), maxBytes);
+  int64_t width =
+      getAccessWidth(op.getBuffer().getType(),
+                     shape.drop_front(op.getLive() ? 1 : 0), maxBytes);
+  return op.getView().empty() ? width : std::gcd(width, op.getView().back());
 }
 
 int64_t tile::getDenseAccessWidth(MemRefType buffer, ArrayRef<int64_t> window,

@@ -56,6 +56,9 @@ public:
   /// that would drop one whose size is not 1.
   std::optional<SmallVector<Axis, 2>> getAxes(int64_t rank) const;
 
+  /// Whether `shape` holds a whole tile, but in other axes than the tile's own.
+  bool isRegrouping(ArrayRef<int64_t> shape) const;
+
 private:
   MemRefType type;
 };

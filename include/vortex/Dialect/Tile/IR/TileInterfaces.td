@@ -70,6 +70,8 @@ def Tile_TransferOpInterface : Tile_OpInterface<"TransferOpInterface"> {
       "::mlir::TypedValue<::mlir::IndexType>", "getLive">,
     InterfaceMethod<"Where the vector starts on each axis of the tile.",
       "::mlir::Operation::operand_range", "getOffsets">,
+    InterfaceMethod<"The shape that a tile is seen in; empty for its own.",
+      "::llvm::ArrayRef<int64_t>", "getView">,
     InterfaceMethod<"The type of the vector that is moved.",
       "::mlir::VectorType", "getVectorType">,
   ];

@@ -110,6 +110,24 @@ def Tile_LastPagesOp : Tile_DerivedTableOp<"last_pages"> {
   let summary = "A table of the last page of each row of another";
 }
 
+def Tile_SlotLinesOp : Tile_TableOp<"slot_lines",
+    ["buildCapacity", "hasOnePositionPerRow", "buildRowBegin"]> {
+  let summary = "A table of the lines that new tokens go to";
+  let description = [{
+    Takes a `tile.completed_table`, and has a single row with a position for each
+    (token, head). Its ids number the lines of a pool. A padding slot has the
+    lowest `i64` for an id, to which a write is dropped without a report.
+  }];
+  let arguments = (ins Vortex_PageTableType:$source);
+  let assemblyFormat = [{
+    $source attr-dict `:` qualified(type($source)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    static constexpr int64_t kPadding = std::numeric_limits<int64_t>::min();
+  }];
+}
+
 def Tile_LastPageLenOp : Tile_Op<"last_page_len", [Pure]> {
   let summary = "The number of used lines in a row's last page";
   let description = [{
@@ -173,6 +191,9 @@ def Tile_RowsOp : Tile_Op<"rows",
   }];
 }
 
+// The shape in which an access with offsets sees a tile, unless that is its own.
+defvar Tile_View = (ins DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$view);
+
 def Tile_GatherOp : Tile_Op<"gather", [AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<TilingInterface,
         ["getIterationDomain", "getLoopIteratorTypes", "getResultTilePosition",
@@ -184,14 +205,21 @@ def Tile_GatherOp : Tile_Op<"gather", [AttrSizedOperandSegments,
     The tile's axes follow, and those of size 1 may be left out. `offsets`, if
     present, say where the result starts on each of them.
 
+    The result may also regroup a tile's elements, in row-major order, into any
+    other shape. Once there are offsets, `view` gives that shape.
+
+    With a `shift`, position p reads the tile of position `p - shift`, or of the
+    nearest one that the row has.
+
     Elements at or past `to`, past the tile's edge, or of a page outside the
     pool read as zero.
   }];
-  let arguments = (ins Tile_FormatAttr:$format,
-                       Arg<Tile_Buffer, "", [MemRead]>:$buffer,
-                       Vortex_PageTableType:$table, Index:$row,
-                       Optional<Index>:$from, Optional<Index>:$to,
-                       Variadic<Index>:$offsets);
+  let arguments = !con((ins Tile_FormatAttr:$format,
+                            Arg<Tile_Buffer, "", [MemRead]>:$buffer,
+                            Vortex_PageTableType:$table, Index:$row,
+                            Optional<Index>:$from, Optional<Index>:$to,
+                            Variadic<Index>:$offsets), Tile_View,
+                       (ins DefaultValuedOptionalAttr<SI64Attr, "0">:$shift));
   let results = (outs AnyRankedTensor:$result);
   let builders = [OpBuilder<(ins "::mlir::RankedTensorType":$type,
       "::mlir::vortex::Format":$format, "::mlir::Value":$buffer,
@@ -213,11 +241,11 @@ def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments,
     The inverse of a `ragged` or `paged` `tile.gather`. What that would read as
     zero is not written, nor are the lines before `first_line`.
   }];
-  let arguments = (ins Tile_FormatAttr:$format, AnyRankedTensor:$value,
-                       Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
-                       Vortex_PageTableType:$table, Index:$row, Index:$from,
-                       Index:$to, Variadic<Index>:$offsets,
-                       Optional<Index>:$first_line);
+  let arguments = !con((ins Tile_FormatAttr:$format, AnyRankedTensor:$value,
+                            Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
+                            Vortex_PageTableType:$table, Index:$row, Index:$from,
+                            Index:$to, Variadic<Index>:$offsets,
+                            Optional<Index>:$first_line), Tile_View);
   let builders = [OpBuilder<(ins "::mlir::vortex::Format":$format,
       "::mlir::Value":$value, "::mlir::Value":$buffer, "RowsOp":$rows,
       CArg<"::mlir::Value", "{}">:$firstLine)>];
@@ -369,16 +397,21 @@ def Tile_TileNumbers
 def Tile_PageIdsOp : Tile_Op<"page_ids", [NoMemoryEffect]> {
   let summary = "The page ids of a step's positions";
   let description = [{
-    Element i is the id at position `min(from + i, to - 1)`. `row` must hold
-    position `to - 1`, unless the table is in CSR form. No kernel writes a table
-    that it reads.
+    Element i is the id at position `min(from + i, to - 1)`, or at `lowest` if
+    that is greater. `row` must hold position `to - 1`, unless the table is in
+    CSR form. No kernel writes a table that it reads.
   }];
   let arguments = (ins Vortex_PageTableType:$table, Index:$row, Index:$from,
-                       Index:$to);
+                       Index:$to, Optional<Index>:$lowest);
   let results = (outs FixedVectorOfRankAndType<[1], [I32, I64]>:$result);
+  let builders = [OpBuilder<(ins "::mlir::VectorType":$type,
+      "::mlir::Value":$table, "::mlir::Value":$row, "::mlir::Value":$from,
+      "::mlir::Value":$to), [{
+    build($_builder, $_state, type, table, row, from, to, Value());
+  }]>];
   let assemblyFormat = [{
-    $table `[` $row `,` $from `,` $to `]` attr-dict `:` qualified(type($table))
-    `->` type($result)
+    $table `[` $row `,` $from `,` $to `]` (`lowest` $lowest^)? attr-dict `:`
+    qualified(type($table)) `->` type($result)
   }];
 }
 
@@ -404,7 +437,7 @@ def Tile_ReadOp : Tile_TransferOp<"read"> {
     zero. A number outside the buffer reads as zeros and is reported. Each
     offset is a multiple of the vector's size on its axis.
   }];
-  let arguments = source;
+  let arguments = !con(source, Tile_View);
   let results = (outs AnyVectorOfAnyRank:$result);
   let assemblyFormat = "`` $format" # address # [{
     attr-dict `:` type($buffer) `,` type($tiles) `->` type($result)
@@ -419,10 +452,11 @@ def Tile_WriteOp : Tile_TransferOp<"write"> {
   let description = [{
     A vectorised `tile.store`, masked like `tile.read`.
   }];
-  let arguments = (ins Tile_FormatAttr:$format, AnyVectorOfAnyRank:$value,
-                       Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
-                       Tile_TileNumbers:$tiles, Optional<Index>:$live,
-                       Variadic<Index>:$offsets, Optional<Index>:$first_line);
+  let arguments = !con((ins Tile_FormatAttr:$format, AnyVectorOfAnyRank:$value,
+                            Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
+                            Tile_TileNumbers:$tiles, Optional<Index>:$live,
+                            Variadic<Index>:$offsets,
+                            Optional<Index>:$first_line), Tile_View);
   let assemblyFormat = "`` $format $value `,`" # address # [{
     (`first_line` $first_line^)? attr-dict `:` type($value) `,` type($buffer)
     `,` type($tiles)
@@ -459,7 +493,7 @@ def Tile_CopyAsyncOp : Tile_TransferOp<"copy_async"> {
     read after a wait for that group and then a `tile.sync`.
   }];
   let arguments = !con(source, (ins Arg<Tile_Ring, "", [MemWrite]>:$ring,
-                                    Index:$slot));
+                                    Index:$slot), Tile_View);
   let assemblyFormat = "`` $format" # address # [{
     `to` $ring `[` $slot `]` attr-dict `:` type($buffer) `,` type($tiles) `to`
     type($ring)
@@ -485,10 +519,11 @@ def Tile_SyncOp : Tile_Op<"sync"> {
 
 def Tile_PrefetchOp : Tile_TransferOp<"prefetch", [MemoryEffects<[MemWrite]>]> {
   let summary = "Asks the caches for what a `tile.read` would give";
-  let arguments = (ins Tile_FormatAttr:$format, Tile_Buffer:$buffer,
-                       Tile_TileNumbers:$tiles, Optional<Index>:$live,
-                       Variadic<Index>:$offsets,
-                       TypeAttrOf<AnyVectorOfNonZeroRank>:$vector_type);
+  let arguments = !con((ins Tile_FormatAttr:$format, Tile_Buffer:$buffer,
+                            Tile_TileNumbers:$tiles, Optional<Index>:$live,
+                            Variadic<Index>:$offsets,
+                            TypeAttrOf<AnyVectorOfNonZeroRank>:$vector_type),
+                       Tile_View);
   let assemblyFormat = "`` $format" # address # [{
     `as` $vector_type attr-dict `:` type($buffer) `,` type($tiles)
   }];

@@ -11,6 +11,19 @@ include "mlir/Pass/PassBase.td"
 
 class Tile_Pass<string name> : Pass<name, "::mlir::func::FuncOp">;
 
+def TileSplitAxesPass : Tile_Pass<"tile-split-axes"> {
+  let summary = "Make loops agree on the shape of the tiles that they pass on";
+  let description = [{
+    Where one `tile.rows` stores tiles in one shape and another gathers them in a
+    second, splits the axes of both loops until the shapes are the same, so that
+    the loops can be fused. 8 x 6 and 2 x 24 both become 2 x 4 x 6. A remark says
+    when there is no such shape, as for 4 x 6 and 3 x 8.
+
+    `test/Dialect/Tile/Transforms/split-axes.mlir` shows the result.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def TileFormKernelsPass : Tile_Pass<"tile-form-kernels"> {
   let summary = "Decide which work shares a kernel";
   let description = [{
