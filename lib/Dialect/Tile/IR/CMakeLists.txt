@@ -1,5 +1,6 @@
 vortex_add_library(VortexTileDialect
   DenseOps.cpp
+  FoldOps.cpp
   StageOps.cpp
   StageRing.cpp
   TableOps.cpp

@@ -274,3 +274,63 @@ void LastPagesOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
                                 Value poolTiles) {
   getSourceTable(*this).buildRowCheck(b, row, poolTiles);
 }
+
+//===----------------------------------------------------------------------===//
+// TokenTableOp
+//===----------------------------------------------------------------------===//
+
+static int64_t getTokensPerPage(TokenTableOp op) {
+  return op.getSource().getType().getPageSize();
+}
+
+Value TokenTableOp::buildNumRows(ImplicitLocOpBuilder &b) {
+  return getSourceTable(*this).buildNumRows(b);
+}
+
+Value TokenTableOp::buildCapacity(ImplicitLocOpBuilder &b) {
+  Value pages = getSourceTable(*this).buildCapacity(b);
+  return IndexBuilder(b).mul(pages, getTokensPerPage(*this));
+}
+
+bool TokenTableOp::hasOnePositionPerRow() { return false; }
+
+Value TokenTableOp::buildRowBegin(ImplicitLocOpBuilder &b, Value row) {
+  Value page = getSourceTable(*this).buildRowBegin(b, row);
+  return IndexBuilder(b).mul(page, getTokensPerPage(*this));
+}
+
+// An empty row ends at or before its beginning, whatever its last page holds.
+Value TokenTableOp::buildRowEnd(ImplicitLocOpBuilder &b, Value row) {
+  IndexBuilder ib(b);
+  TableOpInterface source = getSourceTable(*this);
+  Value last = ib.sub(source.buildRowEnd(b, row), 1);
+  Value used = source.buildLastPageLen(b, row);
+  return ib.add(ib.mul(last, getTokensPerPage(*this)), used);
+}
+
+Type TokenTableOp::getPageIdType() {
+  return IntegerType::get(getContext(), 64);
+}
+
+Value TokenTableOp::buildPageId(ImplicitLocOpBuilder &b, Value row,
+                                Value position) {
+  IndexBuilder ib(b);
+  int64_t size = getTokensPerPage(*this);
+  TableOpInterface source = getSourceTable(*this);
+  Value page =
+      ib.fromInteger(source.buildPageId(b, row, ib.div(position, size)));
+  // Saturate, so that a huge id cannot wrap round into the pool.
+  if (source.getPageIdType() == getPageIdType())
+    page = ib.min(page, std::numeric_limits<int64_t>::max() / size - 1);
+  Value first = ib.mul(page, size);
+  return ib.cast(ib.add(first, ib.rem(position, size)), getPageIdType());
+}
+
+Value TokenTableOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
+  return IndexBuilder(b).get(1);
+}
+
+void TokenTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
+                                 Value poolTiles) {
+  getSourceTable(*this).buildRowCheck(b, row, poolTiles);
+}

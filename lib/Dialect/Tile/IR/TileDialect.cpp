@@ -10,6 +10,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "vortex/Dialect/Tile/IR/FoldOps.h"
 #include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -34,6 +35,10 @@ void TileDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
 #include "vortex/Dialect/Tile/IR/TileOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "vortex/Dialect/Tile/IR/FoldOps.cpp.inc"
       >();
   addOperations<
 #define GET_OP_LIST

@@ -145,8 +145,9 @@ static LogicalResult verifyView(Operation *op, TileBuffer tiles,
 
 /// Checks a tensor or vector against the buffer that it moves to or from.
 static LogicalResult verifyAccess(Operation *op, MemRefType buffer,
-                                  ShapedType value, bool hasPageAxis,
-                                  ValueRange offsets, ArrayRef<int64_t> view) {
+                                  ShapedType value, Format format,
+                                  bool hasPageAxis, ValueRange offsets,
+                                  ArrayRef<int64_t> view) {
   if (value.getElementType() != buffer.getElementType())
     return op->emitOpError()
            << "expected elements of type " << buffer.getElementType()
@@ -159,6 +160,8 @@ static LogicalResult verifyAccess(Operation *op, MemRefType buffer,
       tiles.isRegrouping(value.getShape().take_back(rank)))
     return success();
   auto axes = tiles.getAxes(rank);
+  if (format == Format::Paged && hasPageAxis && tiles.isSeenByLine(rank))
+    axes.emplace(rank, TileBuffer::Axis::Columns);
   // Without offsets the value is the whole tile.
   auto isWhole = [&](auto axisAndSize) {
     return tiles.getSize(std::get<0>(axisAndSize)) == std::get<1>(axisAndSize);
@@ -196,8 +199,8 @@ LogicalResult GatherOp::verify() {
            << "expected a shift only of ragged or paged tiles, and "
               "within 32 bits, but got "
            << getShift();
-  return verifyAccess(*this, getBuffer().getType(), getType(), hasPageAxis,
-                      getOffsets(), getView());
+  return verifyAccess(*this, getBuffer().getType(), getType(), getFormat(),
+                      hasPageAxis, getOffsets(), getView());
 }
 
 void StoreOp::build(OpBuilder &b, OperationState &state, Format format,
@@ -211,7 +214,8 @@ LogicalResult StoreOp::verify() {
     return emitOpError() << "cannot be batched; store over a 'tile.row_table' "
                             "to write one tile for each row";
   return verifyAccess(*this, getBuffer().getType(), getValue().getType(),
-                      /*hasPageAxis=*/true, getOffsets(), getView());
+                      getFormat(), /*hasPageAxis=*/true, getOffsets(),
+                      getView());
 }
 
 static LogicalResult verifyTransfer(TransferOpInterface op) {
@@ -220,8 +224,8 @@ static LogicalResult verifyTransfer(TransferOpInterface op) {
   if (bool(tiles) != bool(op.getLive()))
     return op.emitOpError()
            << "expected 'live' with a vector of tile numbers, and only then";
-  if (failed(verifyAccess(op, op.getBuffer().getType(), type, bool(tiles),
-                          op.getOffsets(), op.getView())))
+  if (failed(verifyAccess(op, op.getBuffer().getType(), type, op.getFormat(),
+                          bool(tiles), op.getOffsets(), op.getView())))
     return failure();
   if (tiles && tiles.getDimSize(0) != type.getDimSize(0))
     return op.emitOpError() << "expected " << type.getDimSize(0)

@@ -64,12 +64,22 @@ Value tile::buildIsOwner(ImplicitLocOpBuilder &b, const Layout &layout,
   return ib.eq(ib.bitAnd(lane, ~getLaneBits(layout) & (kWarpLanes - 1)), 0);
 }
 
+/// How many of an op's numbers each tile has: one, or one for each line.
+static int64_t getNumbersPerTile(TransferOpInterface op) {
+  TileBuffer tiles(op.getBuffer().getType());
+  bool isByLine = op.getFormat() == Format::Paged && op.getLive() &&
+                  op.getView().empty() &&
+                  tiles.isSeenByLine(op.getVectorType().getRank() - 1);
+  return isByLine ? tiles.getLines() : 1;
+}
+
 SmallVector<CheckedTile> tile::buildTileChecks(ImplicitLocOpBuilder &b,
                                                TransferOpInterface op,
                                                AxisLayout layout, Value lane,
                                                ArrayRef<Value> numbers) {
   IndexBuilder ib(b);
-  Value numTiles = buildNumTiles(b, op.getBuffer());
+  int64_t perTile = getNumbersPerTile(op);
+  Value numTiles = ib.mul(buildNumTiles(b, op.getBuffer()), perTile);
   // Compare in the numbers' own width, where a negative one is too large.
   Type type = numbers.front().getType();
   if (type.isInteger(32))
@@ -91,11 +101,17 @@ SmallVector<CheckedTile> tile::buildTileChecks(ImplicitLocOpBuilder &b,
     badNumber = badNumber ? ib.select(isBad, number, badNumber) : number;
     anyIsBad = anyIsBad ? ib.bitOr(anyIsBad, isBad) : isBad;
   }
-  if (!isa<PrefetchOp>(op))
-    ReportOp::create(b,
-                     op.getFormat() == Format::Paged ? Fault::PageOutsidePool
-                                                     : Fault::PastCapacity,
-                     ib.fromInteger(badNumber), anyIsBad);
+  if (isa<PrefetchOp>(op))
+    return tiles;
+  Value badTile = ib.fromInteger(badNumber);
+  if (perTile > 1)
+    badTile = arith::DivSIOp::create(
+        b, ib.select(ib.lt(badTile, 0), ib.sub(badTile, perTile - 1), badTile),
+        ib.get(perTile));
+  ReportOp::create(b,
+                   op.getFormat() == Format::Paged ? Fault::PageOutsidePool
+                                                   : Fault::PastCapacity,
+                   badTile, anyIsBad);
   return tiles;
 }
 
@@ -172,12 +188,16 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
   unsigned firstAxis = op.getLive() ? 1 : 0;
   TileBuffer tileBuffer(buffer.getType());
   lineAlignment = tileBuffer.getAlignment();
+  int64_t perTile = getNumbersPerTile(op);
+  // Each ends in the line that the number stands for.
   auto tileIndices = llvm::map_to_vector(tiles, [&](const CheckedTile &tile) {
     Value number = ib.fromInteger(tile.number);
+    Value line = ib.rem(number, perTile);
+    number = ib.div(number, perTile);
     if (!tileBuffer.hasHeads())
-      return SmallVector<Value>{number};
+      return SmallVector<Value>{number, line};
     return SmallVector<Value>{ib.div(number, tileBuffer.getHeads()),
-                              ib.rem(number, tileBuffer.getHeads())};
+                              ib.rem(number, tileBuffer.getHeads()), line};
   });
   SmallVector<int64_t> shape = getTileShape(op);
   auto write = dyn_cast<WriteOp>(op.getOperation());
@@ -209,7 +229,8 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
     Piece &piece = pieces.emplace_back();
     piece.position = position;
     piece.indices = tileIndices[page];
-    piece.indices.append({line, column});
+    piece.indices.back() = ib.add(line, piece.indices.back());
+    piece.indices.push_back(column);
     piece.mask = mask;
   }
 }

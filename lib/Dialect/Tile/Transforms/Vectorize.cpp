@@ -410,13 +410,18 @@ static bool hasTensor(Operation *op) {
          llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
 }
 
-static WalkResult expand(LastPageLenOp op) {
-  FailureOr<TableOpInterface> table = getTableOp(op.getTable(), op);
+static WalkResult expand(Operation *op) {
+  auto build = isa<RowBeginOp>(op) ? &TableOpInterface::buildRowBegin
+               : isa<RowEndOp>(op) ? &TableOpInterface::buildRowEnd
+                                   : &TableOpInterface::buildLastPageLen;
+  if (!isa<RowBeginOp, RowEndOp, LastPageLenOp>(op))
+    return success();
+  FailureOr<TableOpInterface> table = getTableOp(op->getOperand(0), op);
   if (failed(table))
     return failure();
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  op.replaceAllUsesWith(table->buildLastPageLen(b, op.getRow()));
-  op.erase();
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  op->getResult(0).replaceAllUsesWith(((*table).*build)(b, op->getOperand(1)));
+  op->erase();
   return success();
 }
 

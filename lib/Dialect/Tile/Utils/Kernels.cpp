@@ -98,7 +98,7 @@ Value tile::buildNumTiles(ImplicitLocOpBuilder &b, Value buffer) {
 }
 
 Value tile::getRootTable(Value table) {
-  while (isa_and_present<RowTableOp, LastPagesOp, SlotLinesOp>(
+  while (isa_and_present<RowTableOp, LastPagesOp, SlotLinesOp, TokenTableOp>(
       table.getDefiningOp()))
     table = table.getDefiningOp()->getOperand(0);
   return table;

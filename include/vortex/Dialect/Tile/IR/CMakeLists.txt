@@ -15,3 +15,6 @@ vortex_tablegen(TileOpsIncGen TileOps.td
 vortex_tablegen(StageOpsIncGen StageOps.td
   StageOps.h.inc -gen-op-decls
   StageOps.cpp.inc -gen-op-defs)
+vortex_tablegen(FoldOpsIncGen FoldOps.td
+  FoldOps.h.inc -gen-op-decls
+  FoldOps.cpp.inc -gen-op-defs)

@@ -59,6 +59,11 @@ public:
   /// Whether `shape` holds a whole tile, but in other axes than the tile's own.
   bool isRegrouping(ArrayRef<int64_t> shape) const;
 
+  /// Whether a pool that is seen with `rank` axes is seen a line at a time.
+  bool isSeenByLine(int64_t rank) const {
+    return getLines() > 1 && rank == (getColumns() > 1 ? 1 : 0);
+  }
+
 private:
   MemRefType type;
 };

@@ -128,15 +128,42 @@ def Tile_SlotLinesOp : Tile_TableOp<"slot_lines",
   }];
 }
 
-def Tile_LastPageLenOp : Tile_Op<"last_page_len", [Pure]> {
-  let summary = "The number of used lines in a row's last page";
+def Tile_TokenTableOp : Tile_TableOp<"token_table", ["buildCapacity",
+    "hasOnePositionPerRow", "buildRowBegin"]> {
+  let summary = "A table of the tokens that another lists";
   let description = [{
-    A stored length outside 1 to the page size reads as the page size.
+    Has a position for each used line of each page, whose id numbers that line
+    in the pool: `page id * page size + line`. Its own page size is 1.
   }];
+  let arguments = (ins Vortex_PageTableType:$source);
+  let assemblyFormat = [{
+    $source attr-dict `:` qualified(type($source)) `->` qualified(type($result))
+  }];
+}
+
+class Tile_RowQueryOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
   let arguments = (ins Vortex_PageTableType:$table, Index:$row);
   let results = (outs Index:$result);
   let assemblyFormat =
       "$table `[` $row `]` attr-dict `:` qualified(type($table))";
+}
+
+def Tile_RowBeginOp : Tile_RowQueryOp<"row_begin"> {
+  let summary = "A row's first position";
+}
+
+def Tile_RowEndOp : Tile_RowQueryOp<"row_end"> {
+  let summary = "The position after a row's last";
+  let description = [{
+    In a table that is not valid, it may lie before the row's first.
+  }];
+}
+
+def Tile_LastPageLenOp : Tile_RowQueryOp<"last_page_len"> {
+  let summary = "The number of used lines in a row's last page";
+  let description = [{
+    A stored length outside 1 to the page size reads as the page size.
+  }];
 }
 
 def Tile_ExportTableOp : Tile_Op<"export_table", [HasParent<"KernelOp">]> {
@@ -210,6 +237,10 @@ def Tile_GatherOp : Tile_Op<"gather", [AttrSizedOperandSegments,
 
     With a `shift`, position p reads the tile of position `p - shift`, or of the
     nearest one that the row has.
+
+    A `paged` gather that leaves out the axis of lines, though tiles have several,
+    reads one line for each position. The table's ids then number lines, as those
+    of a `tile.token_table` do.
 
     Elements at or past `to`, past the tile's edge, or of a page outside the
     pool read as zero.

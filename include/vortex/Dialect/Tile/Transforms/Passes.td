@@ -109,8 +109,13 @@ def TileSplitWorkPass : Tile_Pass<"tile-split-work"> {
     it still runs. It then finds its share from the table as it stands, and
     prefetches the first pages into L2. That is only a hint: everything that
     affects a result is read after the kernel before has finished.
+
+    With a `tile.fold`, a worker leaves a partial state for each row that it
+    meets. Each block then merges those of its own workers. A row that several
+    blocks share is finished by the last of them to arrive, always in row order.
   }];
   let dependentDialects = [
+    "::mlir::LLVM::LLVMDialect",
     "::mlir::gpu::GPUDialect",
     "::mlir::math::MathDialect",
     "::mlir::NVVM::NVVMDialect",
@@ -124,11 +129,13 @@ def TileAndFusePass : Tile_Pass<"tile-and-fuse"> {
     stores mask the excess, and reductions see their identity there. Tiling a
     summed axis changes the order of the sum.
 
-    The tiles of a `tile.save` are the iterations of an `scf.forall`.
+    The tiles of a `tile.save` are the iterations of an `scf.forall`. The loop
+    over pages carries the state of a `tile.fold`, as vectors.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect",
     "::mlir::linalg::LinalgDialect",
+    "::mlir::vector::VectorDialect",
   ];
 }
 

@@ -51,7 +51,7 @@ Operation *runOnlyIf(RewriterBase &rewriter, Operation *op, Value condition);
 /// Builds the number of tiles in a buffer.
 Value buildNumTiles(ImplicitLocOpBuilder &b, Value buffer);
 
-/// Follows `tile.row_table` and `tile.last_pages` back to their source.
+/// Follows tables that are views of another back to their source.
 Value getRootTable(Value table);
 
 } // namespace mlir::vortex::tile
