@@ -238,6 +238,10 @@ enum {
   VORTEX_PARAMETER_SLOTS = 4,
   /// A packed tensor of exactly the parameter's shape.
   VORTEX_PARAMETER_DENSE = 5,
+  /// A tensor of rank 0 in host memory, whatever the context's device. It is
+  /// read during the call, so a captured graph keeps its value. An `index` is
+  /// an `i64`.
+  VORTEX_PARAMETER_SCALAR = 6,
 };
 
 /// The most axes of a dense parameter.
@@ -268,17 +272,24 @@ typedef struct VortexParameterInfo {
   /// Zero unless this is a table.
   int64_t pageSize;
   /// The function's tables through which the parameter is addressed; a result
-  /// has exactly one. The array lives as long as the module.
+  /// that is not dense has exactly one. A dense argument has an entry on its
+  /// first axis for each row of its tables, or for each slot. The array lives
+  /// as long as the module.
   int64_t numTables;
   const int64_t *tables;
   /// Zero unless this is dense. Axis i has the size `shape[i]` unless that is
   /// -1, and the size `ceil(s / divisors[i])` unless `symbols[i]` is -1, where
   /// s is the value of that symbol. The arguments give the symbols their
-  /// values.
+  /// values. An axis with neither is a sum or product of symbols; for a result,
+  /// `vortexProfileGetResultShape` works it out.
   int64_t rank;
   int64_t shape[VORTEX_MAX_RANK];
   int64_t symbols[VORTEX_MAX_RANK];
   int64_t divisors[VORTEX_MAX_RANK];
+  /// -1, unless this is a scalar that gives a matmul's `k_partitions`. Then its
+  /// value is that of this size symbol, whose capacity is the most K
+  /// partitions.
+  int64_t partitionsSymbol;
 } VortexParameterInfo;
 
 /// A page table that a function works over.
@@ -331,7 +342,9 @@ typedef struct VortexProfileOptions {
   /// `VORTEX_PROFILE_*` bits.
   uint64_t flags;
   /// The largest value of each of the function's size symbols. One that is also
-  /// the size of a static axis has that size, whatever is given here.
+  /// the size of a static axis has that size, whatever is given here. One that
+  /// counts a table's rows or slots is at least `rows` or `tokens`.
+  /// `numSymbols` may be zero if every symbol is of these two kinds.
   int64_t numSymbols;
   const int64_t *symbols;
 } VortexProfileOptions;

@@ -37,7 +37,7 @@ static Module &unwrap(const VortexModule *module) {
 }
 
 static_assert(VORTEX_TYPE_I8 == static_cast<int>(abi::ElementType::I8));
-static_assert(VORTEX_PARAMETER_DENSE == static_cast<int>(abi::Kind::Dense));
+static_assert(VORTEX_PARAMETER_SCALAR == static_cast<int>(abi::Kind::Scalar));
 static_assert(VORTEX_MAX_RANK == abi::kMaxRank);
 static_assert(VORTEX_ACCESS_RESULT == static_cast<int>(abi::Access::Result));
 
@@ -268,6 +268,7 @@ VortexStatus vortexModuleGetParameterInfo(const VortexModule *module,
         unwrap(module).getTables(function, parameter);
     whole.numTables = static_cast<int64_t>(tables.size());
     whole.tables = tables.data();
+    whole.partitionsSymbol = found.symbol;
     whole.rank = found.rank;
     for (int64_t axis = 0; axis < found.rank; ++axis) {
       whole.shape[axis] = found.shape[axis].size;

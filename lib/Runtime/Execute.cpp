@@ -50,15 +50,21 @@ void Profile::checkOperands(Operands operands) const {
              isTable ? "page table" : "tensor", " and nothing else");
     if (!isTable)
       requireStruct(operands.getTensor(i), parameter.name);
-    isMisplaced |= getPlaceOf(i) != place;
+    if (parameter.kind != abi::Kind::Scalar)
+      isMisplaced |= getPlaceOf(i) != place;
+    else if (!getPlaceOf(i).isHost())
+      refuse("the scalar '", parameter.name,
+             "' must be in host memory, but is on ", getPlaceOf(i).str());
   }
   if (!isMisplaced)
     return;
 
   std::string places;
   for (int64_t i = 0; i < function.numParameters; ++i)
-    places += concat(i ? ", '" : "'", function.parameters[i].name, "' is on ",
-                     getPlaceOf(i).str());
+    if (function.parameters[i].kind != abi::Kind::Scalar)
+      places +=
+          concat(places.empty() ? "'" : ", '", function.parameters[i].name,
+                 "' is on ", getPlaceOf(i).str());
   refuse("every operand of '", function.name, "' must be on ", place.str(),
          ", but ", places);
 }
@@ -111,6 +117,12 @@ void Profile::bindTensor(int64_t index, const VortexTensor &tensor) {
   Binding &binding = bindings[index];
   Tensor checked(tensor, parameter);
   abi::Buffer &buffer = buffers[binding.buffer];
+  if (parameter.kind == abi::Kind::Scalar) {
+    buffer = {nullptr, checked.readScalar()};
+    if (parameter.symbol != abi::kNone)
+      symbols.bindPartitions(parameter, buffer.size, capacities);
+    return;
+  }
   buffer = checked.getBuffer();
 
   if (parameter.kind == abi::Kind::Dense)
@@ -190,6 +202,19 @@ void Profile::checkTiles(int64_t index, const abi::Table &table) {
   capacity = std::min(capacity, tiles);
 }
 
+void Profile::checkEntries(int64_t index, const abi::Table &table) const {
+  const abi::Parameter &parameter = function.parameters[index];
+  const char *tableName = function.parameters[table.parameter].name;
+  int64_t entries = symbols.evaluate(parameter.shape[0]);
+  if (!isOverSlots(table) && entries < getRows(table))
+    refuse("axis 0 of '", parameter.name, "' has size ", entries, ", but '",
+           tableName, "' has ", getRows(table), " rows");
+  int64_t slots = buffers[bindings[table.parameter].buffer].size;
+  if (isOverSlots(table) && entries != slots)
+    refuse("axis 0 of '", parameter.name, "' has size ", entries, ", but '",
+           tableName, "' has ", slots, " slots");
+}
+
 void Profile::checkResultTable(int64_t index, const abi::Table &table) {
   const char *name = function.parameters[index].name;
   const char *tableName = function.parameters[table.parameter].name;
@@ -221,6 +246,18 @@ void Profile::checkDense(Operands operands) const {
     if (isDense(i))
       symbols.check(function.parameters[i], operands.getTensor(i)->shape);
   symbols.checkCapacities(capacities);
+  for (int64_t i = 0; i < function.numScratch; ++i) {
+    const abi::Scratch &scratch = function.scratch[i];
+    symbols.checkSigns(scratch.shape, scratch.rank, "workspace");
+    // A difference of sizes need not be largest at the capacities.
+    int64_t need =
+        symbols.countElements(scratch.shape, scratch.rank, "workspace");
+    int64_t room =
+        capacities.countElements(scratch.shape, scratch.rank, "workspace");
+    if (need > room)
+      refuse("a temporary of '", function.name, "' needs ", need,
+             " elements, but has ", room, " at the profiled capacities");
+  }
 
   // Kernels read and write in any order, so an output shares no memory.
   auto getRange = [&](int64_t i) {
@@ -230,6 +267,11 @@ void Profile::checkDense(Operands operands) const {
                                         getTileBytes(parameter));
   };
   for (int64_t i = 0; i < function.numParameters; ++i) {
+    const abi::Parameter &parameter = function.parameters[i];
+    if (isDense(i) && bindings[i].toCopy &&
+        symbols.countElements(parameter) > bindings[i].copyTiles)
+      refuse("'", parameter.name, "' has ", symbols.countElements(parameter),
+             " elements, but the profiled capacity is ", bindings[i].copyTiles);
     if (!isDense(i) || function.parameters[i].access == abi::Access::Read)
       continue;
     auto [begin, end] = getRange(i);
@@ -318,6 +360,8 @@ void Profile::execute(Operands operands, Stream stream) {
       checkResultTable(index, table);
     if (kind == abi::Kind::Paged)
       checkPool(index, table);
+    else if (kind == abi::Kind::Dense)
+      checkEntries(index, table);
     else
       checkTiles(index, table);
   }

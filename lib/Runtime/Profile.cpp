@@ -54,8 +54,17 @@ Profile::Profile(std::shared_ptr<Module> module, int64_t functionIndex,
     bool isTable = function.parameters[i].kind == abi::Kind::Table;
     buffers.resize(buffers.size() + (isTable ? 3 : 1));
   }
-  for (int64_t offset : scratchOffsets)
-    buffers.push_back({workspace->getData() + offset, 0});
+  for (int64_t i = 0; i < function.numScratch; ++i) {
+    const abi::Scratch &scratch = function.scratch[i];
+    buffers.push_back({workspace->getData() + scratchOffsets[i], 0});
+    if (!scratch.contents)
+      continue;
+    int64_t elements =
+        capacities.countElements(scratch.shape, scratch.rank, "workspace");
+    workspace->write(scratchOffsets[i], scratch.contents,
+                     elements * scratch.elementBytes, /*stream=*/nullptr);
+    getContext().getDevice().synchronize(/*stream=*/nullptr);
+  }
   buffers.push_back({workspace->getData(), temporaryBytes});
   buffers.push_back(
       {getContext().getDevice().getFacts().deviceStatus, abi::kNumFaults});
@@ -81,9 +90,17 @@ int64_t Profile::planTemporaries() const {
   int64_t offset = 0;
   for (int64_t i = 0; i < function.numTemporaries; ++i) {
     const abi::Temporary &temporary = function.temporaries[i];
-    offset = appendPart(
-        offset, getMostTiles(temporary.kind, function.tables[temporary.table]),
-        temporary.tileBytes);
+    const abi::Table &table = function.tables[temporary.table];
+    int64_t tiles = temporary.fixed;
+    for (auto [each, count] :
+         {std::pair(temporary.perRow, getMostRows(table)),
+          std::pair(temporary.perPosition,
+                    getMostTiles(abi::Kind::Ragged, table)),
+          std::pair(temporary.perProcessor,
+                    getContext().getDevice().getFacts().processors)})
+      tiles =
+          checkedAdd(tiles, checkedMul(each, count, "workspace"), "workspace");
+    offset = appendPart(offset, tiles, temporary.tileBytes);
   }
   return offset;
 }
@@ -108,6 +125,7 @@ int64_t Profile::planCopies(int64_t offset) {
     const abi::Parameter &parameter = function.parameters[i];
     if (parameter.access != abi::Access::Read ||
         parameter.kind == abi::Kind::Table ||
+        parameter.kind == abi::Kind::Scalar ||
         parameter.kind == abi::Kind::Paged)
       continue;
     Binding &binding = bindings[i];
@@ -115,12 +133,12 @@ int64_t Profile::planCopies(int64_t offset) {
     binding.copyOffset = offset;
     if (parameter.kind == abi::Kind::Slots)
       binding.copyTiles = options.tokens;
-    if (parameter.kind == abi::Kind::Dense)
-      binding.copyTiles = capacities.countElements(parameter);
     for (int64_t table : module->getTables(functionIndex, i))
       binding.copyTiles =
           std::max(binding.copyTiles,
                    getMostTiles(parameter.kind, function.tables[table]));
+    if (parameter.kind == abi::Kind::Dense)
+      binding.copyTiles = capacities.countElements(parameter);
     offset = appendPart(offset, binding.copyTiles, getTileBytes(parameter));
   }
   return offset;
@@ -167,6 +185,7 @@ void Profile::getResultShape(int64_t result, std::optional<Operands> arguments,
                           argument));
     }
   }
+  sizes.checkSigns(parameter.shape, parameter.rank, parameter.name);
   if (parameter.rank > 0)
     require(shape, "shape");
   for (int64_t axis = 0; axis < parameter.rank; ++axis)

@@ -79,6 +79,7 @@ private:
   int64_t getRows(const abi::Table &table) const;
   void checkPool(int64_t index, const abi::Table &table) const;
   void checkTiles(int64_t index, const abi::Table &table);
+  void checkEntries(int64_t index, const abi::Table &table) const;
   void checkResultTable(int64_t index, const abi::Table &table);
   void checkDense(Operands operands) const;
   bool enqueueCopies(Stream stream);

@@ -26,12 +26,20 @@ public:
   /// Takes from `tensor` the values of symbols that have none yet.
   void bind(const abi::Parameter &parameter, const Tensor &tensor);
 
+  /// Takes the number of K partitions, or refuses it.
+  void bindPartitions(const abi::Parameter &parameter, int64_t count,
+                      const Symbols &capacities);
+
   /// Refuses a shape that disagrees with the symbols, naming both tensors.
   void check(const abi::Parameter &parameter, const int64_t *shape) const;
   void checkCapacities(const Symbols &capacities) const;
 
   const int64_t *getValues() const { return values.data(); }
+  /// A formula may give a negative size.
   int64_t evaluate(const abi::Dimension &axis) const;
+  /// Refuses arguments that are too small for a tensor computed from them.
+  void checkSigns(const abi::Dimension *shape, int64_t rank,
+                  const char *name) const;
   int64_t countElements(const abi::Dimension *shape, int64_t rank,
                         const char *name) const;
   int64_t countElements(const abi::Parameter &parameter) const {
@@ -45,6 +53,8 @@ private:
     int64_t axis = 0;
     bool isStatic = false;
   };
+
+  int64_t evaluate(const abi::Expression &formula) const;
 
   std::vector<int64_t> values;
   std::vector<Source> sources;

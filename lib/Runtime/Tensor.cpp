@@ -87,7 +87,7 @@ Tensor::Tensor(const VortexTensor &tensor, const abi::Parameter &parameter)
            ", but has ", getElementName(tensor.elementType));
   if (rank < 0 || (rank > 0 && !tensor.shape))
     refuse("'", name, "' has rank ", rank, " and no shape");
-  if (parameter.kind == abi::Kind::Dense)
+  if (parameter.kind == abi::Kind::Dense || parameter.kind == abi::Kind::Scalar)
     checkDenseShape(tensor);
   else
     checkShape(tensor);
@@ -132,9 +132,9 @@ void Tensor::checkShape(const VortexTensor &tensor) {
 void Tensor::checkDenseShape(const VortexTensor &tensor) {
   const abi::Parameter &p = *parameter;
   bool matches = rank == p.rank;
-  // An axis with a symbol is compared later, with the others that share it.
+  // An axis that depends on symbols is compared later, once they have values.
   for (int axis = 0; matches && axis < rank; ++axis)
-    matches = p.shape[axis].symbol == abi::kNone
+    matches = p.shape[axis].symbol == abi::kNone && !p.shape[axis].formula
                   ? tensor.shape[axis] == p.shape[axis].size
                   : tensor.shape[axis] >= 0;
   if (!matches) {
@@ -264,6 +264,14 @@ static int64_t findLargest(const char *data, int64_t size, int64_t stride) {
     largest = std::max(largest, entry);
   }
   return largest;
+}
+
+int64_t Tensor::readScalar() const {
+  int64_t bytes = getElementBytes(parameter->elementType);
+  uint64_t bits = 0;
+  std::memcpy(&bits, data, bytes);
+  int64_t unused = 64 - 8 * bytes;
+  return static_cast<int64_t>(bits << unused) >> unused;
 }
 
 int64_t Tensor::getLargestEntry() const {

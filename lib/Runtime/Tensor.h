@@ -48,6 +48,9 @@ public:
   void pack(char *destination, int64_t tiles, Device &device,
             Stream stream) const;
 
+  /// The bits of a scalar on the host, sign-extended.
+  int64_t readScalar() const;
+
   /// The largest entry of an integer vector on the host, and at least -1.
   int64_t getLargestEntry() const;
 

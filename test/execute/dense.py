@@ -1,5 +1,7 @@
 """Runs functions of dense tensors, and evaluates a `dense_ir.Matmul` in float64."""
 
+from types import SimpleNamespace
+
 import ml_dtypes
 import numpy as np
 
@@ -30,6 +32,8 @@ class DenseRun:
         self.profile = vx.Profile(module, name, symbols=symbols)
 
     def _place(self, parameter, array):
+        if parameter.kind == "scalar":
+            return SimpleNamespace(tensor=vx.Tensor.of(array), read=lambda: array)
         return Guarded(self.device, array, alignment=parameter.alignment)
 
     def __call__(self, inputs):

@@ -116,8 +116,8 @@ Image::Image() {
   static constexpr abi::Use kScoreUses[] = {
       {Q, 0}, {Pool, 0}, {Bias, 0}, {Out, 0}, {Scores, 0}};
   static constexpr abi::Use kResetUses[] = {{State, 0}, {Done, 0}};
-  static constexpr abi::Temporary kTemporaries[] = {{0, Kind::Batched, 100},
-                                                    {0, Kind::Ragged, 4}};
+  static constexpr abi::Temporary kTemporaries[] = {{0, 0, 1, 0, 0, 100},
+                                                    {0, 0, 0, 1, 0, 4}};
 
   functions[0] = {"score", enterScore,   6, scoreParameters.data(),
                   1,       &kScoreTable, 5, kScoreUses,

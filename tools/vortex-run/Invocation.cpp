@@ -129,6 +129,23 @@ Error Invocation::allocate(Array &array, VortexElementType type,
   return Error::success();
 }
 
+Error Invocation::addScalar(const VortexParameterInfo &parameter,
+                            const TensorMap &inputs, Value &value) {
+  Expected<const HostTensor &> input = findInput(inputs, parameter.name);
+  if (!input)
+    return input.takeError();
+  StringRef type = ElementType::get(parameter.elementType).name;
+  if (input->type != type || !input->shape.empty())
+    return createStringError("the scalar '" + Twine(parameter.name) +
+                             "' must be " + type + "[], but is " +
+                             input->describe());
+  value.scalar = *input;
+  VortexTensor &tensor = value.arrays[0].tensor = makeStruct<VortexTensor>();
+  tensor.data = value.scalar.data.data();
+  tensor.elementType = parameter.elementType;
+  return Error::success();
+}
+
 Error Invocation::addTensor(const VortexParameterInfo &parameter,
                             const TensorMap &inputs, Value &value) {
   auto upload = [&](const HostTensor &input, ArrayRef<int64_t> shape) -> Error {
@@ -140,6 +157,8 @@ Error Invocation::addTensor(const VortexParameterInfo &parameter,
                                      nullptr));
   };
 
+  if (parameter.kind == VORTEX_PARAMETER_SCALAR)
+    return addScalar(parameter, inputs, value);
   if (parameter.kind == VORTEX_PARAMETER_SLOTS) {
     Expected<HostTensor> slots =
         readIntegers(inputs, parameter.name, parameter.elementType);
@@ -273,6 +292,9 @@ Error Invocation::createProfile(VortexModule *module) {
         argument.kind == VORTEX_PARAMETER_SLOTS ? options.tokens : options.rows;
     rows = std::max(rows, value.rows);
     options.pages = std::max(options.pages, value.pages);
+    if (argument.partitionsSymbol >= 0)
+      symbols[argument.partitionsSymbol] =
+          std::max<int64_t>(value.scalar.getInteger(0), 1);
     for (auto [symbol, size] :
          zip(ArrayRef(argument.symbols, argument.rank), value.fileShape))
       if (symbol >= 0)

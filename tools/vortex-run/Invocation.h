@@ -68,6 +68,8 @@ private:
     llvm::SmallVector<int64_t, 4> fileShape;
     /// The sizes of a table argument; slots count as rows.
     int64_t rows = 0, pages = 0;
+    /// The value of a scalar, which stays on the host.
+    HostTensor scalar;
   };
 
   /// The rows of a table, and the tiles of a ragged value over it.
@@ -80,6 +82,8 @@ private:
                        llvm::ArrayRef<int64_t> shape);
   llvm::Error addTable(const VortexParameterInfo &parameter,
                        const TensorMap &inputs, Value &value);
+  llvm::Error addScalar(const VortexParameterInfo &parameter,
+                        const TensorMap &inputs, Value &value);
   llvm::Error addTensor(const VortexParameterInfo &parameter,
                         const TensorMap &inputs, Value &value);
   llvm::Error addResult(const VortexParameterInfo &parameter, Value &value);

@@ -99,6 +99,7 @@ private:
   Error addArgument(int64_t index, const VortexParameterInfo &argument);
   Error addTable(const VortexParameterInfo &argument);
   Error addSlots(const VortexParameterInfo &argument, int64_t pageSize);
+  Error addCount(const VortexParameterInfo &argument);
   Error addTensor(const VortexParameterInfo &argument);
 
   const Signature &signature;
@@ -114,6 +115,9 @@ Error Generator::addArgument(int64_t index,
     return addTable(argument);
   if (argument.kind == VORTEX_PARAMETER_SLOTS)
     return addSlots(argument, getPageSize(index));
+  if (argument.kind == VORTEX_PARAMETER_SCALAR &&
+      !ElementType::get(argument.elementType).semantics)
+    return addCount(argument);
   return addTensor(argument);
 }
 
@@ -167,6 +171,16 @@ Error Generator::addSlots(const VortexParameterInfo &argument,
   return Error::success();
 }
 
+/// An integer scalar most often counts something, so it is small and positive.
+Error Generator::addCount(const VortexParameterInfo &argument) {
+  constexpr int64_t kLargest = 8;
+  Expected<HostTensor &> count = add(argument.name, argument.elementType, {});
+  if (!count)
+    return count.takeError();
+  count->setInteger(0, 1 + below(kLargest));
+  return Error::success();
+}
+
 int64_t Generator::getTiles(const VortexParameterInfo &argument,
                             const VortexTableInfo &table) const {
   if (!signature.isOverSlots(table))
@@ -189,6 +203,15 @@ Generator::getDenseShape(const VortexParameterInfo &argument) const {
       if (other.symbols[axis] >= 0 && other.shape[axis] >= 0 &&
           other.divisors[axis] == 1)
         symbols[other.symbols[axis]] = other.shape[axis];
+  for (const VortexParameterInfo &other : signature.getArguments()) {
+    if (other.partitionsSymbol >= 0)
+      symbols[other.partitionsSymbol] = 1;
+    if (other.rank > 0 && other.numTables > 0 && other.symbols[0] >= 0)
+      symbols[other.symbols[0]] =
+          signature.isOverSlots(signature.tables[other.tables[0]])
+              ? options.tokens
+              : options.rows;
+  }
   ArrayRef<int64_t> sizes = options.sizes;
   int64_t size = kDefaultSize;
   for (int64_t &symbol : symbols) {
@@ -201,7 +224,7 @@ Generator::getDenseShape(const VortexParameterInfo &argument) const {
 
   SmallVector<int64_t> shape(ArrayRef(argument.shape, argument.rank));
   for (int64_t axis = 0; axis < argument.rank; ++axis)
-    if (shape[axis] < 0)
+    if (shape[axis] < 0 && argument.symbols[axis] >= 0)
       shape[axis] = divideCeilSigned(symbols[argument.symbols[axis]],
                                      argument.divisors[axis]);
   return shape;
@@ -214,8 +237,12 @@ Error Generator::addTensor(const VortexParameterInfo &argument) {
   SmallVector<int64_t> shape = {tiles, argument.lines, argument.columns};
   if (argument.heads != 0)
     shape = {getStorageSize(argument, tiles)};
-  if (argument.kind == VORTEX_PARAMETER_DENSE)
+  if (argument.kind == VORTEX_PARAMETER_DENSE ||
+      argument.kind == VORTEX_PARAMETER_SCALAR)
     shape = getDenseShape(argument);
+  if (is_contained(shape, -1))
+    return createStringError(
+        "its size is computed from those of other arguments; give --inputs");
   Expected<HostTensor &> tensor =
       add(argument.name, argument.elementType, shape);
   if (!tensor)

@@ -19,7 +19,7 @@ Array = npt.NDArray[Any]
 
 # In the order of the C constants.
 _DEVICES = ("cpu", "cuda")
-_KINDS = ("table", "batched", "ragged", "paged", "slots", "dense")
+_KINDS = ("table", "batched", "ragged", "paged", "slots", "dense", "scalar")
 _ACCESSES = ("read", "read_write", "result")
 _DTYPES: tuple[np.dtype[Any], ...] = (
     np.dtype(ml_dtypes.bfloat16),
@@ -72,7 +72,7 @@ class Tensor:
 
     @classmethod
     def of(cls, array: Array) -> Self:
-        """Views a NumPy array in place."""
+        """Views a NumPy array in place. One of rank 0 serves as a scalar, on any device."""
         strides = tuple(stride // array.itemsize for stride in array.strides)
         return cls(array.ctypes.data, "cpu", array.dtype, array.shape, strides, array)
 
@@ -227,6 +227,8 @@ class Parameter:
     shape: tuple[int, ...] = ()
     symbols: tuple[int, ...] = ()
     divisors: tuple[int, ...] = ()
+    #: The symbol of a scalar that gives a number of K partitions.
+    partitions_symbol: int = -1
 
 
 class Module(Handle):
@@ -259,6 +261,7 @@ class Module(Handle):
                     shape=tuple(info.shape[: info.rank]),
                     symbols=tuple(info.symbols[: info.rank]),
                     divisors=tuple(info.divisors[: info.rank]),
+                    partitions_symbol=info.partitionsSymbol,
                 )
             )
         return parameters
@@ -266,10 +269,13 @@ class Module(Handle):
     def symbols(self, function: str, arguments: Sequence[Operand]) -> list[int]:
         """Returns the smallest capacities of the size symbols that admit `arguments`."""
         parameters = self.parameters(function)
-        values = [0] * (1 + max((s for p in parameters for s in p.symbols), default=-1))
+        used = (s for p in parameters for s in (p.partitions_symbol, *p.symbols))
+        values = [0] * (1 + max(used, default=-1))
         for parameter, argument in zip(parameters, arguments, strict=False):
             if not isinstance(argument, Tensor):
                 continue
+            if parameter.partitions_symbol >= 0:
+                values[parameter.partitions_symbol] = max(int(np.asarray(argument.owner)), 1)
             axes = zip(parameter.symbols, parameter.divisors, argument.shape, strict=False)
             for symbol, divisor, size in axes:
                 if symbol >= 0 and divisor == 1:

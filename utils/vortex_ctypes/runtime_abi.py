@@ -75,6 +75,7 @@ class ParameterInfo(Sized):
         ("shape", c_int64 * MAX_RANK),
         ("symbols", c_int64 * MAX_RANK),
         ("divisors", c_int64 * MAX_RANK),
+        ("partitionsSymbol", c_int64),
     )
 
 

@@ -17,7 +17,7 @@
 namespace vortex::abi {
 
 /// Changes whenever a struct below does.
-constexpr int64_t kVersion = 2;
+constexpr int64_t kVersion = 3;
 
 /// The alignment of the workspace, and of each temporary in it.
 constexpr int64_t kWorkspaceAlignment = 256;
@@ -26,7 +26,18 @@ constexpr int64_t kWorkspaceAlignment = 256;
 constexpr int64_t kMaxRank = 6;
 constexpr int64_t kDenseAlignment = 16;
 
-enum class Kind : int64_t { Table, Batched, Ragged, Paged, Slots, Dense };
+/// The most parts into which a scalar argument may split a matmul's sum.
+constexpr int64_t kMaxPartitions = 1024;
+
+enum class Kind : int64_t {
+  Table,
+  Batched,
+  Ragged,
+  Paged,
+  Slots,
+  Dense,
+  Scalar
+};
 enum class Access : int64_t { Read, ReadWrite, Result };
 enum class ElementType : int64_t {
   BF16,
@@ -42,11 +53,24 @@ enum class ElementType : int64_t {
 /// Stands for a size that is known only at run time, or for no symbol.
 constexpr int64_t kNone = -1;
 
+/// A size in terms of a function's size symbols.
+struct Expression {
+  enum class Kind : int64_t { Constant, Symbol, Add, Mul, FloorDiv, CeilDiv };
+
+  Kind kind;
+  /// The constant, or the number of the symbol.
+  int64_t value;
+  /// The operands of any other kind. A divisor is a positive constant.
+  const Expression *lhs, *rhs;
+};
+
 /// An axis of a dense tensor, whose size is `size`, `ceil(symbol / divisor)`,
-/// or both. Axes that must agree share a symbol, and each symbol is the size of
-/// an axis of some argument.
+/// or both. With neither, it is `*formula`. Axes that must agree share a
+/// symbol, and each symbol is the size of an axis of some argument, or a
+/// scalar.
 struct Dimension {
   int64_t size, symbol, divisor;
+  const Expression *formula = nullptr;
 };
 
 /// An argument or a result.
@@ -68,6 +92,8 @@ struct Parameter {
   /// Empty unless this is a dense tensor.
   int64_t rank;
   const Dimension *shape;
+  /// The symbol that a scalar gives, if it is a number of K partitions.
+  int64_t symbol = kNone;
 };
 
 /// A page table that the function works over.
@@ -82,7 +108,9 @@ struct Table {
 
 /// Says that a parameter is addressed through a table. A batched one needs a
 /// tile for each row, a ragged one a tile for each position, and a pool every
-/// listed page. A result has exactly one use, which gives its size.
+/// listed page. A dense argument needs an entry on its first axis for each row,
+/// or for each slot. Any other result has exactly one use, which gives its
+/// size.
 struct Use {
   int64_t parameter, table;
 };
@@ -91,8 +119,9 @@ struct Use {
 /// to `kWorkspaceAlignment`.
 struct Temporary {
   int64_t table;
-  /// `Batched` or `Ragged`.
-  Kind kind;
+  /// The tiles that it has in any case, and those for each of the table's rows,
+  /// for each of its positions, and for each of `Call::processors`.
+  int64_t fixed, perRow, perPosition, perProcessor;
   int64_t tileBytes;
 };
 
@@ -101,12 +130,15 @@ struct Scratch {
   int64_t elementBytes;
   int64_t rank;
   const Dimension *shape;
+  /// Null, or the elements of a constant, which kernels only read.
+  const void *contents = nullptr;
 };
 
 /// Memory that kernels can reach, and the size of its leading axis: entries
 /// for a table's array or slots, bytes for the workspace, tiles for a packed
 /// tensor, and groups of `heads` tiles for a strided pool. The shape of a dense
-/// tensor follows from `Call::symbols`.
+/// tensor follows from `Call::symbols`. A scalar has no memory: its bytes are
+/// the first of `size`.
 struct Buffer {
   void *data;
   int64_t size;

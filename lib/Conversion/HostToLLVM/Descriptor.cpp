@@ -8,6 +8,8 @@
 
 #include "vortex/Runtime/ABI.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 using namespace mlir;
 using namespace mlir::vortex;
 namespace abi = ::vortex::abi;
@@ -50,6 +52,7 @@ public:
 private:
   void append(Array<abi::Function> &array, const FunctionDescription &function);
   StringAttr emitString(StringRef text);
+  StringAttr emitFormula(AffineExpr expr);
   StringAttr emitShape(ShapedType type, AffineMapAttr shape);
   StringAttr emitWords(ArrayRef<Word> words, StringRef name,
                        LLVM::Linkage linkage);
@@ -105,10 +108,36 @@ StringAttr DescriptorEmitter::emitWords(ArrayRef<Word> words, StringRef name,
   return global.getSymNameAttr();
 }
 
+StringAttr DescriptorEmitter::emitFormula(AffineExpr expr) {
+  using Kind = abi::Expression::Kind;
+  Array<abi::Expression> node;
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr)) {
+    node.append(Kind::Constant, constant.getValue(), StringAttr(),
+                StringAttr());
+  } else if (auto symbol = dyn_cast<AffineSymbolExpr>(expr)) {
+    node.append(Kind::Symbol, symbol.getPosition(), StringAttr(), StringAttr());
+  } else {
+    auto binary = cast<AffineBinaryOpExpr>(expr);
+    AffineExprKind kind = expr.getKind();
+    StringAttr lhs = emitFormula(binary.getLHS());
+    StringAttr rhs = emitFormula(binary.getRHS());
+    node.append(kind == AffineExprKind::Add        ? Kind::Add
+                : kind == AffineExprKind::Mul      ? Kind::Mul
+                : kind == AffineExprKind::FloorDiv ? Kind::FloorDiv
+                                                   : Kind::CeilDiv,
+                0, lhs, rhs);
+  }
+  return emitArray(node, "formula");
+}
+
 StringAttr DescriptorEmitter::emitShape(ShapedType type, AffineMapAttr shape) {
   Array<abi::Dimension> dimensions;
-  for (abi::Dimension axis : tile::getDimensions(type, shape))
-    dimensions.append(axis.size, axis.symbol, axis.divisor);
+  for (auto [axis, expr] : llvm::zip_equal(tile::getDimensions(type, shape),
+                                           shape.getValue().getResults())) {
+    bool isComputed = axis.size == abi::kNone && axis.symbol == abi::kNone;
+    dimensions.append(axis.size, axis.symbol, axis.divisor,
+                      isComputed ? emitFormula(expr) : StringAttr());
+  }
   return emitArray(dimensions, "shape");
 }
 
@@ -119,7 +148,7 @@ void DescriptorEmitter::append(Array<abi::Function> &array,
   for (tile::ParameterAttr attr : signature.getParameters()) {
     abi::Parameter p = attr.toABI();
     StringAttr shape;
-    if (attr.getShape()) {
+    if (p.kind == abi::Kind::Dense) {
       auto type = cast<ShapedType>(attr.getDeclared());
       p.rank = type.getRank();
       shape = emitShape(type, attr.getShape());
@@ -127,7 +156,7 @@ void DescriptorEmitter::append(Array<abi::Function> &array,
     parameters.append(emitString(attr.getName()), p.kind, p.access,
                       p.elementType, p.lines, p.columns, p.heads, p.strides[0],
                       p.strides[1], p.strides[2], p.alignment, p.pageSize,
-                      p.rank, shape);
+                      p.rank, shape, p.symbol);
   }
   Array<abi::Table> tables;
   for (tile::TableAttr table : signature.getTables())
@@ -137,16 +166,20 @@ void DescriptorEmitter::append(Array<abi::Function> &array,
   for (tile::UseAttr use : signature.getUses())
     uses.append(use.getParameter(), use.getTable());
   Array<abi::Temporary> temporaries;
-  for (tile::TemporaryAttr temporary : signature.getTemporaries())
-    temporaries.append(temporary.getTable(),
-                       temporary.getBatched() ? abi::Kind::Batched
-                                              : abi::Kind::Ragged,
-                       temporary.getTileBytes());
+  for (tile::TemporaryAttr temporary : signature.getTemporaries()) {
+    tile::ExtentAttr extent = temporary.getExtent();
+    temporaries.append(temporary.getTable(), extent.getFixed(),
+                       extent.getPerRow(), extent.getPerPosition(),
+                       extent.getPerProcessor(), temporary.getTileBytes());
+  }
   Array<abi::Scratch> scratch;
   for (tile::ScratchAttr part : signature.getScratch()) {
     MemRefType type = part.getBuffer();
+    StringAttr contents;
+    if (DenseElementsAttr constant = part.getContents())
+      contents = emitString(llvm::toStringRef(constant.getRawData()));
     scratch.append(type.getElementTypeBitWidth() / 8, type.getRank(),
-                   emitShape(type, part.getShape()));
+                   emitShape(type, part.getShape()), contents);
   }
 
   // Named, so that they are emitted in this order by every compiler.

@@ -45,10 +45,11 @@ static bool isBuffer(Type type) {
 }
 
 namespace {
-/// A memref argument of a host function. Dense ones have a type and a shape.
+/// An argument of a host function. A scalar has a type, and a dense memref a
+/// shape too.
 struct BufferArgument {
-  MemRefType type;
-  SmallVector<abi::Dimension> shape;
+  Type type;
+  AffineMapAttr shape;
 };
 } // namespace
 
@@ -56,14 +57,16 @@ struct BufferArgument {
 static SmallVector<BufferArgument> getBuffers(tile::SignatureAttr signature) {
   SmallVector<BufferArgument> buffers;
   auto addDense = [&](ShapedType type, AffineMapAttr shape) {
-    buffers.push_back({MemRefType::get(type.getShape(), type.getElementType()),
-                       tile::getDimensions(type, shape)});
+    buffers.push_back(
+        {MemRefType::get(type.getShape(), type.getElementType()), shape});
   };
   for (tile::ParameterAttr parameter : signature.getParameters()) {
-    if (parameter.getShape())
+    if (parameter.isScalar())
+      buffers.push_back({parameter.getDeclared(), {}});
+    else if (parameter.getShape())
       addDense(cast<ShapedType>(parameter.getDeclared()), parameter.getShape());
     else
-      buffers.append(parameter.toABI().kind == abi::Kind::Table ? 3 : 1, {});
+      buffers.append(parameter.getNumArguments(), {});
   }
   for (tile::ScratchAttr scratch : signature.getScratch())
     addDense(scratch.getBuffer(), scratch.getShape());
@@ -77,15 +80,25 @@ static tile::SignatureAttr getSignature(Operation *op) {
 }
 
 /// Returns the size of an axis of a dense tensor, as an i64.
-static Value loadSize(ImplicitLocOpBuilder &b, Value symbols,
-                      abi::Dimension axis) {
-  if (axis.size != abi::kNone)
-    return createI64(b, axis.size);
-  Value size = LLVM::LoadOp::create(b, b.getI64Type(),
-                                    getWordAddress(b, symbols, axis.symbol));
-  if (axis.divisor == 1)
-    return size;
-  return arith::CeilDivUIOp::create(b, size, createI64(b, axis.divisor));
+static Value loadSize(ImplicitLocOpBuilder &b, Value symbols, AffineExpr size) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(size))
+    return createI64(b, constant.getValue());
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(size))
+    return LLVM::LoadOp::create(
+        b, b.getI64Type(), getWordAddress(b, symbols, symbol.getPosition()));
+  auto binary = cast<AffineBinaryOpExpr>(size);
+  Value lhs = loadSize(b, symbols, binary.getLHS());
+  Value rhs = loadSize(b, symbols, binary.getRHS());
+  switch (size.getKind()) {
+  case AffineExprKind::Add:
+    return arith::AddIOp::create(b, lhs, rhs);
+  case AffineExprKind::Mul:
+    return arith::MulIOp::create(b, lhs, rhs);
+  case AffineExprKind::FloorDiv:
+    return arith::FloorDivSIOp::create(b, lhs, rhs);
+  default:
+    return arith::CeilDivSIOp::create(b, lhs, rhs);
+  }
 }
 
 /// Host code only works out sizes and launches: buffers may be on a device.
@@ -243,15 +256,22 @@ LLVM::LLVMFuncOp HostConversion::createEntry(func::FuncOp function,
   Value symbols = loadField(b, pointer, call, offsetof(abi::Call, symbols));
   for (auto [buffer, type] : llvm::zip(getBuffers(getSignature(function)),
                                        function.getArgumentTypes())) {
-    scalars.push_back(
-        loadField(b, pointer, buffers, offset + offsetof(abi::Buffer, data)));
-    for (auto [index, axis] : llvm::enumerate(buffer.shape))
-      if (buffer.type.isDynamicDim(static_cast<unsigned>(index)))
-        scalars.push_back(loadSize(b, symbols, axis));
-    if (!buffer.type && cast<MemRefType>(type).isDynamicDim(0))
-      scalars.push_back(loadField(b, b.getI64Type(), buffers,
-                                  offset + offsetof(abi::Buffer, size)));
+    size_t data = offset + offsetof(abi::Buffer, data);
+    size_t size = offset + offsetof(abi::Buffer, size);
     offset += sizeof(abi::Buffer);
+    auto memref = dyn_cast<MemRefType>(type);
+    if (!memref) {
+      scalars.push_back(
+          loadField(b, converter.convertType(type), buffers, size));
+      continue;
+    }
+    scalars.push_back(loadField(b, pointer, buffers, data));
+    for (unsigned axis : llvm::seq<unsigned>(memref.getRank()))
+      if (memref.isDynamicDim(axis))
+        scalars.push_back(
+            buffer.shape
+                ? loadSize(b, symbols, buffer.shape.getValue().getResult(axis))
+                : loadField(b, b.getI64Type(), buffers, size));
   }
   scalars.push_back(
       loadField(b, b.getI64Type(), call, offsetof(abi::Call, processors)));

@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
 
 using namespace mlir;
@@ -87,6 +88,16 @@ static Value roundToI8(ImplicitLocOpBuilder &b, Value element) {
 //===----------------------------------------------------------------------===//
 // Tensors
 //===----------------------------------------------------------------------===//
+
+/// The function's argument that the `k_partitions` operand is, or null.
+static BlockArgument getPartitionsArgument(MatmulOp op) {
+  Value count = op.getKPartitions();
+  if (!count)
+    return {};
+  if (auto cast = count.getDefiningOp<arith::IndexCastOp>())
+    count = cast.getIn();
+  return dyn_cast<BlockArgument>(count);
+}
 
 namespace {
 class MatmulLowering {
@@ -219,6 +230,9 @@ Value MatmulLowering::contract(MatmulConfigAttr config) {
       });
   if (config)
     sums.getDefiningOp()->setAttr(MatmulConfigAttr::kAttrName, config);
+  if (BlockArgument count = getPartitionsArgument(op))
+    sums.getDefiningOp()->setAttr(tile::KernelOp::kPartitionsAttrName,
+                                  b.getI64IntegerAttr(count.getArgNumber()));
   return sums;
 }
 
@@ -382,15 +396,15 @@ SmallVector<Value> MatmulLowering::run(MatmulConfigAttr config) {
   return results;
 }
 
-/// Returns the op's config, with the value of its `k_partitions` operand.
+/// Returns the op's config, with the value of a constant `k_partitions`.
 static FailureOr<MatmulConfigAttr> getFullConfig(MatmulOp op) {
   MatmulConfigAttr config = op.getConfigAttr();
-  if (!op.getKPartitions())
+  if (!op.getKPartitions() || getPartitionsArgument(op))
     return config;
   std::optional<int64_t> count = getConstantIntValue(op.getKPartitions());
   if (!count)
-    return op.emitOpError("cannot be compiled with k_partitions that are only "
-                          "known at run time; give a constant");
+    return op.emitOpError("expected k_partitions to be a constant or an "
+                          "integer argument of the function");
   if (!config)
     config = MatmulConfigAttr::get(op.getContext(), {}, {}, {}, {}, {}, {}, {});
   config = MatmulConfigAttr::getChecked(

@@ -10,8 +10,8 @@
 
 // -----
 
-// expected-error @below {{expected the shape of "x" to give each axis of 'tensor<?xf32>' as a constant, a symbol or a symbol ceildiv a constant}}
-#x = #tile.parameter<"x", read, tensor<?xf32>, affine_map<()[s0] -> (s0 + 1)>>
+// expected-error @below {{expected the shape of "x" to give each axis of 'tensor<?xf32>' in symbols, constants, sums, products and divisions by positive constants}}
+#x = #tile.parameter<"x", read, tensor<?xf32>, affine_map<()[s0] -> (s0 mod 2)>>
 
 // -----
 

@@ -8,7 +8,7 @@
 // CHECK:       %[[SYMBOLS:.*]] = llvm.load %[[FIELD]]
 // CHECK:       llvm.getelementptr %[[SYMBOLS]][1]
 // CHECK:       %[[GROUP:.*]] = llvm.mlir.constant(128 : i64)
-// CHECK:       %[[GROUPS:.*]] = arith.ceildivui %{{.*}}, %[[GROUP]]
+// CHECK:       %[[GROUPS:.*]] = arith.ceildivsi %{{.*}}, %[[GROUP]]
 // CHECK:       llvm.mul %{{.*}}, %[[GROUPS]]
 // CHECK:     llvm.mlir.global private constant @vortex.shape
 // CHECK:     llvm.mlir.global private constant @vortex.scratch

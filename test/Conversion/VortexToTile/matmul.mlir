@@ -85,8 +85,9 @@ func.func @requantised(%a: tensor<?x8xf16>, %b: tensor<8x200xf16>) -> (tensor<?x
 
 // -----
 
-func.func @run_time_partitions(%a: tensor<4x4xf16>, %n: index) -> tensor<4x4xf32> {
-  // expected-error @below {{'vortex.matmul' op cannot be compiled with k_partitions that are only known at run time; give a constant}}
+func.func @computed_partitions(%a: tensor<4x4xf16>, %root: index) -> tensor<4x4xf32> {
+  %n = arith.muli %root, %root : index
+  // expected-error @below {{'vortex.matmul' op expected k_partitions to be a constant or an integer argument of the function}}
   %c = vortex.matmul %a, %a k_partitions(%n) : tensor<4x4xf16>, tensor<4x4xf16> -> tensor<4x4xf32>
   return %c : tensor<4x4xf32>
 }

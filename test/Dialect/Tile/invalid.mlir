@@ -16,8 +16,23 @@ func.func @foreign_memory(%memory: memref<?x1x8xf32>) {
 
 // -----
 
-// expected-error @below {{expected "x" to be a page table, a vtensor or a 1-D tensor of i32 or i64 slots, but got 'f32'}}
-func.func private @parameter() attributes {parameter = #tile.parameter<"x", read, f32>}
+// expected-error @below {{expected "x" to be a page table, a vtensor, a scalar, a 1-D tensor of i32 or i64 slots, or dense with a shape, but got 'tensor<f32>'}}
+func.func private @parameter() attributes {parameter = #tile.parameter<"x", read, tensor<f32>>}
+
+// -----
+
+// expected-error @below {{expected the scalar "x" to have no shape, or to be an integer with one symbol, but got affine_map<()[s0] -> (s0)>}}
+#x = #tile.parameter<"x", read, f32, affine_map<()[s0] -> (s0)>>
+
+// -----
+
+// expected-error @below {{expected each term of an extent to be between 0 and 2147483647, but got -1}}
+#x = #tile.extent<fixed = -1>
+
+// -----
+
+// expected-error @below {{expected contents that list each element of 'memref<2xi8>', but got a 'tensor<3xi8>'}}
+#x = #tile.scratch<memref<2xi8>, affine_map<() -> (2)>, dense<[1, 2, 3]> : tensor<3xi8>>
 
 // -----
 

@@ -50,40 +50,58 @@ void TileDialect::initialize() {
 // Dense shapes
 //===----------------------------------------------------------------------===//
 
+/// Whether an `abi::Expression` can hold `expr`.
+static bool isFormula(AffineExpr expr) {
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (!binary)
+    return !isa<AffineDimExpr>(expr);
+  if (expr.getKind() == AffineExprKind::Add ||
+      expr.getKind() == AffineExprKind::Mul)
+    return isFormula(binary.getLHS()) && isFormula(binary.getRHS());
+  auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  return expr.getKind() != AffineExprKind::Mod && divisor &&
+         divisor.getValue() > 0 && isFormula(binary.getLHS());
+}
+
 static std::optional<rt::Dimension> matchDimension(int64_t size,
                                                    AffineExpr expr) {
-  rt::Dimension result{ShapedType::isStatic(size) ? size : rt::kNone, rt::kNone,
-                       1};
+  bool isStatic = ShapedType::isStatic(size);
+  rt::Dimension result{isStatic ? size : rt::kNone, rt::kNone, 1};
   if (auto constant = dyn_cast<AffineConstantExpr>(expr)) {
-    if (constant.getValue() < 0 ||
-        (ShapedType::isStatic(size) && size != constant.getValue()))
+    if (constant.getValue() < 0 || (isStatic && size != constant.getValue()))
       return std::nullopt;
     result.size = constant.getValue();
     return result;
   }
+  if (!isFormula(expr))
+    return std::nullopt;
+  int64_t divisor = 1;
   if (expr.getKind() == AffineExprKind::CeilDiv) {
     auto quotient = cast<AffineBinaryOpExpr>(expr);
-    auto divisor = dyn_cast<AffineConstantExpr>(quotient.getRHS());
-    if (!divisor || divisor.getValue() < 1)
-      return std::nullopt;
-    result.divisor = divisor.getValue();
+    divisor = cast<AffineConstantExpr>(quotient.getRHS()).getValue();
     expr = quotient.getLHS();
   }
-  auto symbol = dyn_cast<AffineSymbolExpr>(expr);
-  if (!symbol)
-    return std::nullopt;
-  result.symbol = symbol.getPosition();
-  return result;
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
+    return rt::Dimension{result.size, symbol.getPosition(), divisor};
+  return isStatic ? std::nullopt : std::optional(result);
 }
 
-SmallVector<rt::Dimension> tile::getDimensions(ShapedType type,
-                                               AffineMapAttr shape) {
+SmallVector<rt::Dimension> tile::getDimensions(Type type, AffineMapAttr shape) {
+  SmallVector<int64_t> sizes{ShapedType::kDynamic};
+  if (auto shaped = dyn_cast<ShapedType>(type))
+    sizes.assign(shaped.getShape());
   SmallVector<rt::Dimension> dimensions;
-  for (auto [size, expr] :
-       llvm::zip(type.getShape(), shape.getValue().getResults()))
+  for (auto [size, expr] : llvm::zip(sizes, shape.getValue().getResults()))
     if (std::optional<rt::Dimension> dimension = matchDimension(size, expr))
       dimensions.push_back(*dimension);
   return dimensions;
+}
+
+static bool isPassable(Type element) {
+  return isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
+             Float8E5M2Type>(element) ||
+         element.isSignlessInteger(8) || element.isSignlessInteger(32) ||
+         element.isSignlessInteger(64);
 }
 
 static LogicalResult verifyDense(function_ref<InFlightDiagnostic()> emitError,
@@ -100,10 +118,7 @@ static LogicalResult verifyDense(function_ref<InFlightDiagnostic()> emitError,
                        << rt::kMaxRank << ", but got " << type;
   auto shaped = cast<ShapedType>(type);
   Type element = shaped.getElementType();
-  if (!isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
-           Float8E5M2Type>(element) &&
-      !element.isSignlessInteger(8) && !element.isSignlessInteger(32) &&
-      !element.isSignlessInteger(64))
+  if (!isPassable(element))
     return emitError() << "expected " << name
                        << " to hold bf16, f16, f32, f8E4M3FN, f8E5M2, i8, i32 "
                           "or i64, but got "
@@ -111,32 +126,53 @@ static LogicalResult verifyDense(function_ref<InFlightDiagnostic()> emitError,
   size_t rank = shaped.getRank();
   if (shape.getValue().getNumResults() != rank ||
       getDimensions(shaped, shape).size() != rank)
-    return emitError() << "expected the shape of " << name
-                       << " to give each axis of " << type
-                       << " as a constant, a symbol or a symbol ceildiv a "
-                          "constant, but got "
-                       << shape;
+    return emitError()
+           << "expected the shape of " << name << " to give each axis of "
+           << type
+           << " in symbols, constants, sums, products and divisions "
+              "by positive constants, but got "
+           << shape;
   return success();
 }
 
 LogicalResult ScratchAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                  MemRefType buffer, AffineMapAttr shape) {
+                                  MemRefType buffer, AffineMapAttr shape,
+                                  DenseElementsAttr contents) {
+  if (contents && (contents.getType().getShape() != buffer.getShape() ||
+                   contents.getElementType() != buffer.getElementType() ||
+                   (contents.isSplat() && contents.size() > 1)))
+    return emitError() << "expected contents that list each element of "
+                       << buffer << ", but got a " << contents.getType();
   return verifyDense(emitError, StringAttr::get(shape.getContext(), "scratch"),
                      buffer, shape);
+}
+
+LogicalResult ExtentAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 int64_t fixed, int64_t perRow,
+                                 int64_t perPosition, int64_t perProcessor) {
+  for (int64_t tiles : {fixed, perRow, perPosition, perProcessor})
+    if (tiles < 0 || tiles > INT32_MAX)
+      return emitError()
+             << "expected each term of an extent to be between 0 and "
+             << INT32_MAX << ", but got " << tiles;
+  return success();
 }
 
 static int64_t countSymbols(ArrayRef<ParameterAttr> parameters,
                             ArrayRef<ScratchAttr> scratch) {
   int64_t count = 0;
-  auto visit = [&](Type type, AffineMapAttr shape) {
-    for (rt::Dimension axis : getDimensions(cast<ShapedType>(type), shape))
-      count = std::max(count, axis.symbol + 1);
+  auto visit = [&](AffineMapAttr shape) {
+    for (AffineExpr axis : shape.getValue().getResults())
+      axis.walk([&](AffineExpr part) {
+        if (auto symbol = dyn_cast<AffineSymbolExpr>(part))
+          count = std::max<int64_t>(count, symbol.getPosition() + 1);
+      });
   };
   for (ParameterAttr parameter : parameters)
     if (parameter.getShape())
-      visit(parameter.getDeclared(), parameter.getShape());
+      visit(parameter.getShape());
   for (ScratchAttr part : scratch)
-    visit(part.getBuffer(), part.getShape());
+    visit(part.getShape());
   return count;
 }
 
@@ -153,8 +189,8 @@ SignatureAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   for (ParameterAttr parameter : parameters) {
     if (!parameter.getShape() || parameter.getAccess() == Access::Result)
       continue;
-    for (rt::Dimension axis : getDimensions(
-             cast<ShapedType>(parameter.getDeclared()), parameter.getShape()))
+    for (rt::Dimension axis :
+         getDimensions(parameter.getDeclared(), parameter.getShape()))
       if (axis.symbol != rt::kNone && axis.divisor == 1)
         bound.set(axis.symbol);
   }
@@ -175,18 +211,40 @@ static bool isSlots(Type type) {
           slots.getElementType().isSignlessInteger(64));
 }
 
+static LogicalResult verifyScalar(function_ref<InFlightDiagnostic()> emitError,
+                                  StringAttr name, Access access, Type type,
+                                  AffineMapAttr shape) {
+  if (access != Access::Read)
+    return emitError() << "expected " << name << " to be a tensor, but got "
+                       << type << "; only an argument can be a scalar";
+  if (!type.isIndex() && (!isPassable(type) || type.isFloat(8)))
+    return emitError()
+           << "expected the scalar " << name
+           << " to be index, i8, i32, i64, bf16, f16 or f32, but got " << type;
+  if (shape && (!type.isIntOrIndex() || shape.getValue().getNumResults() != 1 ||
+                !isa<AffineSymbolExpr>(shape.getValue().getResult(0))))
+    return emitError() << "expected the scalar " << name
+                       << " to have no shape, or to be an integer with one "
+                          "symbol, but got "
+                       << shape;
+  return success();
+}
+
 LogicalResult
 ParameterAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                       StringAttr name, Access access, Type declared,
                       AffineMapAttr shape) {
+  if (declared.isIntOrIndexOrFloat())
+    return verifyScalar(emitError, name, access, declared, shape);
   if (shape)
     return verifyDense(emitError, name, declared, shape);
   if (isa<PageTableType, VTensorType>(declared) || isSlots(declared))
     return success();
-  return emitError() << "expected " << name
-                     << " to be a page table, a vtensor or a 1-D tensor of i32 "
-                        "or i64 slots, but got "
-                     << declared;
+  return emitError()
+         << "expected " << name
+         << " to be a page table, a vtensor, a scalar, a 1-D tensor of i32 "
+            "or i64 slots, or dense with a shape, but got "
+         << declared;
 }
 
 static rt::ElementType getABIElementType(Type type) {
@@ -207,7 +265,12 @@ rt::Parameter ParameterAttr::toABI() const {
   result.access = static_cast<rt::Access>(getAccess());
   result.lines = result.columns = 1;
 
-  if (getShape()) {
+  if (isScalar()) {
+    result.kind = rt::Kind::Scalar;
+    result.elementType = getABIElementType(getDeclared());
+    if (getShape())
+      result.symbol = getDimensions(getDeclared(), getShape()).front().symbol;
+  } else if (getShape()) {
     result.kind = rt::Kind::Dense;
     result.elementType =
         getABIElementType(cast<ShapedType>(getDeclared()).getElementType());

@@ -41,6 +41,8 @@ LogicalResult ToVTensorOp::verify() {
   auto alloc = getSource().getDefiningOp<AllocOp>();
   if (!alloc)
     return emitOpError() << "expected the result of a 'tile.alloc'";
+  if (alloc.getExtent())
+    return emitOpError() << "expected a 'tile.alloc' without an extent";
   if (alloc.getFormat() != getType().getFormat())
     return emitOpError() << "expected a " << stringifyEnum(alloc.getFormat())
                          << " result, like its memory, but got " << getType();

@@ -1,6 +1,7 @@
 vortex_add_library(VortexTileTransforms
   AssignTiles.cpp
   BlockForCache.cpp
+  Declarations.cpp
   DenseTiles.cpp
   DenseFusion.cpp
   DenseKernelBuilder.cpp

@@ -13,13 +13,13 @@
 namespace mlir::vortex::tile {
 
 class DenseSizes;
-class SignatureAttr;
 
-/// Whether `function` works on builtin tensors alone, and is not planned yet.
-bool isDenseFunction(func::FuncOp function);
+/// Whether `function` has work on builtin tensors, and is not planned yet.
+bool hasDenseWork(func::FuncOp function);
 
-/// Reports arguments and results that the runtime cannot pass.
-LogicalResult checkDenseSignature(func::FuncOp function);
+/// The ops of a function's body that use tables, vtensors or the memory behind
+/// a tensor, or what such ops give. No dense op depends on one.
+SetVector<Operation *> findPagedOps(func::FuncOp function);
 
 /// Whether a buffer can hold elements of `type`.
 bool isStorable(Type type);
@@ -43,15 +43,10 @@ bool isTranspose(linalg::GenericOp op);
 LogicalResult buildDenseKernels(func::FuncOp function, const DenseSizes &sizes,
                                 const SetVector<Operation *> &roots);
 
-/// The dense halves of `--tile-form-kernels` and `--tile-plan-memory`. Between
-/// them, buffers come from `bufferization.to_buffer` of arguments and from
-/// `memref.alloc`, and each result is a `bufferization.to_tensor`.
+/// The dense half of `--tile-form-kernels`. After it, buffers come from
+/// `bufferization.to_buffer` of arguments and from `memref.alloc`, and each
+/// tensor that is still needed is a `bufferization.to_tensor`.
 LogicalResult formDenseKernels(func::FuncOp function);
-LogicalResult planDenseMemory(func::FuncOp function);
-
-/// Ends the planning of any function, whose last argument is the workspace by
-/// now. Adds the status and the number of processors, and sets the type.
-void finishPlan(func::FuncOp function, SignatureAttr signature);
 
 } // namespace mlir::vortex::tile
 

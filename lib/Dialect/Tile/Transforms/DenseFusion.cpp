@@ -9,6 +9,7 @@
 
 #include "DenseFunction.h"
 
+#include "Declarations.h"
 #include "DenseSizes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -30,7 +31,8 @@ struct Cost {
 
 class FusionPlanner {
 public:
-  explicit FusionPlanner(func::FuncOp function) : body(function.front()) {}
+  explicit FusionPlanner(func::FuncOp function)
+      : body(function.front()), paged(findPagedOps(function)) {}
 
   /// Returns the roots, in program order.
   SetVector<Operation *> run();
@@ -44,6 +46,7 @@ private:
   void limitRecomputation();
 
   Block &body;
+  SetVector<Operation *> paged;
   /// The generics whose elements are needed, in program order.
   SmallVector<GenericOp> generics;
   /// The uses of each tensor that need its elements, and not just its shape.
@@ -90,9 +93,11 @@ void FusionPlanner::findUses() {
   };
 
   for (Operation &op : llvm::reverse(body)) {
-    if (isa<func::ReturnOp>(op))
+    if (isa<func::ReturnOp>(op) || paged.contains(&op)) {
       llvm::for_each(op.getOpOperands(), useFromMemory);
-    else if (writes && !isMemoryEffectFree(&op))
+      continue;
+    }
+    if (writes && !isMemoryEffectFree(&op))
       roots.insert(&op);
     else if (isa<GenericOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
                  op) &&
@@ -218,7 +223,7 @@ SetVector<Operation *> FusionPlanner::run() {
 
 LogicalResult mlir::vortex::tile::formDenseKernels(func::FuncOp function) {
   DenseSizes sizes;
-  if (failed(checkDenseSignature(function)) ||
+  if (failed(getDeclarations(function)) ||
       failed(normalizeDenseOps(function)) || failed(sizes.analyze(function)))
     return failure();
 

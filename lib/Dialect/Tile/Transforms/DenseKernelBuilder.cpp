@@ -61,6 +61,7 @@ private:
   Value getArgumentBuffer(BlockArgument argument);
   /// Builds a kernel that writes `tensor` to a new buffer.
   Value buildKernel(Value tensor);
+  LogicalResult replaceByBuffer(OpOperand &use, Type type, Value buffer);
 
   Block &body;
   ImplicitLocOpBuilder b;
@@ -239,6 +240,8 @@ Value GenericBuilder::reduceElement(GenericOp op, AffineMap map) {
 
   if (Attribute config = op->getDiscardableAttr(MatmulConfigAttr::kAttrName))
     kernel.setConfigAttr(cast<MatmulConfigAttr>(config));
+  kernel.setPartitionsParameterAttr(
+      op->getAttrOfType<IntegerAttr>(KernelOp::kPartitionsAttrName));
   kernel->setLoc(op.getLoc());
   GenericBuilder reduction(host, kernel, op.getLoc(), allLoops);
   Value accumulator = reduction.block.addArgument(start.getType(), op.getLoc());
@@ -320,7 +323,9 @@ Value GenericBuilder::copyBody(GenericOp op, ArrayRef<AffineExpr> opLoops,
 }
 
 Value GenericBuilder::getScalar(Value value, Frame &frame) {
-  // What the body has not defined is computed by the function.
+  // What the body has not defined is an argument, or computed by the function.
+  if (!frame.values.contains(value) && isa<BlockArgument>(value))
+    frame.values.map(value, value);
   if (!frame.values.contains(value) &&
       failed(copyOp(value.getDefiningOp(), frame)))
     return {};
@@ -581,34 +586,65 @@ Value HostBuilder::buildKernel(Value tensor) {
   return buffer;
 }
 
+LogicalResult HostBuilder::replaceByBuffer(OpOperand &use, Type type,
+                                           Value buffer) {
+  if (!buffer)
+    return failure();
+  auto declared = MemRefType::get(cast<ShapedType>(type).getShape(),
+                                  getElementTypeOrSelf(type));
+  if (buffer.getType() != declared)
+    buffer = memref::CastOp::create(b, declared, buffer);
+  use.set(
+      bufferization::ToTensorOp::create(b, type, buffer, /*restrict=*/true));
+  return success();
+}
+
 LogicalResult HostBuilder::run() {
-  SmallVector<Operation *> original =
-      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  auto function = cast<func::FuncOp>(body.getParentOp());
+  SetVector<Operation *> paged = findPagedOps(function);
+  if (!paged.empty())
+    b.setInsertionPoint(paged.front());
+  SmallVector<Operation *> original = llvm::to_vector(llvm::make_pointer_range(
+      llvm::make_range(body.begin(), b.getInsertionPoint())));
   for (Operation *root : roots)
     if (!getBuffer(root->getResult(0)))
       return failure();
 
   // Each result needs memory of its own.
-  auto function = cast<func::FuncOp>(body.getParentOp());
   DenseSet<Value> returned;
   for (auto [use, type] : llvm::zip(body.getTerminator()->getOpOperands(),
                                     function.getResultTypes())) {
     Value tensor = use.get();
-    Value buffer =
-        roots.contains(tensor.getDefiningOp()) && returned.insert(tensor).second
-            ? getBuffer(tensor)
-            : buildKernel(tensor);
+    if (!isa<TensorType>(type))
+      continue;
+    bool hasOwn = roots.contains(tensor.getDefiningOp()) &&
+                  returned.insert(tensor).second;
+    if (failed(replaceByBuffer(
+            use, type, hasOwn ? getBuffer(tensor) : buildKernel(tensor))))
+      return failure();
+  }
+
+  for (Operation *op : paged) {
+    if (!isa<PerRowOp, bufferization::ToBufferOp>(op) ||
+        (isa<BlockArgument>(op->getOperand(0)) && isa<PerRowOp>(op)))
+      continue;
+    Value buffer = getBuffer(op->getOperand(0)), old = op->getResult(0);
     if (!buffer)
       return failure();
-    auto declared = MemRefType::get(cast<ShapedType>(type).getShape(),
-                                    getElementTypeOrSelf(type));
-    if (buffer.getType() != declared)
-      buffer = memref::CastOp::create(b, declared, buffer);
-    use.set(bufferization::ToTensorOp::create(b, type, buffer,
-                                              /*restrict=*/true));
-  }
-  for (Operation *op : llvm::reverse(original))
+    if (buffer.getType() != old.getType())
+      buffer = memref::CastOp::create(b, old.getType(), buffer);
+    old.replaceAllUsesWith(buffer);
     op->erase();
+  }
+
+  // What remains are scalars that paged ops use.
+  for (Operation *op : llvm::reverse(original)) {
+    if (op->use_empty())
+      op->erase();
+    else if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>))
+      return op->user_begin()->emitOpError()
+             << "cannot use a tensor that the function computes";
+  }
   return success();
 }
 

@@ -8,6 +8,7 @@
 
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -21,6 +22,48 @@ using linalg::GenericOp;
 //===----------------------------------------------------------------------===//
 // Queries
 //===----------------------------------------------------------------------===//
+
+bool tile::isStorable(Type type) {
+  return isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
+             Float8E5M2Type>(type) ||
+         type.isSignlessInteger(8) || type.isSignlessInteger(32) ||
+         type.isSignlessInteger(64);
+}
+
+SetVector<Operation *> tile::findPagedOps(func::FuncOp function) {
+  SetVector<Operation *> paged;
+  auto isPaged = [&](Value value) {
+    return isa<PageTableType, VTensorType>(value.getType()) ||
+           paged.contains(value.getDefiningOp());
+  };
+  for (Operation &op : function.front().without_terminator()) {
+    WalkResult walk = op.walk([&](Operation *nested) {
+      return llvm::any_of(nested->getOperands(), isPaged) ||
+                     llvm::any_of(nested->getResults(), isPaged)
+                 ? WalkResult::interrupt()
+                 : WalkResult::advance();
+    });
+    if (walk.wasInterrupted() || isa<bufferization::ToBufferOp>(op))
+      paged.insert(&op);
+  }
+  return paged;
+}
+
+bool tile::hasDenseWork(func::FuncOp function) {
+  if (function.isDeclaration() || function->hasAttr(SignatureAttr::kAttrName))
+    return false;
+  auto isTensorOp = [](Operation &op) {
+    return isa<linalg::LinalgOp>(op) ||
+           llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>);
+  };
+  bool hasPagedOps = !findPagedOps(function).empty() ||
+                     llvm::any_of(function.getArgumentTypes(),
+                                  llvm::IsaPred<PageTableType, VTensorType>);
+  return (!hasPagedOps && llvm::any_of(function.getArgumentTypes(),
+                                       llvm::IsaPred<TensorType>)) ||
+         llvm::any_of(function.getResultTypes(), llvm::IsaPred<TensorType>) ||
+         llvm::any_of(function.getOps(), isTensorOp);
+}
 
 TypedAttr tile::getUniformConstant(Value tensor) {
   while (auto cast = tensor.getDefiningOp<tensor::CastOp>())
@@ -366,8 +409,12 @@ static LogicalResult checkGeneric(GenericOp op) {
 LogicalResult tile::normalizeDenseOps(func::FuncOp function) {
   Block &body = function.front();
   eraseDeadOps(body);
+  // Dense kernels come first, so that the paged ones may read their results.
+  SetVector<Operation *> paged = findPagedOps(function);
+  for (Operation *op : paged)
+    op->moveBefore(body.getTerminator());
   for (Operation &op : body)
-    if (failed(checkOp(&op)))
+    if (!paged.contains(&op) && failed(checkOp(&op)))
       return failure();
 
   IRRewriter b(function.getContext());

@@ -244,10 +244,15 @@ LogicalResult DenseSizes::analyze(func::FuncOp function) {
   }
 
   WalkResult walk = function.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    llvm::append_range(values, op->getResults());
+    // Views of a paged op's memory need not have sizes that can be traced.
+    if (isa<memref::AllocOp>(op) ||
+        llvm::all_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+      llvm::append_range(values, op->getResults());
     if (failed(visit(op)))
       return WalkResult::interrupt();
-    return isa<func::FuncOp, KernelOp>(op) ? WalkResult::advance()
+    auto kernel = dyn_cast<KernelOp>(op);
+    bool isDenseKernel = kernel && !kernel.getOps<SaveOp>().empty();
+    return op == function || isDenseKernel ? WalkResult::advance()
                                            : WalkResult::skip();
   });
   if (walk.wasInterrupted() || failed(resolveQuotients()))

@@ -17,28 +17,26 @@ namespace mlir::vortex::tile {
 using namespace mlir;
 using namespace mlir::vortex::tile;
 
+/// Whether the dense work is in kernels already.
+static bool hasDenseKernels(func::FuncOp function) {
+  return llvm::any_of(function.getOps<KernelOp>(), [](KernelOp kernel) {
+    return !kernel.getOps<SaveOp>().empty();
+  });
+}
+
 namespace {
 struct TileFormKernelsPass
     : mlir::vortex::tile::impl::TileFormKernelsPassBase<TileFormKernelsPass> {
   void runOnOperation() override {
-    if (isDenseFunction(getOperation())) {
-      if (getOperation().getOps<KernelOp>().empty() &&
-          failed(formDenseKernels(getOperation())))
-        signalPassFailure();
-      return;
-    }
+    if (hasDenseWork(getOperation()) && !hasDenseKernels(getOperation()) &&
+        failed(formDenseKernels(getOperation())))
+      return signalPassFailure();
 
     SmallVector<RowsOp> loops;
     getOperation().walk([&](RowsOp rows) {
       if (!isa<KernelOp>(rows->getParentOp()))
         loops.push_back(rows);
     });
-    if (auto dense = getOperation().getOps<linalg::LinalgOp>();
-        !dense.empty() && !loops.empty()) {
-      (*dense.begin())
-          .emitError("expected dense ops and paged ops in separate functions");
-      return signalPassFailure();
-    }
     for (RowsOp rows : loops) {
       if (rows->getParentOp() != getOperation()) {
         rows.emitOpError() << "must stand directly in a function, but is in '"

@@ -4,12 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Declarations.h"
 #include "DenseFunction.h"
+#include "DenseMemory.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
-#include "llvm/ADT/StringSet.h"
 
 namespace mlir::vortex::tile {
 #define GEN_PASS_DEF_TILEPLANMEMORYPASS
@@ -27,16 +30,12 @@ class MemoryPlanner {
 public:
   explicit MemoryPlanner(func::FuncOp function)
       : function(function), body(function.getBody().front()),
-        b(ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body)) {}
+        b(ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body)),
+        dense(function) {}
 
   LogicalResult run();
 
 private:
-  struct Parameter {
-    StringAttr name;
-    Access access;
-    Type declared;
-  };
   /// A part of the workspace, and the temporaries that take turns in it.
   struct Part {
     SmallVector<AllocOp> temporaries;
@@ -44,8 +43,6 @@ private:
     Operation *lastUser;
   };
 
-  LogicalResult addParameter(DictionaryAttr attrs, const Twine &defaultName,
-                             Type declared, Access access, Location loc);
   Value addBuffer(Type type) { return body.addArgument(type, b.getLoc()); }
   Value addArray(Type element) {
     return addBuffer(MemRefType::get({ShapedType::kDynamic}, element));
@@ -54,56 +51,34 @@ private:
     Type i32 = b.getI32Type();
     return {addArray(i32), addArray(i32), addArray(i32)};
   }
-  int64_t lastParameter() const {
-    return static_cast<int64_t>(parameters.size()) - 1;
-  }
+
   int64_t addTable(Value table, int64_t parameter, int64_t kvHeads);
   FailureOr<int64_t> findTable(Value table, Operation *user);
 
+  void planTable(BlockArgument argument);
   LogicalResult planArgument(BlockArgument argument);
-  LogicalResult planResult(OpOperand &result);
+  LogicalResult planResult(OpOperand &result, int64_t parameter);
+  LogicalResult recordRows();
   LogicalResult recordAccess(Operation *op, Value buffer, Value table);
-  LogicalResult planWorkspace(Value workspace);
+  Value buildNumTiles(AllocOp alloc, Value processors);
+  LogicalResult planWorkspace(Value workspace, Value processors);
+  void setSignature(ArrayRef<ScratchAttr> scratch);
 
   func::FuncOp function;
   Block &body;
   ImplicitLocOpBuilder b;
 
-  SmallVector<Parameter> parameters;
-  llvm::StringSet<> keys;
+  DenseMemory dense;
+
+  SmallVector<Declaration> parameters;
   DenseMap<Value, int64_t> parameterOfBuffer;
   SmallVector<TableAttr> tables;
   DenseMap<Value, int64_t> numberOfTable;
   SetVector<UseAttr> uses;
+  SmallVector<std::pair<int64_t, PerRowOp>> perRowUses;
   SmallVector<TemporaryAttr> temporaries;
 };
 } // namespace
-
-LogicalResult MemoryPlanner::addParameter(DictionaryAttr attrs,
-                                          const Twine &defaultName,
-                                          Type declared, Access access,
-                                          Location loc) {
-  StringAttr name =
-      attrs ? attrs.getAs<StringAttr>(VortexDialect::kNameAttrName) : nullptr;
-  if (!name)
-    name = b.getStringAttr(defaultName);
-  if (failed(ParameterAttr::verify([&] { return emitError(loc); }, name, access,
-                                   declared, /*shape=*/{})))
-    return failure();
-
-  // Files name a table's arrays after it.
-  SmallVector<StringRef> suffixes{""};
-  if (isa<PageTableType>(declared))
-    suffixes.append({".indptr", ".indices", ".last_page_len"});
-  for (StringRef suffix : suffixes)
-    if (auto [key, isNew] = keys.insert((name.getValue() + suffix).str());
-        !isNew)
-      return emitError(loc) << "expected arguments and results with distinct "
-                               "names, but two are called \""
-                            << key->getKey() << "\"";
-  parameters.push_back({name, access, declared});
-  return success();
-}
 
 int64_t MemoryPlanner::addTable(Value table, int64_t parameter,
                                 int64_t kvHeads) {
@@ -122,49 +97,86 @@ FailureOr<int64_t> MemoryPlanner::findTable(Value table, Operation *user) {
                                 "lists the completed pages of one";
 }
 
-LogicalResult MemoryPlanner::planArgument(BlockArgument argument) {
-  unsigned number = argument.getArgNumber();
-  Type type = argument.getType();
-  if (failed(addParameter(function.getArgAttrDict(number),
-                          "arg" + Twine(number), type, Access::Read,
-                          argument.getLoc())))
-    return failure();
+void MemoryPlanner::planTable(BlockArgument argument) {
+  SmallVector<Value> arrays = addTableArrays();
+  Value table = CsrTableOp::create(b, argument.getType(), arrays[0], arrays[1],
+                                   arrays[2]);
+  argument.replaceAllUsesWith(table);
+  addTable(table, argument.getArgNumber(), /*kvHeads=*/0);
+}
 
+LogicalResult MemoryPlanner::planArgument(BlockArgument argument) {
+  int64_t number = argument.getArgNumber();
+  Declaration &parameter = parameters[number];
+  Type type = argument.getType();
   if (isa<PageTableType>(type)) {
-    SmallVector<Value> arrays = addTableArrays();
-    Value table = CsrTableOp::create(b, type, arrays[0], arrays[1], arrays[2]);
-    argument.replaceAllUsesWith(table);
-    addTable(table, lastParameter(), /*kvHeads=*/0);
+    planTable(argument);
+    return success();
+  }
+  if (!isa<ShapedType, VTensorType>(type)) {
+    argument.replaceAllUsesWith(addBuffer(type));
+    parameter.shape = dense.getPartitionsShape(argument);
     return success();
   }
 
-  auto tensor = dyn_cast<VTensorType>(type);
-  Value buffer = tensor ? addBuffer(tensor.getMemRefType())
-                        : addArray(getElementTypeOrSelf(type));
-  parameterOfBuffer[buffer] = lastParameter();
+  Value buffer;
+  if (auto tensor = dyn_cast<VTensorType>(type)) {
+    buffer = addBuffer(tensor.getMemRefType());
+  } else if (parameter.holdsSlots) {
+    buffer = addArray(getElementTypeOrSelf(type));
+  } else {
+    buffer = dense.addBuffer(type);
+    parameter.shape = dense.getShape(argument);
+  }
+  parameterOfBuffer[buffer] = number;
+  if (isa<MemRefType>(type))
+    argument.replaceAllUsesWith(buffer);
   for (Operation *user : llvm::to_vector(argument.getUsers())) {
-    if (isa<ToMemRefOp>(user)) {
-      user->getResult(0).replaceAllUsesWith(buffer);
-      user->erase();
-    } else if (auto completed = dyn_cast<CompletedTableOp>(user)) {
+    if (auto completed = dyn_cast<CompletedTableOp>(user)) {
       completed.getSlotsMutable().assign(buffer);
-      addTable(completed, lastParameter(), completed.getKvHeadsAttr().getInt());
+      addTable(completed, number, completed.getKvHeadsAttr().getInt());
+    } else if (isa<ToMemRefOp, PerRowOp, bufferization::ToBufferOp>(user) &&
+               user->getResult(0).getType() == buffer.getType()) {
+      user->getResult(0).replaceAllUsesWith(buffer);
+      if (auto perRow = dyn_cast<PerRowOp>(user); perRow && parameter.shape)
+        perRowUses.emplace_back(number, perRow);
+      else
+        user->erase();
     } else {
-      return user->emitOpError() << "cannot use " << parameters.back().name
+      return user->emitOpError() << "cannot use " << parameter.name
                                  << ", which becomes a buffer on the device";
     }
+  }
+
+  if (isa<VTensorType>(type) || !isWritten(buffer))
+    return success();
+  if (isa<TensorType>(type))
+    return emitError(argument.getLoc())
+           << "cannot write to " << parameter.name << ", which is a tensor";
+  parameter.access = Access::ReadWrite;
+  return success();
+}
+
+/// Has the runtime compare dense arguments with the rows of their tables.
+LogicalResult MemoryPlanner::recordRows() {
+  for (auto [parameter, op] : perRowUses) {
+    FailureOr<int64_t> table = findTable(getRootTable(op.getTable()), op);
+    if (failed(table))
+      return failure();
+    uses.insert(UseAttr::get(b.getContext(), parameter, *table));
+    op.erase();
   }
   return success();
 }
 
-LogicalResult MemoryPlanner::planResult(OpOperand &result) {
+LogicalResult MemoryPlanner::planResult(OpOperand &result, int64_t parameter) {
   Operation *terminator = result.getOwner();
   unsigned number = result.getOperandNumber();
   Value value = result.get();
-  if (failed(addParameter(function.getResultAttrDict(number),
-                          "result" + Twine(number), value.getType(),
-                          Access::Result, terminator->getLoc())))
-    return failure();
+  if (isa<TensorType>(value.getType())) {
+    parameters[parameter].shape = dense.getShape(value);
+    return dense.planResult(result, parameters[parameter].name);
+  }
 
   Value table = value;
   AllocOp alloc;
@@ -180,7 +192,7 @@ LogicalResult MemoryPlanner::planResult(OpOperand &result) {
   FailureOr<int64_t> tableNumber = findTable(table, alloc ? alloc : terminator);
   if (failed(tableNumber))
     return failure();
-  uses.insert(UseAttr::get(b.getContext(), lastParameter(), *tableNumber));
+  uses.insert(UseAttr::get(b.getContext(), parameter, *tableNumber));
 
   if (alloc) {
     alloc.replaceAllUsesWith(addBuffer(alloc.getType()));
@@ -205,27 +217,45 @@ LogicalResult MemoryPlanner::recordAccess(Operation *op, Value buffer,
   uses.insert(UseAttr::get(b.getContext(), entry->second, *tableNumber));
   if (!isa<StoreOp>(op))
     return success();
-  Parameter &parameter = parameters[entry->second];
-  if (!cast<VTensorType>(parameter.declared).isPaged())
+  Declaration &parameter = parameters[entry->second];
+  if (auto pool = dyn_cast<VTensorType>(parameter.type);
+      !pool || !pool.isPaged())
     return op->emitOpError() << "cannot write to " << parameter.name
                              << ", which is a value and not a pool";
   parameter.access = Access::ReadWrite;
   return success();
 }
 
-LogicalResult MemoryPlanner::planWorkspace(Value workspace) {
+static ExtentAttr getExtent(AllocOp alloc) {
+  if (ExtentAttr extent = alloc.getExtentAttr())
+    return extent;
+  bool batched = alloc.getFormat() == Format::Batched;
+  return ExtentAttr::get(alloc.getContext(), /*fixed=*/0,
+                         /*perRow=*/batched ? 1 : 0,
+                         /*perPosition=*/batched ? 0 : 1, /*perProcessor=*/0);
+}
+
+Value MemoryPlanner::buildNumTiles(AllocOp alloc, Value processors) {
+  IndexBuilder ib(b);
+  ExtentAttr extent = getExtent(alloc);
+  auto table = alloc.getTable().getDefiningOp<TableOpInterface>();
+  Value tiles =
+      ib.add(ib.mul(processors, extent.getPerProcessor()), extent.getFixed());
+  if (int64_t each = extent.getPerRow())
+    tiles = ib.add(ib.mul(table.buildNumRows(b), each), tiles);
+  if (int64_t each = extent.getPerPosition())
+    tiles = ib.add(ib.mul(table.buildCapacity(b), each), tiles);
+  return tiles;
+}
+
+LogicalResult MemoryPlanner::planWorkspace(Value workspace, Value processors) {
   SmallVector<Part> parts;
   for (AllocOp alloc : body.getOps<AllocOp>()) {
-    Operation *lastUser = alloc;
-    for (Operation *user : alloc->getUsers()) {
-      Operation *ancestor = body.findAncestorOpInBlock(*user);
-      if (lastUser->isBeforeInBlock(ancestor))
-        lastUser = ancestor;
-    }
+
     Part *part = llvm::find_if(parts, [&](Part &part) {
       AllocOp other = part.temporaries.front();
       return other.getTable() == alloc.getTable() &&
-             other.getFormat() == alloc.getFormat() &&
+             getExtent(other) == getExtent(alloc) &&
              part.lastUser->isBeforeInBlock(alloc);
     });
     if (part == parts.end())
@@ -233,7 +263,7 @@ LogicalResult MemoryPlanner::planWorkspace(Value workspace) {
     part->temporaries.push_back(alloc);
     part->tileBytes =
         std::max(part->tileBytes, TileBuffer(alloc.getType()).getTileBytes());
-    part->lastUser = lastUser;
+    part->lastUser = findLastUser(alloc);
   }
 
   IndexBuilder ib(b);
@@ -244,13 +274,12 @@ LogicalResult MemoryPlanner::planWorkspace(Value workspace) {
     FailureOr<int64_t> tableNumber = findTable(first.getTable(), first);
     if (failed(tableNumber))
       return failure();
-    bool batched = first.getFormat() == Format::Batched;
+
     temporaries.push_back(TemporaryAttr::get(b.getContext(), *tableNumber,
-                                             batched, part.tileBytes));
+                                             getExtent(first), part.tileBytes));
 
     b.setInsertionPoint(first);
-    auto table = first.getTable().getDefiningOp<TableOpInterface>();
-    Value tiles = batched ? table.buildNumRows(b) : table.buildCapacity(b);
+    Value tiles = buildNumTiles(first, processors);
     Value start = ib.get(offset);
     Value blocks = ib.ceilDiv(ib.mul(tiles, part.tileBytes), alignment);
     offset = ib.add(start, ib.mul(blocks, alignment));
@@ -265,15 +294,47 @@ LogicalResult MemoryPlanner::planWorkspace(Value workspace) {
   return success();
 }
 
+/// Host code computes only with integers.
+static bool isKernelArithmetic(Operation *op) {
+  auto isScalar = [](Type type) { return type.isIntOrIndexOrFloat(); };
+  return op->getNumRegions() == 0 && op->getNumOperands() != 0 && isPure(op) &&
+         llvm::all_of(op->getOperandTypes(), isScalar) &&
+         llvm::all_of(op->getResultTypes(), isScalar) &&
+         (llvm::any_of(op->getResultTypes(), llvm::IsaPred<FloatType>) ||
+          llvm::any_of(op->getOperandTypes(), llvm::IsaPred<FloatType>));
+}
+
+/// Gives the kernel its own copy of the arithmetic on floats that it uses.
+static void sinkArithmetic(KernelOp kernel) {
+
+  for (Operation *op = kernel->getPrevNode(); op; op = op->getPrevNode()) {
+    if (!isKernelArithmetic(op) ||
+        llvm::none_of(op->getUsers(), [&](Operation *user) {
+          return kernel->isAncestor(user);
+        }))
+      continue;
+    Operation *copy = OpBuilder::atBlockBegin(kernel.getBody()).clone(*op);
+    for (auto [old, own] : llvm::zip(op->getResults(), copy->getResults()))
+      replaceAllUsesInRegionWith(old, own, kernel.getBodyRegion());
+  }
+}
+
 LogicalResult MemoryPlanner::run() {
+  std::optional<SmallVector<Declaration>> declared = getDeclarations(function);
+  if (!declared || failed(dense.analyze()))
+    return failure();
+  parameters = std::move(*declared);
+
   unsigned numDeclared = body.getNumArguments();
   for (unsigned i = 0; i < numDeclared; ++i)
     if (failed(planArgument(body.getArgument(i))))
       return failure();
+  if (failed(recordRows()))
+    return failure();
 
   Operation *terminator = body.getTerminator();
   for (OpOperand &result : terminator->getOpOperands())
-    if (failed(planResult(result)))
+    if (failed(planResult(result, numDeclared + result.getOperandNumber())))
       return failure();
   terminator->setOperands({});
 
@@ -299,42 +360,47 @@ LogicalResult MemoryPlanner::run() {
     wrapper.erase();
   }
 
-  if (failed(planWorkspace(addArray(b.getI8Type()))))
+  FailureOr<SmallVector<ScratchAttr>> scratch = dense.planScratch();
+  if (failed(scratch))
+    return failure();
+  Value workspace = addArray(b.getI8Type());
+  addBuffer(MemRefType::get({::vortex::abi::kNumFaults}, b.getI64Type()));
+  if (failed(planWorkspace(workspace, addBuffer(b.getIndexType()))))
     return failure();
   body.eraseArguments(0, numDeclared);
-
-  auto parameterAttrs = llvm::map_to_vector(parameters, [&](Parameter &p) {
-    return ParameterAttr::get(b.getContext(), p.name, p.access, p.declared,
-                              /*shape=*/{});
-  });
-  finishPlan(function,
-             SignatureAttr::get(b.getContext(), parameterAttrs, tables,
-                                uses.getArrayRef(), temporaries,
-                                /*scratch=*/{}));
+  for (KernelOp kernel : body.getOps<KernelOp>())
+    sinkArithmetic(kernel);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (isKernelArithmetic(&op) && op.use_empty())
+      op.erase();
+  setSignature(*scratch);
   return success();
 }
 
-void tile::finishPlan(func::FuncOp function, SignatureAttr signature) {
-  Builder b(function.getContext());
-  Block &body = function.front();
-  body.addArgument(MemRefType::get({::vortex::abi::kNumFaults}, b.getI64Type()),
-                   function.getLoc());
-  body.addArgument(b.getIndexType(), function.getLoc());
-
+void MemoryPlanner::setSignature(ArrayRef<ScratchAttr> scratch) {
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
   function.setFunctionType(b.getFunctionType(body.getArgumentTypes(), {}));
   unsigned last = body.getNumArguments() - 1;
   function.setArgAttr(last - 1, kStatusAttrName, b.getUnitAttr());
   function.setArgAttr(last, kProcessorsAttrName, b.getUnitAttr());
-  function->setAttr(SignatureAttr::kAttrName, signature);
+
+  auto parameterAttrs = llvm::map_to_vector(parameters, [&](Declaration &p) {
+    return ParameterAttr::get(b.getContext(), p.name, p.access, p.type,
+                              p.shape);
+  });
+  function->setAttr(SignatureAttr::kAttrName,
+                    SignatureAttr::get(b.getContext(), parameterAttrs, tables,
+                                       uses.getArrayRef(), temporaries,
+                                       scratch));
 }
 
 /// Whether the function is ours to compile, and is not planned yet.
 static bool needsPlan(func::FuncOp function) {
   if (function.isDeclaration() || function->hasAttr(SignatureAttr::kAttrName))
     return false;
-  return llvm::any_of(function.getArgumentTypes(),
+  return hasDenseWork(function) ||
+         llvm::any_of(function.getArgumentTypes(),
                       llvm::IsaPred<PageTableType, VTensorType>) ||
          llvm::any_of(function.getOps(), [](Operation &op) {
            return isa_and_present<TileDialect>(op.getDialect());
@@ -346,19 +412,7 @@ struct TilePlanMemoryPass
     : tile::impl::TilePlanMemoryPassBase<TilePlanMemoryPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    if (isDenseFunction(function)) {
-      if (failed(planDenseMemory(function)))
-        signalPassFailure();
-      return;
-    }
-    if (!needsPlan(function))
-      return;
-    if (!function.getBody().hasOneBlock() ||
-        !isa<func::ReturnOp>(function.front().back())) {
-      function.emitOpError() << "expected one block that ends in a return";
-      return signalPassFailure();
-    }
-    if (failed(MemoryPlanner(function).run()))
+    if (needsPlan(function) && failed(MemoryPlanner(function).run()))
       signalPassFailure();
   }
 };

@@ -173,9 +173,9 @@ func.func @empty(%a: tensor<2x0xf32>, %b: tensor<0x3xf32>, %c: tensor<2x3xf32>) 
 
 // -----
 
-// expected-error @below {{expected "arg0" to be a ranked tensor or memref, but got 'f32'; a number can be a tensor of rank 0}}
-func.func @number(%x: f32, %y: tensor<f32>) -> tensor<f32> {
-  return %y : tensor<f32>
+func.func @number(%x: f32, %y: tensor<f32>) -> (f32, tensor<f32>) {
+  // expected-error @below {{expected "result0" to be a tensor, but got 'f32'; only an argument can be a scalar}}
+  return %x, %y : f32, tensor<f32>
 }
 
 // -----

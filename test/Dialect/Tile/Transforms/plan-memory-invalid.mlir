@@ -2,8 +2,8 @@
 
 !table = !vortex.page_table<page_size = 16>
 
-// expected-error @below {{expected "arg1" to be a page table, a vtensor or a 1-D tensor of i32 or i64 slots, but got 'f32'}}
-func.func @scalar(%kv: !table, %x: f32) {
+// expected-error @below {{expected the scalar "arg1" to be index, i8, i32, i64, bf16, f16 or f32, but got 'f64'}}
+func.func @scalar(%kv: !table, %x: f64) {
   return
 }
 

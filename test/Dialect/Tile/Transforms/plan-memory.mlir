@@ -31,7 +31,7 @@ func.func @arguments(%kv: !table {vortex.name = "kv"}, %pool: !pool) -> !copy {
 // The third temporary takes the place of the first, which grows to hold it.
 // CHECK-LABEL: @workspace
 // CHECK-SAME:  %[[WORKSPACE:[^: ]+]]: memref<?xi8>
-// CHECK-SAME:  temporaries = [<table = 0, batched = false, tile_bytes = 64>, <table = 0, batched = false, tile_bytes = 32>]
+// CHECK-SAME:  temporaries = [<table = 0, extent = <per_position = 1>, tile_bytes = 64>, <table = 0, extent = <per_position = 1>, tile_bytes = 32>]
 // CHECK:       memref.view %[[WORKSPACE]][%[[START:[a-z0-9_]+]]][%[[CAPACITY:.+]]] : memref<?xi8> to memref<?x1x8xf32>
 // CHECK-NOT:   memref.view %[[WORKSPACE]][%[[START]]]
 // CHECK:       memref.view %[[WORKSPACE]]{{.+}} to memref<?x1x8xf32>

@@ -30,9 +30,11 @@ def Tile_ParameterAttr : Tile_Attr<"Parameter", "parameter"> {
   let summary = "An argument or result, with the type that the user gave it";
   let description = [{
     A dense tensor or memref has a `shape`, which gives each of its axes in the
-    function's size symbols: a constant, `s0`, or `s0 ceildiv 128`. Axes that
-    must agree share a symbol, static ones too, and each symbol is the plain
-    size of an axis of some argument. A tensor without a shape holds slots.
+    function's size symbols, with sums, products and divisions by constants. Axes
+    that must agree share a symbol, static ones too, and each symbol is the plain
+    size of an axis of some argument. A tensor without a shape holds slots. A
+    scalar has a shape only if it is a number of K partitions, and then gives the
+    one symbol in it.
 
     ```mlir
     #tile.parameter<"x", read, tensor<?x72xbf16>, affine_map<()[s0] -> (s0, 72)>>
@@ -44,6 +46,13 @@ def Tile_ParameterAttr : Tile_Attr<"Parameter", "parameter"> {
   let assemblyFormat = "`<` $name `,` $access `,` $declared (`,` $shape^)? `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
+    bool isScalar() const { return getDeclared().isIntOrIndexOrFloat(); }
+
+    /// How many arguments of the planned function stand for this one.
+    unsigned getNumArguments() const {
+      return ::llvm::isa<PageTableType>(getDeclared()) ? 3 : 1;
+    }
+
     /// The same facts as the runtime takes them, but for a dense shape.
     ::vortex::abi::Parameter toABI() const;
   }];
@@ -60,9 +69,26 @@ def Tile_UseAttr : Tile_Attr<"Use", "use"> {
   let parameters = (ins "int64_t":$parameter, "int64_t":$table);
 }
 
+def Tile_ExtentAttr : Tile_Attr<"Extent", "extent"> {
+  let summary = "A number of tiles, in terms of a table and the device";
+  let description = [{
+    Stands for `fixed + per_row * rows + per_position * positions +
+    per_processor * processors`, where the positions are the table's capacity.
+
+    ```mlir
+    #tile.extent<per_row = 1, per_processor = 16>
+    ```
+  }];
+  let parameters = (ins DefaultValuedParameter<"int64_t", "0">:$fixed,
+                        DefaultValuedParameter<"int64_t", "0">:$per_row,
+                        DefaultValuedParameter<"int64_t", "0">:$per_position,
+                        DefaultValuedParameter<"int64_t", "0">:$per_processor);
+  let genVerifyDecl = 1;
+}
+
 def Tile_TemporaryAttr : Tile_Attr<"Temporary", "temporary"> {
-  let summary = "A part of the workspace: a tile for each row or position";
-  let parameters = (ins "int64_t":$table, "bool":$batched, "int64_t":$tile_bytes);
+  let summary = "A part of the workspace, sized by a table";
+  let parameters = (ins "int64_t":$table, "ExtentAttr":$extent, "int64_t":$tile_bytes);
 }
 
 def Tile_ScratchAttr : Tile_Attr<"Scratch", "scratch"> {
@@ -70,10 +96,11 @@ def Tile_ScratchAttr : Tile_Attr<"Scratch", "scratch"> {
   let description = [{
     The function takes it as an argument of type `buffer`, after the parameters
     and before the workspace. It is aligned to 256 bytes, and its contents are
-    undefined on entry. `shape` is as for a parameter.
+    undefined on entry, unless it is a constant. `shape` is as for a parameter.
   }];
-  let parameters = (ins "::mlir::MemRefType":$buffer, "::mlir::AffineMapAttr":$shape);
-  let assemblyFormat = "`<` qualified($buffer) `,` $shape `>`";
+  let parameters = (ins "::mlir::MemRefType":$buffer, "::mlir::AffineMapAttr":$shape,
+                        OptionalParameter<"::mlir::DenseElementsAttr">:$contents);
+  let assemblyFormat = "`<` qualified($buffer) `,` $shape (`,` $contents^)? `>`";
   let genVerifyDecl = 1;
 }
 

@@ -28,8 +28,9 @@ constexpr StringLiteral kEvictFirstAttrName = "tile.evict_first";
 } // namespace mlir::vortex::tile
 
 namespace mlir::vortex::tile {
-/// Returns the axes of a dense parameter or scratch as the runtime takes them.
-SmallVector<::vortex::abi::Dimension> getDimensions(ShapedType type,
+/// Returns the axes of a dense parameter or scratch as the runtime takes them,
+/// but for their formulas. A scalar counts as one dynamic axis.
+SmallVector<::vortex::abi::Dimension> getDimensions(Type type,
                                                     AffineMapAttr shape);
 } // namespace mlir::vortex::tile
 

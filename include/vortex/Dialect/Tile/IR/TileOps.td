@@ -40,14 +40,41 @@ def Tile_ToVTensorOp : Tile_Op<"to_vtensor", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Tile_PerRowOp : Tile_Op<"per_row", [Pure]> {
+  let summary = "The memory behind a tensor with an entry for each row";
+  let description = [{
+    Like a read-only `bufferization.to_buffer`. If the tensor is an argument, the
+    runtime also checks that its first axis has an entry for each row of `table`,
+    or exactly one for each slot of a `tile.completed_table`.
+  }];
+  let arguments = (ins Non0RankedTensorOf<[AnyType]>:$source,
+                       Vortex_PageTableType:$table);
+  let results = (outs AnyMemRef:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$source, "::mlir::Value":$table), [{
+    auto type = ::llvm::cast<ShapedType>(source.getType());
+    build($_builder, $_state,
+          MemRefType::get(type.getShape(), type.getElementType()), source, table);
+  }]>];
+  let assemblyFormat = [{
+    $source `over` $table attr-dict `:` type($source) `,` qualified(type($table))
+    `->` type($result)
+  }];
+}
+
 def Tile_AllocOp : Tile_Op<"alloc"> {
   let summary = "Memory for a batched or ragged value";
   let description = [{
     Has a tile for each row (`batched`) or each position (`ragged`) of a table.
     `--tile-plan-memory` makes it a result buffer or a part of the workspace.
+    With an `extent` it has that many tiles instead, and cannot be a result.
   }];
-  let arguments = (ins Tile_FormatAttr:$format, Vortex_PageTableType:$table);
+  let arguments = (ins Tile_FormatAttr:$format, Vortex_PageTableType:$table,
+                       OptionalAttr<Tile_ExtentAttr>:$extent);
   let results = (outs Res<Tile_Buffer, "", [MemAlloc]>:$result);
+  let builders = [OpBuilder<(ins "::mlir::MemRefType":$type,
+      "::mlir::vortex::Format":$format, "::mlir::Value":$table), [{
+    build($_builder, $_state, type, format, table, ExtentAttr());
+  }]>];
   let assemblyFormat = [{
     `` $format $table attr-dict `:` qualified(type($table)) `->` type($result)
   }];
@@ -304,12 +331,14 @@ def Tile_KernelOp : Tile_Op<"kernel",
     `--tile-schedule` sets `target` and completes `schedule`. A kernel with a
     `config` is a matmul whose workers share a block's tile. With `k_partitions`,
     the first axis of what it saves numbers the partitions, and the contraction
-    sums only that partition's part of K.
+    sums only that partition's part of K. `partitions_parameter` names the scalar
+    parameter that gives their number at run time.
   }];
   let arguments = (ins Optional<Index>:$max_workers,
                        OptionalAttr<StrAttr>:$target,
                        OptionalAttr<Vortex_ScheduleAttr>:$schedule,
-                       OptionalAttr<Vortex_MatmulConfigAttr>:$config);
+                       OptionalAttr<Vortex_MatmulConfigAttr>:$config,
+                       OptionalAttr<I64Attr>:$partitions_parameter);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins
@@ -318,6 +347,10 @@ def Tile_KernelOp : Tile_Op<"kernel",
       "(`max_workers` $max_workers^)? attr-dict-with-keyword $bodyRegion";
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
+    /// Stands for `partitions_parameter` on a linalg contraction.
+    static constexpr ::llvm::StringLiteral kPartitionsAttrName =
+        "tile.partitions_parameter";
+
     Value getWorker() { return getBody()->getArgument(0); }
     Value getNumWorkers() { return getBody()->getArgument(1); }
   }];
@@ -401,6 +434,20 @@ def Tile_PeekOp : Tile_Op<"peek", [TypesMatchWith<
   let results = (outs AnyType:$value);
   let assemblyFormat = "$buffer `[` $indices `]` attr-dict `:` type($buffer)";
   let hasVerifier = 1;
+}
+
+def Tile_GroupMaxOp : Tile_Op<"group_max",
+    [NoMemoryEffect, SameOperandsAndResultType]> {
+  let summary = "The largest value in a group of neighbouring points";
+  let description = [{
+    Stands in the body of an elementwise `linalg.generic`, whose last loop is cut
+    into groups of `size` points; the last group may be short. Each point gets
+    the maximum of `value` over its group, or NaN if any is NaN. A schedule's
+    tile covers exactly one group on that axis.
+  }];
+  let arguments = (ins F32:$value, ConfinedAttr<I64Attr, [IntPositive]>:$size);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$value `of` $size attr-dict";
 }
 
 def Tile_PokeOp : Tile_Op<"poke", [TypesMatchWith<

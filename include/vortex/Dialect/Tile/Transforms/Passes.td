@@ -51,7 +51,7 @@ def TilePlanMemoryPass : Tile_Pass<"tile-plan-memory"> {
   let description = [{
     Rewrites a function to take its arguments and results as memrefs, followed
     by the workspace, the status words and the number of processors. A table
-    becomes its three arrays. Values that cross from one kernel to another get a
+    becomes its three arrays, and a scalar stays as it is. Values that cross from one kernel to another get a
     place in the workspace, shared between values that are never live together.
     What the user declared is kept in the attribute `tile.signature`. There, the
     axes of dense tensors that must have one size share a symbol.

@@ -176,8 +176,8 @@ def Vortex_MatmulOp : Vortex_Op<"matmul",
     tensor gives zero, and a store outside a `memref` is dropped. A dynamic axis
     that is read plainly by row or column must have that axis's size.
 
-    The `k_partitions` operand stands for the config's field of that name. Only
-    a constant one can be compiled.
+    The `k_partitions` operand stands for the config's field of that name. It is
+    a constant or an integer argument of the function.
 
     With a second result, the first is requantised. Each row has one scale for
     each 128 columns: the largest magnitude there over the largest value of the

@@ -48,7 +48,8 @@ Value tile::addScratch(KernelOp kernel, MemRefType type, AffineMap shape) {
   MLIRContext *context = kernel.getContext();
   SignatureAttr old = getSignature(function);
   SmallVector<ScratchAttr> scratch(old.getScratch());
-  scratch.push_back(ScratchAttr::get(context, type, AffineMapAttr::get(shape)));
+  scratch.push_back(ScratchAttr::get(context, type, AffineMapAttr::get(shape),
+                                     /*contents=*/{}));
   function->setAttr(SignatureAttr::kAttrName,
                     SignatureAttr::get(context, old.getParameters(),
                                        old.getTables(), old.getUses(),
