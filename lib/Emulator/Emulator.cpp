@@ -93,15 +93,22 @@ void runLane() {
 // Collectives
 //===----------------------------------------------------------------------===//
 
-static float widen(uint16_t bits, bool isBF16) {
-  if (isBF16) {
-    uint32_t word = uint32_t{bits} << 16;
-    float value = 0;
-    std::memcpy(&value, &word, sizeof(value));
-    return value;
-  }
-  int exponent = (bits >> 10) & 0x1f;
-  int fraction = bits & 0x3ff;
+static float asFloat(uint32_t word) {
+  float value = 0;
+  std::memcpy(&value, &word, sizeof(value));
+  return value;
+}
+
+/// Gives the number in the low bits of `bits`.
+static float widen(uint32_t bits, MmaType type) {
+  if (type == MmaType::I8)
+    return static_cast<int8_t>(bits);
+  if (type == MmaType::TF32)
+    return asFloat(bits & ~uint32_t{0x1fff});
+  if (type == MmaType::BF16)
+    return asFloat(bits << 16);
+  int exponent = static_cast<int>((bits >> 10) & 0x1f);
+  uint32_t fraction = bits & 0x3ff;
   float magnitude = 0;
   if (exponent == 0x1f)
     magnitude = fraction ? NAN : INFINITY;
@@ -112,29 +119,36 @@ static float widen(uint16_t bits, bool isBF16) {
   return bits & 0x8000 ? -magnitude : magnitude;
 }
 
-/// Does `mma.sync.m16n8k16` with the fragment layouts of the PTX manual.
+/// Does `mma.sync` with the fragment layouts of the PTX manual.
 static void multiply(Lane *const *warp) {
-  float a[16][16], b[8][16];
+  auto type = static_cast<MmaType>(warp[0]->value);
+  int perWord = type == MmaType::I8 ? 4 : type == MmaType::TF32 ? 1 : 2;
+  float a[16][32], b[8][32];
   for (int lane = 0; lane < kLanes; ++lane) {
     const MmaFragments &fragments = *warp[lane]->fragments;
-    bool isBF16 = warp[lane]->value;
-    int group = lane / 4, pair = 2 * (lane % 4);
-    for (int i = 0; i < 8; ++i)
-      a[group + (i & 2 ? 8 : 0)][pair + (i & 1) + (i & 4 ? 8 : 0)] =
-          widen(fragments.a[i], isBF16);
+    auto unpack = [&](uint32_t word, float *line, int half) {
+      for (int i = 0; i < perWord; ++i)
+        line[(((4 * half) + (lane % 4)) * perWord) + i] =
+            widen(word >> (32 / perWord * i), type);
+    };
     for (int i = 0; i < 4; ++i)
-      b[group][pair + (i & 1) + (i & 2 ? 8 : 0)] =
-          widen(fragments.b[i], isBF16);
+      unpack(fragments.a[i], a[(lane / 4) + (i % 2 * 8)], i / 2);
+    for (int i = 0; i < 2; ++i)
+      unpack(fragments.b[i], b[lane / 4], i);
   }
   for (int lane = 0; lane < kLanes; ++lane) {
     for (int i = 0; i < 4; ++i) {
       int row = (lane / 4) + (i & 2 ? 8 : 0);
       int column = (2 * (lane % 4)) + (i & 1);
-      float &result = warp[lane]->fragments->c[i];
-      double sum = result;
-      for (int k = 0; k < 16; ++k)
+      uint32_t &result = warp[lane]->fragments->c[i];
+      double sum = type == MmaType::I8 ? 0 : asFloat(result);
+      for (int k = 0; k < 8 * perWord; ++k)
         sum += static_cast<double>(a[row][k]) * b[column][k];
-      result = static_cast<float>(sum);
+      auto rounded = static_cast<float>(sum);
+      if (type == MmaType::I8)
+        result += static_cast<uint32_t>(static_cast<int32_t>(sum));
+      else
+        std::memcpy(&result, &rounded, sizeof(result));
     }
   }
 }
@@ -273,9 +287,9 @@ uint32_t vortexEmulatorShuffle(int64_t site, uint32_t width, uint32_t value,
   return meet(Stop::Shuffle, site, width == kLanes);
 }
 
-void vortexEmulatorMma(int64_t site, MmaFragments *fragments, int64_t isBF16) {
+void vortexEmulatorMma(int64_t site, MmaFragments *fragments, int64_t type) {
   current.lane().fragments = fragments;
-  current.lane().value = isBF16 != 0;
+  current.lane().value = static_cast<uint32_t>(type);
   meet(Stop::Mma, site, true);
 }
 

@@ -21,11 +21,15 @@ namespace vortex::emulator {
 
 constexpr int kLanes = 32;
 
-/// One lane's operands of `mma.sync.m16n8k16`. The result replaces `c`.
+/// What `mma.sync` multiplies. Integers sum in `i32`, and the others in `f32`.
+enum class MmaType : uint8_t { F16, BF16, TF32, I8 };
+
+/// One lane's registers for an m16n8 `mma.sync` whose K is 32 bytes. The result
+/// replaces `c`.
 struct MmaFragments {
-  uint16_t a[8];
-  uint16_t b[4];
-  float c[4];
+  uint32_t a[4];
+  uint32_t b[2];
+  uint32_t c[4];
 };
 
 } // namespace vortex::emulator
@@ -62,7 +66,7 @@ uint32_t vortexEmulatorBallot(int64_t site, uint32_t mask, uint32_t vote);
 uint32_t vortexEmulatorShuffle(int64_t site, uint32_t width, uint32_t value,
                                uint32_t sourceLane);
 void vortexEmulatorMma(int64_t site, vortex::emulator::MmaFragments *fragments,
-                       int64_t isBF16);
+                       int64_t type);
 /// Does `ldmatrix.x4`, to which this lane gives one row of 16 bytes.
 void vortexEmulatorLoadMatrices(int64_t site, const uint16_t *row,
                                 uint16_t *fragments, int64_t transpose);

@@ -79,9 +79,9 @@ private:
   Results emulate(NVVM::SyncWarpOp op);
   Results emulate(NVVM::VoteSyncOp op);
 
-  /// Runs an m16n8k16 product of the registers of A, B and C, in that order,
+  /// Runs an m16n8 product of the registers of A, B and C, in that order,
   /// and returns the address of the four sums.
-  Value multiply(ValueRange registers, bool isBF16);
+  Value multiply(ValueRange registers, emulator::MmaType type);
 
   /// Has the emulator check an access, and returns its address.
   Value check(TypedValue<MemRefType> memref, ValueRange indices, Value bytes,
@@ -290,7 +290,7 @@ LaneEmulation::Results LaneEmulation::emulate(nvgpu::LdMatrixOp op) {
   return {vector::ShapeCastOp::create(b, type, flat)};
 }
 
-Value LaneEmulation::multiply(ValueRange registers, bool isBF16) {
+Value LaneEmulation::multiply(ValueRange registers, emulator::MmaType type) {
   auto atStart =
       ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), &function.front());
   Value fragments =
@@ -305,14 +305,15 @@ Value LaneEmulation::multiply(ValueRange registers, bool isBF16) {
   for (auto [index, value] : llvm::enumerate(registers))
     LLVM::StoreOp::create(b, packing.toLLVM(b, value), getRegister(index),
                           alignof(emulator::MmaFragments));
-  callEmulator(b, "Mma", {createSite(), fragments, createI64(b, isBF16)});
+  callEmulator(b, "Mma", {createSite(), fragments, createI64(b, static_cast<int64_t>(type))});
   return getRegister(offsetof(emulator::MmaFragments, c) / sizeof(float));
 }
 
 LaneEmulation::Results LaneEmulation::emulate(NVVM::MmaOp op) {
   bool isBF16 = op.getMultiplicandAPtxType() == NVVM::MMATypes::bf16;
+  auto type = isBF16 ? emulator::MmaType::BF16 : emulator::MmaType::I8;
   return {LLVM::LoadOp::create(b, op.getType(),
-                               multiply(op->getOperands(), isBF16))};
+                               multiply(op->getOperands(), type))};
 }
 
 LaneEmulation::Results LaneEmulation::emulate(nvgpu::MmaSyncOp op) {
@@ -322,8 +323,12 @@ LaneEmulation::Results LaneEmulation::emulate(nvgpu::MmaSyncOp op) {
       registers.push_back(vector::ExtractOp::create(b, fragment, i));
   auto flat = VectorType::get(4, b.getF32Type());
   registers.push_back(vector::ShapeCastOp::create(b, flat, op.getMatrixC()));
-  Value address =
-      multiply(registers, op.getMatrixA().getType().getElementType().isBF16());
+  emulator::MmaType type =
+      TypeSwitch<Type, emulator::MmaType>(getElementTypeOrSelf(op.getMatrixA()))
+          .Case([](BFloat16Type) { return emulator::MmaType::BF16; })
+          .Case([](Float32Type) { return emulator::MmaType::TF32; })
+          .Default(emulator::MmaType::F16);
+  Value address = multiply(registers, type);
   Value sums = LLVM::LoadOp::create(b, flat, address, alignof(float));
   return {vector::ShapeCastOp::create(b, op.getType(), sums)};
 }
@@ -338,11 +343,17 @@ static bool isEmulated(Operation *op) {
       })
       .Case([](nvgpu::LdMatrixOp load) { return load.getNumTiles() == 4; })
       .Case([](nvgpu::MmaSyncOp mma) {
-        return mma.getMmaShapeAsArray() == std::array<int64_t, 3>{16, 8, 16} &&
-               mma.getMatrixA().getType().getElementTypeBitWidth() == 16 &&
+        unsigned bits = mma.getMatrixA().getType().getElementTypeBitWidth();
+        return mma.getMmaShapeAsArray() ==
+                   std::array<int64_t, 3>{16, 8, 256 / bits} &&
+               (bits == 16 || mma.getTf32Enabled()) &&
                mma.getMatrixC().getType().getElementType().isF32();
       })
       .Case([](NVVM::MmaOp mma) {
+        if (mma.getMultiplicandAPtxType() == NVVM::MMATypes::s8)
+          return mma.getMultiplicandBPtxType() == NVVM::MMATypes::s8 &&
+                 mma.getIntOverflowBehavior() == NVVM::MMAIntOverflow::wrapped &&
+                 mma.getShape().getK() == 32;
         return mma.getMultiplicandAPtxType() == NVVM::MMATypes::bf16 &&
                mma.getShape().getK() == 16;
       })

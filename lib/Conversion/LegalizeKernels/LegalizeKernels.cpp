@@ -25,13 +25,18 @@ namespace mlir::vortex {
 using namespace mlir;
 using namespace mlir::vortex;
 
-/// Upstream verifies `nvgpu.mma.sync` on bf16, but cannot lower it.
-static LogicalResult lowerBF16Mma(nvgpu::MmaSyncOp op,
-                                  PatternRewriter &rewriter) {
+/// Upstream cannot lower `nvgpu.mma.sync` on bf16, and on i8 makes its sums
+/// saturate, where those of arith wrap.
+static LogicalResult lowerMma(nvgpu::MmaSyncOp op, PatternRewriter &rewriter) {
   VectorType accumulator = op.getMatrixC().getType();
-  if (!op.getMatrixA().getType().getElementType().isBF16() ||
-      !accumulator.getElementType().isF32())
+  Type element = op.getMatrixA().getType().getElementType();
+  bool isBF16 = element.isBF16() && accumulator.getElementType().isF32();
+  if (!isBF16 && !element.isInteger(8))
     return failure();
+  auto type = isBF16 ? NVVM::MMATypes::bf16 : NVVM::MMATypes::s8;
+  std::optional<NVVM::MMAIntOverflow> overflow;
+  if (!isBF16)
+    overflow = NVVM::MMAIntOverflow::wrapped;
 
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   auto toRegisters = [&](TypedValue<VectorType> fragment) {
@@ -53,15 +58,31 @@ static LogicalResult lowerBF16Mma(nvgpu::MmaSyncOp op,
                                                ArrayRef<int64_t>{i, j}));
 
   auto resultType = LLVM::LLVMStructType::getLiteral(
-      b.getContext(), SmallVector<Type>(sums.size(), b.getF32Type()));
+      b.getContext(), SmallVector<Type>(sums.size(), accumulator.getElementType()));
   Value result = NVVM::MmaOp::create(
       b, resultType, lhs, rhs, sums, op.getMmaShapeAsArray(),
-      /*b1Op=*/std::nullopt, /*intOverflow=*/std::nullopt,
-      std::array{NVVM::MMATypes::bf16, NVVM::MMATypes::bf16},
+      /*b1Op=*/std::nullopt, overflow, std::array{type, type},
       std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
   for (auto [index, sum] : llvm::enumerate(sums))
     sum = LLVM::ExtractValueOp::create(b, result, static_cast<int64_t>(index));
   rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, accumulator, sums);
+  return success();
+}
+
+/// Upstream cannot lower `nvgpu.ldmatrix` on fp8. Both memrefs have one form in
+/// LLVM, so the cast between them cancels out.
+static LogicalResult loadFp8AsBytes(nvgpu::LdMatrixOp op,
+                                    PatternRewriter &rewriter) {
+  if (!op.getType().getElementType().isFloat(8))
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  MemRefType type =
+      MemRefType::Builder(op.getSrcMemref().getType()).setElementType(b.getI8Type());
+  auto view = UnrealizedConversionCastOp::create(b, type, op.getSrcMemref());
+  Value bytes = nvgpu::LdMatrixOp::create(
+      b, op.getType().clone(b.getI8Type()), view.getResult(0), op.getIndices(),
+      op.getTranspose(), op.getNumTiles());
+  rewriter.replaceOpWithNewOp<arith::BitcastOp>(op, op.getType(), bytes);
   return success();
 }
 
@@ -120,7 +141,8 @@ struct LegalizeKernelsPass
     RewritePatternSet patterns(&getContext());
     populateNarrowFloatPatterns(patterns, *chip);
     populateMathPatterns(patterns, *chip);
-    patterns.add(lowerBF16Mma);
+    patterns.add(loadFp8AsBytes);
+    patterns.add(lowerMma);
     if (failed(applyPatternsGreedily(module, std::move(patterns))))
       return signalPassFailure();
 

@@ -182,6 +182,29 @@ static Value widenFp8PairsNatively(BitBuilder &b, Value row) {
   return result;
 }
 
+/// Widens i8 to f16 or bf16. Each byte, made unsigned, becomes the low bits of a
+/// number whose last bit is 1, which leaves a subtraction: `cvt` has a quarter
+/// of that rate.
+static Value widenI8Pairs(BitBuilder &b, Value row, FloatType element) {
+  auto subtract = [&](Value value, int64_t number) {
+    auto type = cast<FloatType>(getElementTypeOrSelf(value));
+    return b.apply<arith::SubFOp>(
+        value, createScalarOrSplatConstant(
+                   b, b.getLoc(), value.getType(),
+                   APFloat(type.getFloatSemantics(), number)));
+  };
+  Value biased = b.apply<arith::XOrIOp>(row, -128);
+  if (element.isF16()) {
+    Value halves = vector::InterleaveOp::create(b, biased, b.splat(row, 0x64));
+    return subtract(b.reinterpret(halves, element), (1 << 10) + 128);
+  }
+  Value words = b.apply<arith::OrIOp>(
+      b.convert<arith::ExtUIOp>(biased, b.getI32Type()), 0x4b000000);
+  Value wide = subtract(b.convert<arith::BitcastOp>(words, b.getF32Type()),
+                        (1 << 23) + 128);
+  return b.convert<arith::TruncFOp>(wide, element);
+}
+
 //===----------------------------------------------------------------------===//
 // Narrowing
 //===----------------------------------------------------------------------===//
@@ -328,6 +351,23 @@ struct WidenBF16Pairs : OpRewritePattern<arith::ExtFOp> {
   }
 };
 
+struct WidenI8Pairs : OpRewritePattern<arith::SIToFPOp> {
+  using OpRewritePattern::OpRewritePattern;
+  LogicalResult matchAndRewrite(arith::SIToFPOp op,
+                                PatternRewriter &rewriter) const override {
+    auto type = dyn_cast<VectorType>(op.getIn().getType());
+    auto element = cast<FloatType>(getElementTypeOrSelf(op.getType()));
+    if (!type || !type.getElementType().isInteger(8) ||
+        element.getWidth() != 16)
+      return failure();
+    BitBuilder b(op.getLoc(), rewriter);
+    rewriter.replaceOp(op, b.mapPairs(op.getIn(), element, [&](Value row) {
+      return widenI8Pairs(b, row, element);
+    }));
+    return success();
+  }
+};
+
 /// Computes in f32, since bf16 and fp8 are for storage alone.
 struct ComputeInF32 : OpTraitRewritePattern<OpTrait::Elementwise> {
   using OpTraitRewritePattern::OpTraitRewritePattern;
@@ -369,7 +409,7 @@ void mlir::vortex::populateNarrowFloatPatterns(RewritePatternSet &patterns,
   patterns.add<NarrowToFp8, WidenFp8>(context, target);
   patterns.add<ComputeInF32>(context);
   if (target.isGpu())
-    patterns.add<WidenBF16Pairs>(context);
+    patterns.add<WidenBF16Pairs, WidenI8Pairs>(context, /*benefit=*/2);
   else
     arith::populateExpandBFloat16Patterns(patterns);
 }

@@ -13,6 +13,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Dialect/Tile/Utils/MatmulTypes.h"
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
 
 using namespace mlir;
@@ -203,7 +204,7 @@ Value MatmulLowering::stage(Value input) {
     return buildMap(input, from,
                     [&](ValueRange x) { return roundToTF32(b, x[0]); });
   // The contraction widens what is exact in the stage type by itself.
-  if (to == from || to.isTF32() || to.isF32() || isa<IntegerType>(from))
+  if (to == from || to.isTF32() || to.isF32() || from.getIntOrFloatBitWidth() == 8)
     return input;
   return buildMap(input, to,
                   [&](ValueRange x) { return convert(b, x[0], to); });
@@ -233,6 +234,8 @@ Value MatmulLowering::contract(MatmulConfigAttr config) {
   if (BlockArgument count = getPartitionsArgument(op))
     sums.getDefiningOp()->setAttr(tile::KernelOp::kPartitionsAttrName,
                                   b.getI64IntegerAttr(count.getArgNumber()));
+  if (TypeAttr stageType = op.getStageTypeAttr())
+    sums.getDefiningOp()->setAttr(tile::kStageTypeAttrName, stageType);
   return sums;
 }
 

@@ -20,8 +20,9 @@ LogicalResult FillStageOp::verify() {
   if (buffer.getElementType() != element)
     return emitOpError() << "expected a buffer of " << element << ", but got "
                          << buffer;
-  if (!isStageable(buffer))
-    return emitOpError() << "expected a packed buffer whose lines are a static "
+  if (!buffer.getLayout().isIdentity() ||
+      (ShapedType::isStatic(buffer.getShape().back()) && !isStageable(buffer)))
+    return emitOpError() << "expected a packed buffer whose lines are a "
                             "multiple of 16 bytes, but got "
                          << buffer;
   if (getOffsets().size() != buffer.getShape().size())
@@ -40,16 +41,40 @@ static LogicalResult verifyAccumulator(Operation *op, VectorType type) {
          << type;
 }
 
+static LogicalResult verifyElementTypes(StageMatmulOp op) {
+  Type lhs = op.getLhs().getType().getElementType();
+  Type rhs = op.getRhs().getType().getElementType();
+  Type sum = op.getType().getElementType();
+  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  auto isHalf = llvm::IsaPred<BFloat16Type, Float16Type>;
+  auto isByte = [&](Type type) {
+    return isFp8(type) || type.isSignlessInteger(8);
+  };
+  bool isNative = sum.isF32()
+                      ? (isFp8(lhs) && isFp8(rhs)) ||
+                            (lhs == rhs && (isHalf(lhs) || lhs.isF32()))
+                      : lhs == rhs && lhs.isSignlessInteger(8);
+  bool isWidened = sum.isF32() && ((isByte(lhs) && isByte(rhs)) ||
+                                   (isByte(lhs) && isHalf(rhs)) ||
+                                   (isHalf(lhs) && isByte(rhs)));
+  if (!isNative && (!isWidened || op.getWarpgroup()))
+    return op.emitOpError() << "has no instruction that sums products of "
+                            << lhs << " and " << rhs << " in " << sum;
+  if (op.getTf32() ? !lhs.isF32() : lhs.isF32() && op.getWarpgroup())
+    return op.emitOpError() << "expected 'tf32' only on rings of f32, and "
+                               "always on those of a warpgroup";
+  if (!op.getTransposeB() && (isByte(rhs) || op.getTf32()))
+    return op.emitOpError()
+           << "expected 'transpose_b', since the tensor cores read K x N only "
+              "in 16-bit types";
+  return success();
+}
+
 LogicalResult StageMatmulOp::verify() {
-  if (failed(verifyAccumulator(*this, getType())))
+  if (failed(verifyAccumulator(*this, getType())) ||
+      failed(verifyElementTypes(*this)))
     return failure();
   StageRing lhs(getLhs().getType()), rhs(getRhs().getType());
-  Type element = getLhs().getType().getElementType();
-  if (!isa<BFloat16Type, Float16Type>(element) ||
-      element != getRhs().getType().getElementType())
-    return emitOpError() << "expected two rings of bf16 or of f16, but got "
-                         << element << " and "
-                         << getRhs().getType().getElementType();
   int64_t depth = getTransposeB() ? rhs.getColumns() : rhs.getLines();
   if (lhs.getColumns() != depth)
     return emitOpError() << "expected slots that agree on K, but got "

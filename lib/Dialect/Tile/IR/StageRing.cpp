@@ -15,10 +15,11 @@ using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
 bool tile::isStageRing(Type type) {
-  if (!isRing(type))
-    return false;
-  auto memory = cast<MemRefType>(type);
-  if (memory.getRank() != 4 ||
+  auto memory = dyn_cast<MemRefType>(type);
+  if (!memory || memory.getRank() != 4 || !memory.hasStaticShape() ||
+      memory.getNumElements() == 0 || !memory.getLayout().isIdentity() ||
+      !memory.getElementType().isIntOrFloat() ||
+      !llvm::is_contained({8U, 16U, 32U}, memory.getElementTypeBitWidth()) ||
       !gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(memory))
     return false;
   StageRing ring(memory);

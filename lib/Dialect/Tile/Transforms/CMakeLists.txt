@@ -27,6 +27,8 @@ vortex_add_library(VortexTileTransforms
   Matmul/StageFragments.cpp
   Matmul/StageLoop.cpp
   Matmul/StageMatmul.cpp
+  Matmul/WarpMma.cpp
+  Matmul/WarpgroupMma.cpp
   Pipeline.cpp
   Pipelining.cpp
   PlanMemory.cpp

@@ -21,6 +21,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Dialect/Tile/Utils/MatmulTypes.h"
 #include "vortex/Runtime/ABI.h"
 
 using namespace mlir;
@@ -251,7 +252,10 @@ Value GenericBuilder::reduceElement(GenericOp op, AffineMap map) {
   Value constant = arith::ConstantOp::create(outer, start);
   Value empty = buildEmpty(loops, start.getType());
   Value init = linalg::FillOp::create(outer, constant, empty).getResult(0);
-  return addInput(reduction.finish(element, init), map);
+  Value result = reduction.finish(element, init);
+  if (Attribute type = op->getDiscardableAttr(kStageTypeAttrName))
+    result.getDefiningOp()->setDiscardableAttr(kStageTypeAttrName, type);
+  return addInput(result, map);
 }
 
 Value GenericBuilder::finish(Value element, Value init) {

@@ -48,6 +48,7 @@ FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel, SaveOp save) {
     return save.emitOpError() << "expected a whole tensor";
 
   KernelAxes result;
+  result.hasConfig = kernel.getConfig().has_value();
   result.sizes.clear();
   SmallVector<unsigned> axes;
   for (int64_t size : save.getValue().getType().getShape()) {
@@ -225,14 +226,14 @@ FailureOr<SmallVector<int64_t>> KernelAxes::expandTile(ArrayRef<int64_t> tile,
   }
   const int64_t *next = tile.begin();
   return llvm::map_to_vector(
-      sizes, [&](int64_t size) { return size == 1 ? size : *next++; });
+      sizes, [&](int64_t size) { return isListed(size) ? *next++ : size; });
 }
 
 SmallVector<int64_t> KernelAxes::compressTile(ArrayRef<int64_t> tile) const {
   SmallVector<int64_t> result;
   for (auto [size, tileSize] : llvm::zip_equal(sizes, tile))
-    if (size != 1)
-      result.push_back(tileSize);
+    if (isListed(size))
+ result.push_back(tileSize);
   // An empty list would leave the choice open.
   if (result.empty())
     result.push_back(1);

@@ -36,8 +36,9 @@ public:
   /// Reports anything in the kernel that cannot be tiled.
   static FailureOr<KernelAxes> get(KernelOp kernel);
 
-  /// A schedule leaves out axes of size 1. These convert its `tile` to and from
-  /// a size for each axis; the first reports a list of the wrong length.
+  /// A schedule leaves out axes of size 1, unless it follows from a config.
+  /// These convert its `tile` to and from a size for each axis; the first
+  /// reports a list of the wrong length.
   FailureOr<SmallVector<int64_t>> expandTile(ArrayRef<int64_t> tile,
                                              Location loc) const;
   SmallVector<int64_t> compressTile(ArrayRef<int64_t> tile) const;
@@ -69,6 +70,9 @@ private:
   LogicalResult visit(linalg::LinalgOp op, OpResult result,
                       ArrayRef<unsigned> axes);
 
+  bool isListed(int64_t size) const { return size != 1 || hasConfig; }
+
+  bool hasConfig = false;
   DenseMap<std::pair<Operation *, unsigned>, unsigned> reducedAxes;
   /// Where a dynamic size comes from: a dimension of a buffer, or an index.
   DenseMap<unsigned, std::pair<Value, unsigned>> sizeSources;

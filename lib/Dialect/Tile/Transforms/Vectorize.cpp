@@ -185,6 +185,8 @@ static Value buildContraction(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
       inputs.push_back(vector);
     else if (operandType.isInteger())
       inputs.push_back(arith::ExtSIOp::create(b, wide, vector));
+    else if (getElementTypeOrSelf(input).isInteger())
+      inputs.push_back(arith::SIToFPOp::create(b, wide, vector));
     else
       inputs.push_back(arith::ExtFOp::create(b, wide, vector));
   }

@@ -32,8 +32,12 @@ static bool matchSumOfProducts(linalg::LinalgOp op, Type sumType) {
     return false;
   SmallVector<Value, 2> factors;
   for (Value factor : product->getOperands()) {
-    auto widening = factor.getDefiningOp<ExtOp>();
-    factors.push_back(widening ? widening.getIn() : factor);
+    Operation *cast = factor.getDefiningOp();
+    // Every float type that is multiplied holds an i8 exactly.
+    bool widens = isa_and_present<ExtOp>(cast) ||
+                  (isa_and_present<arith::SIToFPOp>(cast) &&
+                   cast->getOperand(0).getType().isInteger(8));
+    factors.push_back(widens ? cast->getOperand(0) : factor);
   }
   return llvm::is_contained(factors, body->getArgument(0)) &&
          llvm::is_contained(factors, body->getArgument(1));
@@ -75,7 +79,7 @@ Type tile::getMmaOperandType(linalg::LinalgOp op) {
   Type wide;
   for (Value input : op.getDpsInputs()) {
     Type type = getElementTypeOrSelf(input);
-    if (isa<Float8E4M3FNType, Float8E5M2Type>(type))
+    if (isa<Float8E4M3FNType, Float8E5M2Type>(type) || type.isInteger(8))
       continue;
     if (!isa<BFloat16Type, Float16Type>(type) || (wide && wide != type))
       return {};

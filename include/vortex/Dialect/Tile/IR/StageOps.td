@@ -28,10 +28,11 @@ def Tile_FillStageOp : Tile_Op<"fill_stage"> {
   let description = [{
     Step s uses slot s modulo the number of slots.
     The tile lies on the buffer's last two axes, and is zero past their ends.
-    A back end makes the copy asynchronous and adds the barriers.
+    A back end makes the copy asynchronous and adds the barriers. The buffer's
+    lines are a multiple of 16 bytes, also if their length is dynamic.
   }];
   let arguments = (ins Arg<Tile_StageRing, "", [MemWrite]>:$ring, Index:$step,
-                       Arg<MemRefRankOf<[BF16, F16], [2, 3]>, "", [MemRead]>:$buffer,
+                       Arg<MemRefRankOf<[BF16, F16, F32, F8E4M3FN, F8E5M2, I8], [2, 3]>, "", [MemRead]>:$buffer,
                        Variadic<Index>:$offsets);
   let assemblyFormat = [{
     $ring `[` $step `]` `from` $buffer `at` ` ` `[` $offsets `]` attr-dict `:`
@@ -40,7 +41,7 @@ def Tile_FillStageOp : Tile_Op<"fill_stage"> {
   let hasVerifier = 1;
 }
 
-def Tile_Accumulator : FixedVectorOfRankAndType<[2, 3], [F32]>;
+def Tile_Accumulator : FixedVectorOfRankAndType<[2, 3], [F32, I32]>;
 
 def Tile_StageMatmulOp
     : Tile_Op<"stage_matmul", [AllTypesMatch<["acc", "result"]>]> {
@@ -50,14 +51,22 @@ def Tile_StageMatmulOp
     `transpose_b`. The accumulator covers the part of `M x N` that starts at
     `row` and `column`; a leading axis must have size 1.
 
+    Sums in `i32` take two rings of `i8`. Sums in `f32` take two of `f32`, or any
+    mix of `i8`, fp8 and one 16-bit type. Products of `f32` are exact, unless
+    `tf32` lets the tensor cores ignore each factor's low 13 bits. `K x N` needs
+    elements of 16 bits, or exact `f32`.
+
     With `warpgroup`, four warps run the op together as `wgmma`, each with the
     next 16 rows and all columns. It then only starts the product: the result
-    may feed another `tile.stage_matmul`, or else `tile.await_matmul`.
+    may feed another `tile.stage_matmul`, or else `tile.await_matmul`. The rings
+    have one type, or are both fp8. An fp8 product is complete when the op ends,
+    since it adds the sums of each 128 of K in `f32`.
   }];
   let arguments = (ins Arg<Tile_StageRing, "", [MemRead]>:$lhs,
                        Arg<Tile_StageRing, "", [MemRead]>:$rhs, Index:$step,
                        Index:$row, Index:$column, Tile_Accumulator:$acc,
-                       UnitAttr:$transpose_b, UnitAttr:$warpgroup);
+                       UnitAttr:$transpose_b, UnitAttr:$warpgroup,
+                       UnitAttr:$tf32);
   let results = (outs Tile_Accumulator:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `[` $step `]` `at` ` ` `[` $row `,` $column `]` `into` $acc
@@ -80,7 +89,7 @@ def Tile_SaveAsyncOp : Tile_Op<"save_async"> {
     The value has 16 lines, and leaves in pieces that are 128 bytes wide, which
     is the box of `map`. The warp uses slots `first_slot` and the one after.
   }];
-  let arguments = (ins FixedVectorOfRankAndType<[2, 3], [BF16, F16, F32]>:$value,
+  let arguments = (ins FixedVectorOfRankAndType<[2, 3], [BF16, F16, F32, I32]>:$value,
                        AnyType:$map, Variadic<Index>:$offsets,
                        Tile_StageRing:$ring, Index:$first_slot);
   let assemblyFormat = [{

@@ -20,6 +20,14 @@ bool isStageRing(Type type);
 /// asynchronous copies and TMA need.
 bool isStageable(MemRefType buffer);
 
+/// wgmma keeps only about 14 bits of a sum of fp8 products. So those of a ring
+/// for which this holds are summed in parts, which are then added in `f32`.
+inline bool isPromoted(MemRefType ring) {
+  return ring.getElementType().isFloat(8);
+}
+/// The K of such a part, and its most columns.
+constexpr int64_t kPromotedDepth = 128, kPromotedColumns = 128;
+
 /// A view of a type for which `isStageRing` holds.
 class StageRing {
 public:

@@ -23,11 +23,6 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-/// Lines of 16-bit elements are staged in pieces of this many.
-static constexpr int64_t kPieceElements = StageRing::kPieceBytes / 2;
-/// A padded line is whole cache lines, which TMA reads fastest.
-static constexpr int64_t kPaddedElements = 64;
-
 /// Whether `value` reaches the save only through ops that keep its axes.
 static bool keepsAxes(Value value, DenseSet<Operation *> &seen) {
   return llvm::all_of(value.getUses(), [&](OpOperand &use) {
@@ -47,12 +42,9 @@ static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
   auto refuse = [](const Twine &reason) {
     return llvm::createStringError(reason);
   };
-  Type element = getElementTypeOrSelf(op->getOperand(0));
-  Type other = getElementTypeOrSelf(op->getOperand(1));
-  if (!isa<BFloat16Type, Float16Type>(element) || element != other)
-    return refuse(
-        llvm::formatv("its operands are {0} and {1}, not both bf16 or both f16",
-                      element, other));
+  std::optional<MatmulTypes> types = MatmulTypes::get(op);
+  if (!types)
+    return refuse("its integers are not both i8");
   DenseSet<Operation *> seen;
   if (!keepsAxes(op->getResult(0), seen) ||
       llvm::any_of(kernel.getOps<linalg::LinalgOp>(), [&](linalg::LinalgOp x) {
@@ -73,8 +65,10 @@ static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
     return axes.size() >= 2 && axes.take_back(2).equals({line, column}) &&
            (axes.size() == 2 || axes.drop_back(2) == result.drop_back(2));
   };
-  if (!matches(maps[0], m, k))
+  if (!matches(maps[0], m, k)) {
     std::swap(maps[0], maps[1]);
+    std::swap(types->lhs, types->rhs);
+  }
   bool transposeB = matches(maps[1], n, k);
   if (!matches(maps[0], m, k) || !(transposeB || matches(maps[1], k, n)))
     return refuse("its operands are not M x K, and K x N or N x K");
@@ -87,29 +81,20 @@ static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
     return ranges[cast<AffineDimExpr>(loop).getPosition()];
   };
   MatmulSizes sizes{getSize(m), getSize(n), getSize(k)};
-  for (int64_t size : {sizes.m, sizes.n, sizes.k})
-    if (size == 0 || size == 1)
-      return refuse("M, N or K is " + Twine(size));
-  if (ShapedType::isDynamic(sizes.k))
-    return refuse("K is dynamic");
-  if (!transposeB && (sizes.n < 0 || sizes.n % kPieceElements != 0))
-    return refuse("the lines of K x N are not a static multiple of 16 bytes");
-  if (sizes.k % kPieceElements != 0 &&
-      !llvm::all_of(op.getDpsInputs(), [&](Value input) {
-        return bool(getSymbolicShape(
-            kernel, input.getDefiningOp<LoadOp>().getBuffer()));
-      }))
-    return refuse(
-        "the lines of a reshaped operand are not a multiple of 16 bytes");
-  return MatmulProblem{result.size() == 3 ? getSize(result.front()) : 1, sizes,
-                       transposeB, canSplitK(kernel)};
+  if (sizes.m == 0 || sizes.n == 0 || sizes.k == 0)
+    return refuse("M, N or K is 0");
+  MatmulProblem problem{result.size() == 3 ? getSize(result.front()) : 1, sizes,
+                        *types, transposeB, canSplitK(kernel)};
+  if (mayFailToRepack(kernel, op, problem))
+    return refuse("a reshaped operand of a dynamic size would be repacked");
+  return problem;
 }
 
 /// One worker's step is a warp's part of a stage. The ring is the config's.
 static void setSchedule(KernelOp kernel, const MatmulConfig &config) {
   SmallVector<int64_t> tile;
   ShapedType saved = (*kernel.getOps<SaveOp>().begin()).getValue().getType();
-  if (saved.getRank() == 3 && saved.getDimSize(0) != 1)
+  if (saved.getRank() == 3)
     tile.push_back(1);
   MatmulSizes part = config.getWarpPart();
   tile.append({part.m, part.n, part.k});
@@ -122,12 +107,14 @@ static void setSchedule(KernelOp kernel, const MatmulConfig &config) {
 static LogicalResult configure(KernelOp kernel, const Target &target) {
   auto given = kernel.getConfigAttr();
   auto ops = kernel.getOps<linalg::LinalgOp>();
-  auto found = llvm::find_if(ops, isSumOfProducts);
+  auto found = llvm::find_if(ops, [](linalg::LinalgOp op) {
+ return isSumOfProducts(op) || isSumOfIntegerProducts(op);
+});
   if (!llvm::hasSingleElement(kernel.getOps<SaveOp>()) || found == ops.end()) {
     if (!given)
       return success();
     return emitError(kernel.getLoc()) << "a GPU takes a config only for a sum "
-                                         "in f32 of bf16 or f16 products";
+                                         "of products in f32 or i32";
   }
 
   linalg::LinalgOp op = *found;
@@ -146,12 +133,11 @@ static LogicalResult configure(KernelOp kernel, const Target &target) {
       MatmulConfig::complete(given, *problem, target, op.getLoc());
   if (!config)
     return failure();
-  if (problem->sizes.k % kPieceElements != 0) {
-    SmallVector<unsigned> summed;
-    op.getReductionDims(summed);
-    padSummedAxis(kernel, op, summed.front(),
-                  llvm::alignToPowerOf2(problem->sizes.k, kPaddedElements));
-  }
+  if (problem->types.usesFma())
+    emitRemark(op.getLoc())
+        << "contraction runs on FMA units, not tensor cores: products of f32 "
+           "are exact unless a stage_type rounds them";
+  op = repackOperands(kernel, op, *problem, *config);
   if (config->partitions > 1)
     kernel = splitK(kernel, op, config->partitions);
   setSchedule(kernel, *config);

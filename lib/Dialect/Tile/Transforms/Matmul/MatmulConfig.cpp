@@ -7,6 +7,7 @@
 #include "MatmulConfig.h"
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "vortex/Dialect/Tile/IR/StageRing.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -24,6 +25,17 @@ static constexpr int64_t kBandRows = 2048;
 static constexpr int64_t kAssumedSize = 2048;
 /// The barriers, padded to the alignment of the rings.
 static constexpr int64_t kBarrierBytes = 1024;
+
+/// Up to this many lines of the other input, reading bytes costs more than
+/// multiplying them, so they are better widened in registers than repacked.
+static constexpr int64_t kMostLinesBesideBytes = 128;
+
+bool MatmulProblem::stagesKByN(bool wgmma) const {
+  int64_t bytes = types.getStagedBytes(types.rhs, wgmma);
+  return !transposeB && (bytes == 2 || types.usesFma()) &&
+         ShapedType::isStatic(sizes.n) &&
+         sizes.n % (StageRing::kPieceBytes / bytes) == 0;
+}
 
 static MatmulSizes toSizes(ArrayRef<int64_t> list) {
   return list.empty() ? MatmulSizes() : MatmulSizes{list[0], list[1], list[2]};
@@ -55,8 +67,13 @@ MatmulConfigAttr MatmulConfig::toAttr(MLIRContext *context) const {
       {mma.m, mma.n, mma.k}, stages, partitions, /*cluster=*/{1, 1}, tileOrder);
 }
 
-int64_t MatmulConfig::getSharedBytes() const {
-  int64_t rings = stages * getStageBytes();
+int64_t MatmulConfig::getStageBytes(const MatmulTypes &types) const {
+  return block.k * (block.m * types.getStagedBytes(types.lhs, usesWgmma()) +
+                    block.n * types.getStagedBytes(types.rhs, usesWgmma()));
+}
+
+int64_t MatmulConfig::getSharedBytes(const MatmulTypes &types) const {
+  int64_t rings = stages * getStageBytes(types);
   if (!usesWgmma())
     return rings;
   return rings + getNumMathWarps() * kSaveBytesPerWarp + kBarrierBytes;
@@ -66,37 +83,74 @@ int64_t MatmulConfig::getSharedBytes() const {
 // Rules
 //===----------------------------------------------------------------------===//
 
+/// The instruction that a back end has for `types`, in a block of `columns`.
+static MatmulSizes getInstruction(const MatmulTypes &types, bool wgmma,
+                                  int64_t columns) {
+  int64_t depth = types.getMmaDepth(wgmma);
+  if (types.usesFma())
+    return {1, 1, depth};
+  if (!wgmma)
+    return {16, 8, depth};
+  return {MatmulConfig::kWarpgroupRows,
+          types.isFp8() ? std::min(columns, kPromotedColumns) : columns, depth};
+}
+
+/// wgmma takes whole panels. A warp takes 32 bytes of each line at a time.
+static int64_t getShortestStage(const MatmulTypes &types, bool wgmma) {
+  int64_t bytes = types.getNarrowestBytes(wgmma);
+  return wgmma ? StageRing::kMaxPanelBytes / bytes
+               : std::max<int64_t>(32 / bytes, 16);
+}
+
+static bool operator!=(MatmulSizes x, MatmulSizes y) {
+  return std::tie(x.m, x.n, x.k) != std::tie(y.m, y.n, y.k);
+}
+
 static std::string findWgmmaFault(const MatmulConfig &config,
                                   const MatmulProblem &problem,
                                   const Target &target) {
   MatmulSizes block = config.block, warp = config.warp, mma = config.mma;
+  const MatmulTypes &types = problem.types;
   if (!target.hasWgmma())
-    return llvm::formatv("has mma = {0}, but {1} has only [16, 8, 16]",
-                         format(mma), target.name);
-  int64_t narrowest = problem.transposeB ? 16 : 64;
-  if (block.m < 64 || block.m > 128 || block.n < narrowest || block.n > 256 ||
-      block.k < 64 || block.k > 256)
-    return llvm::formatv("has block = {0}, but wgmma takes [64, {1}, 64] to "
-                         "[128, 256, 256] for this layout of B",
-                         format(block), narrowest);
-  if (warp.m != 64 || warp.n != block.n || mma.n != block.n || mma.k != 16)
+    return llvm::formatv("has mma = {0}, but {1} has only {2}", format(mma),
+                         target.name,
+                         format(getInstruction(types, false, block.n)));
+  MatmulSizes least{64, problem.stagesKByN(true) ? 64 : 16,
+                    getShortestStage(types, true)};
+  if (block.m < least.m || block.m > 128 || block.n < least.n ||
+      block.n > 256 || block.k < least.k || block.k > 256)
+    return llvm::formatv("has block = {0}, but wgmma takes {1} to "
+                         "[128, 256, 256] for this type and layout of B",
+                         format(block), format(least));
+  MatmulSizes part{64, block.n, block.k};
+  MatmulSizes instruction = getInstruction(types, true, block.n);
+  if (warp != part || mma != instruction)
     return llvm::formatv(
         "has warp = {0} and mma = {1}, but wgmma takes {2} and {3}",
-        format(warp), format(mma), format({64, block.n, block.k}),
-        format({64, block.n, 16}));
+        format(warp), format(mma), format(part), format(instruction));
   return "";
 }
 
-static std::string findMmaSyncFault(const MatmulConfig &config) {
+static std::string findMmaSyncFault(const MatmulConfig &config,
+                                    const MatmulTypes &types) {
   MatmulSizes warp = config.warp, mma = config.mma;
-  if (mma.m != 16 || mma.n != 8 || mma.k != 16)
-    return llvm::formatv("has mma = {0}, but 16-bit operands take [16, 8, 16] "
-                         "or, on sm_90a, [64, N, 16]",
-                         format(mma));
-  if (std::min({warp.m, warp.n, warp.k}) < 16 || warp.k > 256)
-    return llvm::formatv("has warp = {0}, but each size must be at least 16, "
-                         "and K at most 256",
-                         format(warp));
+  MatmulSizes instruction = getInstruction(types, false, warp.n);
+  if (mma != instruction && types.usesFma())
+    return llvm::formatv("has mma = {0}, but exact f32 takes {1}; the tensor "
+                         "cores need a stage_type",
+                         format(mma), format(instruction));
+  if (mma != instruction)
+    return llvm::formatv("has mma = {0}, but {1} operands take {2} or, on "
+                         "sm_90a, [64, N, {3}]",
+                         format(mma), types.factor, format(instruction),
+                         types.getMmaDepth(true));
+  // A stage is unrolled, and each FMA is an instruction.
+  int64_t shortest = getShortestStage(types, false);
+  int64_t longest = types.usesFma() ? 64 : 256;
+  if (std::min(warp.m, warp.n) < 16 || warp.k < shortest || warp.k > longest)
+    return llvm::formatv("has warp = {0}, but M and N must be at least 16, "
+                         "and K from {1} to {2}",
+                         format(warp), shortest, longest);
   // An accumulator may take half of a lane's registers.
   int64_t warps = config.getNumMathWarps();
   int64_t registers =
@@ -120,9 +174,13 @@ static std::string findFault(const MatmulConfig &config,
     return llvm::formatv("has block = {0} and warp = {1}, but expected powers "
                          "of two, a warp within the block, and the same K",
                          format(block), format(warp));
-  std::string fault = config.usesWgmma()
+  if (int64_t bytes = config.getSharedBytes(problem.types);
+      bytes > target.maxSharedBytesPerBlock)
+    return llvm::formatv("needs {0} bytes of shared memory, but {1} allows {2}",
+                         bytes, target.name, target.maxSharedBytesPerBlock);
+  std::string fault = config.usesWgmma() && !problem.types.usesFma()
                           ? findWgmmaFault(config, problem, target)
-                          : findMmaSyncFault(config);
+                          : findMmaSyncFault(config, problem.types);
   if (!fault.empty())
     return fault;
   if (config.getNumWarps() > target.maxWarpsPerBlock)
@@ -132,10 +190,6 @@ static std::string findFault(const MatmulConfig &config,
   if (config.stages < 2 || config.stages > kMaxStages)
     return llvm::formatv("has stages = {0}, but expected 2 to {1}",
                          config.stages, kMaxStages);
-  if (config.getSharedBytes() > target.maxSharedBytesPerBlock)
-    return llvm::formatv("needs {0} bytes of shared memory, but {1} allows {2}",
-                         config.getSharedBytes(), target.name,
-                         target.maxSharedBytesPerBlock);
   return "";
 }
 
@@ -160,25 +214,38 @@ static double estimateCycles(const MatmulConfig &config,
       real(config.partitions);
 
   // For each element of K, the time of three units. In a cycle, the tensor
-  // cores do 2048 multiplications through wgmma and half that otherwise, shared
-  // memory gives 128 bytes, and L2 about 48 to each multiprocessor.
-  double math = real(block.m * block.n) / (config.usesWgmma() ? 2048 : 1024);
-  double readers = real(block.m * block.n) / real(warp.m * warp.n);
-  double shared = readers * real(warp.m + warp.n) * 2 / 128;
-  double global = real(std::min(block.m, m) + std::min(block.n, n)) * 2 / 48;
+  // cores multiply 2048 pairs with a K of 16 through wgmma and half that
+  // otherwise, the FMA units 128, shared memory gives 128 bytes, and L2 about 48
+  // to each multiprocessor.
+  const MatmulTypes &types = problem.types;
+  bool wgmma = config.usesWgmma();
+  auto countBytes = [&](int64_t rows, int64_t columns) {
+    return real(rows) * real(types.getStagedBytes(types.lhs, wgmma)) +
+           real(columns) * real(types.getStagedBytes(types.rhs, wgmma));
+  };
+  int64_t rate = config.mma.k * (wgmma || types.usesFma() ? 128 : 64);
+  double math = real(block.m * block.n) / real(rate);
+  int64_t readColumns = wgmma ? config.mma.n : warp.n;
+  double readers = real(block.m * block.n) / real(warp.m * readColumns);
+  double shared = readers * countBytes(warp.m, readColumns) / 128;
+  double global = countBytes(std::min(block.m, m), std::min(block.n, n)) / 48;
+  // A warpgroup waits for its fp8 sums and adds them, while only another one
+  // can keep the tensor cores busy.
+  if (wgmma && types.isFp8() && block.m == warp.m)
+    math += (real(block.n) / 2 + 100) / kPromotedDepth;
+  int64_t k = assume(problem.sizes.k);
   double depth =
-      std::ceil(real(problem.sizes.k) / real(block.k * config.partitions)) *
-      real(block.k);
+      std::ceil(real(k) / real(block.k * config.partitions)) * real(block.k);
   // With mma.sync the warps that multiply also move the data, which only half
   // hides behind the products.
-  double perElement = config.usesWgmma() ? std::max({math, shared, global})
+  double perElement = wgmma ? std::max({math, shared, global})
                                          : math + (shared + global) / 2;
   // Two stages leave no copy in flight while the block waits for one.
   double loop = depth * perElement * (config.stages == 2 ? 1.5 : 1);
   double waves = std::ceil(tiles / real(target.typicalProcessors));
   // Nothing beats reading the operands once, at 1750 bytes a cycle. The larger
   // time rules, but the other still counts when they are close.
-  double memory = (real(m) + real(n)) * real(problem.sizes.k) * 2 / 1750;
+  double memory = countBytes(m, n) * real(k) / 1750;
   double loops =
       std::pow(std::pow(waves * loop, 4) + std::pow(memory, 4), 0.25);
   double epilogues = waves * (500 + real(block.m * block.n) / 32);
@@ -189,46 +256,59 @@ static double estimateCycles(const MatmulConfig &config,
   return loops + epilogues + merge;
 }
 
+/// Whether wgmma is the back end for `config`, which has no `mma`.
+static bool prefersWgmma(const MatmulConfig &config,
+                         const MatmulProblem &problem, const Target &target) {
+  const MatmulTypes &types = problem.types;
+  MatmulSizes block = config.block, warp = config.warp;
+  int64_t beside = types.rhs == types.factor ? problem.sizes.n : problem.sizes.m;
+  if (!target.hasWgmma() || types.usesFma() ||
+      (types.widensBytes() && assume(beside) <= kMostLinesBesideBytes))
+    return false;
+  return (!warp.m || (warp.m == 64 && warp.n == block.n)) && block.m >= 64 &&
+         (!block.k || block.k >= getShortestStage(types, true));
+}
+
 /// Completes `config`, whose block has at least its M and N.
 static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
                            const Target &target) {
+  const MatmulTypes &types = problem.types;
   MatmulSizes &block = config.block;
-  bool wgmma = config.usesWgmma();
   if (!config.mma.m)
-    wgmma =
-        target.hasWgmma() &&
-        (!config.warp.m || (config.warp.m == 64 && config.warp.n == block.n)) &&
-        block.m >= 64 && (!block.k || block.k >= 64);
+    config.mma =
+        getInstruction(types, prefersWgmma(config, problem, target), block.n);
+  bool wgmma = config.usesWgmma();
 
   if (!block.k && config.warp.k) {
     block.k = config.warp.k;
   } else if (!block.k) {
     // A stage is worth its barriers from about 24 KB, and three must fit.
-    block.k = 64;
-    while (wgmma && config.getStageBytes() < 24576 && block.k < 256 &&
-           block.k < problem.sizes.k)
+    block.k = getShortestStage(types, /*wgmma=*/true);
+    while (wgmma && config.getStageBytes(types) < 24576 && block.k < 256 &&
+           block.k < assume(problem.sizes.k))
       block.k *= 2;
-    if (!wgmma && 3 * config.getStageBytes() > target.maxSharedBytesPerBlock)
-      block.k = 32;
+    if (!wgmma && (types.usesFma() || 3 * config.getStageBytes(types) >
+                                          target.maxSharedBytesPerBlock))
+      block.k /= 2;
   }
-  if (!config.mma.m)
-    config.mma = wgmma ? MatmulSizes{64, block.n, 16} : MatmulSizes{16, 8, 16};
+  // An FMA's operands take as many registers as a whole fragment of an MMA's.
+  int64_t widest = types.usesFma() ? 32 : 64;
   if (!config.warp.m && wgmma)
     config.warp = {64, block.n, block.k};
   else if (!config.warp.m)
     config.warp = {std::clamp<int64_t>(block.m / 2, 16, 64),
-                   std::clamp<int64_t>(block.n / 2, 16, 64), block.k};
+                   std::clamp<int64_t>(block.n / 2, 16, widest), block.k};
   if (!config.tileOrder)
     config.tileOrder = std::max<int64_t>(kBandRows / block.m, 1);
   if (!config.stages) {
     config.stages = wgmma ? kUsefulStages : kUsefulStages / 2;
     while (config.stages > 2 &&
-           config.getSharedBytes() > target.maxSharedBytesPerBlock)
+           config.getSharedBytes(types) > target.maxSharedBytesPerBlock)
       --config.stages;
   }
   // Four warps cannot hide their own latencies.
   if (!wgmma && config.getNumWarps() <= 4 &&
-      2 * (config.getSharedBytes() + kBarrierBytes) <=
+      2 * (config.getSharedBytes(types) + kBarrierBytes) <=
           target.sharedBytesPerProcessor)
     config.blocksPerProcessor = 2;
   return config;

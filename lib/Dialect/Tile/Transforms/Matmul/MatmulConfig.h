@@ -7,6 +7,7 @@
 #ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_MATMULCONFIG_H
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_MATMULCONFIG_H
 
+#include "vortex/Dialect/Tile/Utils/MatmulTypes.h"
 #include "vortex/Dialect/Vortex/IR/VortexAttrs.h"
 #include "vortex/Target/Target.h"
 
@@ -19,9 +20,13 @@ struct MatmulSizes {
 
 /// What the choice of a config depends on.
 struct MatmulProblem {
+  /// Whether the right stage is K x N. If B is and this is not, B is repacked.
+  bool stagesKByN(bool wgmma) const;
+
+  /// The batch and any of the sizes may be dynamic.
   int64_t batch;
-  /// M and the batch may be dynamic, and so may N if `transposeB`.
   MatmulSizes sizes;
+  MatmulTypes types;
   bool transposeB;
   bool canSplitK;
 };
@@ -43,6 +48,7 @@ struct MatmulConfig {
   MatmulConfigAttr toAttr(MLIRContext *context) const;
 
   bool usesWgmma() const { return mma.m == kWarpgroupRows; }
+  bool usesTf32() const { return mma.k == 8; }
   /// The part of the result that one warp holds.
   MatmulSizes getWarpPart() const {
     return {warp.m / (usesWgmma() ? kWarpgroupWarps : 1), warp.n, warp.k};
@@ -54,8 +60,8 @@ struct MatmulConfig {
   int64_t getNumWarps() const {
     return getNumMathWarps() + (usesWgmma() ? kWarpgroupWarps : 0);
   }
-  int64_t getStageBytes() const { return (block.m + block.n) * block.k * 2; }
-  int64_t getSharedBytes() const;
+  int64_t getStageBytes(const MatmulTypes &types) const;
+  int64_t getSharedBytes(const MatmulTypes &types) const;
 
   MatmulSizes block;
   /// With wgmma, a warpgroup's tile.

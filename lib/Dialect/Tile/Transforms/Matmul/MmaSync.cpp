@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "StageFragments.h"
+#include "WarpMma.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -54,56 +55,26 @@ void tile::buildStageCopies(ImplicitLocOpBuilder &b, FillStageOp op,
 }
 
 Fragment tile::buildMmaSyncs(ImplicitLocOpBuilder &b, StageMatmulOp op,
-                             Value lane, Fragment sums) {
-  IndexBuilder ib(b);
-  StageRing lhs(op.getLhs().getType()), rhs(op.getRhs().getType());
-  Value slot = ib.rem(op.getStep(), lhs.getSlots());
-  auto quad = VectorType::get({4, 2}, op.getLhs().getType().getElementType());
-  auto loadQuad = [&](Value ring, ArrayRef<Value> indices, bool transpose) {
-    return nvgpu::LdMatrixOp::create(b, quad, ring, indices, transpose, 4);
-  };
-
-  // Each eight lanes name the lines of one 8 x 8 quarter of a 16 x 16 tile. The
-  // quarters go down first, except that N x K takes them across.
-  Value line = ib.rem(lane, 16), column = ib.mul(ib.div(lane, 16), 8);
-  Value lineA = ib.add(op.getRow(), line);
-  Value lineB = line, columnB = ib.add(op.getColumn(), column);
-  if (op.getTransposeB()) {
-    lineB = ib.add(op.getColumn(), ib.add(ib.rem(lane, 8), column));
-    columnB = ib.bitAnd(lane, 8);
-  }
-
+                              Value lane, Fragment sums) {
+  WarpMma mma(b, op, lane);
   ArrayRef<int64_t> shape = op.getType().getShape().take_back(2);
-  auto sumType = VectorType::get({2, 2}, b.getF32Type());
-  for (int64_t k = 0; k < lhs.getColumns(); k += 16) {
-    SmallVector<Value> as, bs;
+  int64_t depth = StageRing(op.getLhs().getType()).getColumns();
+  for (int64_t k = 0; k < depth; k += mma.getDepth()) {
+    SmallVector<WarpMma::Tile> left, right;
     for (int64_t m = 0; m < shape[0]; m += 16)
-      as.push_back(loadQuad(
-          op.getLhs(), lhs.buildIndices(b, slot, lineA, m, column, k), false));
-    for (int64_t n = 0; n < shape[1]; n += 16) {
-      bool isKMajor = op.getTransposeB();
-      Value pair = loadQuad(op.getRhs(),
-                            rhs.buildIndices(b, slot, lineB, isKMajor ? n : k,
-                                             columnB, isKMajor ? k : n),
-                            !isKMajor);
-      for (int64_t half : {0, 2})
-        bs.push_back(vector::ExtractStridedSliceOp::create(
-            b, pair, ArrayRef(half), ArrayRef<int64_t>(2),
-            ArrayRef<int64_t>(1)));
-    }
+      left.push_back(mma.loadLeft(m, k));
+    for (int64_t n = 0; n < shape[1]; n += 16)
+      llvm::append_range(right, mma.loadRight(n, k));
     for (SmallVector<int64_t> at : StaticTileOffsetRange(shape, {16, 8})) {
       auto sum = [&](int64_t i) -> Value & {
         return sums.elements[locateSum(sums, at[0], at[1], i)];
       };
-      Value before = vector::FromElementsOp::create(
-          b, sumType, ValueRange{sum(0), sum(1), sum(2), sum(3)});
-      Value after =
-          nvgpu::MmaSyncOp::create(b, as[at[0] / 16], bs[at[1] / 8], before,
-                                   b.getI64ArrayAttr({16, 8, 16}));
+      std::array tile{sum(0), sum(1), sum(2), sum(3)};
+      mma.multiply(left[at[0] / 16], right[at[1] / 8], tile);
       for (int64_t i : llvm::seq<int64_t>(4))
-        sum(i) = vector::ExtractOp::create(b, after,
-                                           ArrayRef<int64_t>{i / 2, i % 2});
+        sum(i) = tile[i];
     }
   }
   return sums;
 }
+

@@ -1,4 +1,4 @@
-//===- Repack.h - Align the lines of a matmul's operands ------------------===//
+//===- Repack.h - Copy operands into a form that can be staged ------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,16 +7,22 @@
 #ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_REPACK_H
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_REPACK_H
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "MatmulConfig.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 
 namespace mlir::vortex::tile {
 
-/// Pads the static loop `summed` of `contraction` with zeros, to `size`. New
-/// kernels copy both inputs, which are loads with a symbolic shape, to the
-/// workspace.
-void padSummedAxis(KernelOp kernel, linalg::LinalgOp contraction,
-                   unsigned summed, int64_t size);
+/// Whether some config would have `contraction` repack an input whose size the
+/// signature cannot express. Its inputs are loads.
+bool mayFailToRepack(KernelOp kernel, linalg::LinalgOp contraction,
+                     const MatmulProblem &problem);
+
+/// Adds a kernel for each input of `contraction` that `config` cannot stage as
+/// it is, which copies it to the workspace: widened, transposed, or with zeros
+/// after the end of K. Returns the contraction, which may be a new op.
+linalg::LinalgOp repackOperands(KernelOp kernel, linalg::LinalgOp contraction,
+                                const MatmulProblem &problem,
+                                const MatmulConfig &config);
 
 } // namespace mlir::vortex::tile
 

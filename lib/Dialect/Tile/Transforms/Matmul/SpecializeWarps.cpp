@@ -198,6 +198,14 @@ void WarpSpecializer::buildConsumer() {
   b.setInsertionPoint(matmul);
   buildWait(full, matmul.getStep(), /*previousLap=*/false);
   b.setInsertionPointAfter(matmul);
+  if (isPromoted(matmul.getLhs().getType())) {
+    // Nothing stays in flight.
+    buildRelease(ib.add(matmul.getStep(), 1), isFirstLane);
+    b.setInsertionPointAfter(depthLoop);
+    auto sums = AwaitMatmulOp::create(b, depthLoop.getResult(0));
+    depthLoop.getResult(0).replaceAllUsesExcept(sums, sums);
+    return;
+  }
   NVVM::WgmmaWaitGroupSyncOp::create(b, 1);
   Value isLater = ib.lt(depthLoop.getLowerBound(), depthLoop.getInductionVar());
   buildRelease(matmul.getStep(), ib.bitAnd(isLater, isFirstLane));
@@ -225,7 +233,8 @@ void WarpSpecializer::buildSaves() {
     return;
   SaveOp save = *saves.begin();
   MemRefType type = save.getBuffer().getType();
-  if (!isa<BFloat16Type, Float16Type, Float32Type>(type.getElementType()) ||
+  if (!(isa<BFloat16Type, Float16Type, Float32Type>(type.getElementType()) ||
+        type.getElementType().isInteger(32)) ||
       !isStageable(type))
     return;
   int64_t width = StageRing::kMaxPanelBytes / getElementBytes(type);

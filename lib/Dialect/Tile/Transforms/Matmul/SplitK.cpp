@@ -7,6 +7,7 @@
 #include "SplitK.h"
 
 #include "Scratch.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -29,11 +30,11 @@ bool tile::canSplitK(KernelOp kernel) {
 KernelOp tile::splitK(KernelOp kernel, linalg::LinalgOp contraction,
                       int64_t partitions) {
   ImplicitLocOpBuilder b(contraction.getLoc(), kernel);
-  Type f32 = b.getF32Type();
+  Type type = getElementTypeOrSelf(contraction->getResult(0));
   Value saved = (*kernel.getOps<SaveOp>().begin()).getBuffer();
   SmallVector<int64_t> shape{partitions};
   llvm::append_range(shape, cast<MemRefType>(saved.getType()).getShape());
-  Value partials = addScratch(kernel, MemRefType::get(shape, f32),
+  Value partials = addScratch(kernel, MemRefType::get(shape, type),
                               getSavedShape(kernel).insertResult(
                                   b.getAffineConstantExpr(partitions), 0));
   SmallVector<OpFoldResult> sizes =
@@ -44,14 +45,14 @@ KernelOp tile::splitK(KernelOp kernel, linalg::LinalgOp contraction,
   IRMapping mapping;
   for (Value input : contraction.getDpsInputs())
     b.clone(*input.getDefiningOp(), mapping);
-  Value zero = arith::ConstantOp::create(b, b.getF32FloatAttr(0));
-  Value empty = tensor::EmptyOp::create(b, ArrayRef(sizes).drop_front(), f32);
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
+  Value empty = tensor::EmptyOp::create(b, ArrayRef(sizes).drop_front(), type);
   Value start = contraction.getDpsInits().front();
   mapping.map(start, linalg::FillOp::create(b, zero, empty).getResult(0));
   Value sums = b.clone(*contraction, mapping)->getResult(0);
   Value each =
       linalg::BroadcastOp::create(
-          b, sums, tensor::EmptyOp::create(b, sizes, f32), ArrayRef<int64_t>{0})
+          b, sums, tensor::EmptyOp::create(b, sizes, type), ArrayRef<int64_t>{0})
           ->getResult(0);
   SaveOp::create(b, each, partials);
 
@@ -59,7 +60,7 @@ KernelOp tile::splitK(KernelOp kernel, linalg::LinalgOp contraction,
   auto total = linalg::ReduceOp::create(
       b, LoadOp::create(b, partials).getValue(), start, ArrayRef<int64_t>{0},
       [](OpBuilder &inner, Location loc, ValueRange terms) {
-        Value sum = arith::AddFOp::create(inner, loc, terms[0], terms[1]);
+        Value sum = ArithBuilder(inner, loc).add(terms[0], terms[1]);
         linalg::YieldOp::create(inner, loc, sum);
       });
   IRRewriter rewriter(b.getContext());

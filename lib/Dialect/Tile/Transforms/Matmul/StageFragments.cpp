@@ -6,7 +6,7 @@
 
 #include "StageFragments.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "WarpgroupMma.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
@@ -32,73 +32,17 @@ int64_t tile::locateSum(const Fragment &sums, int64_t m, int64_t n, int64_t i) {
 // wgmma and TMA
 //===----------------------------------------------------------------------===//
 
-/// Builds the descriptor of the panels that start `offset` bytes into a slot.
-/// Its fields count in 16 bytes.
-static Value buildDescriptor(ImplicitLocOpBuilder &b, Value ring, Value step,
-                             Value offset) {
-  IndexBuilder ib(b);
-  StageRing shape(cast<MemRefType>(ring.getType()));
-  constexpr int64_t kSwizzle128 = int64_t{1} << 62;
-  int64_t eightLines = 8 * shape.getPanelBytes() / 16;
-  int64_t panelPitch = shape.getLines() * shape.getPanelBytes() / 16;
-
-  Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, ring);
-  Value start = ib.div(ib.bitAnd(ib.add(base, offset), 0x3FFFF), 16);
-  Value slot =
-      ib.mul(ib.rem(step, shape.getSlots()), shape.getSlotBytes() / 16);
-  // The sum fits the low word, so the high one stays a constant.
-  Value low =
-      ib.cast(ib.add(ib.add(start, panelPitch << 16), slot), b.getI32Type());
-  Value high = ib.cast(kSwizzle128 | eightLines << 32, b.getI64Type());
-  return ib.bitOr(arith::ExtUIOp::create(b, b.getI64Type(), low).getResult(),
-                  high);
-}
-
-// nvgpu.warpgroup.mma steps wrongly through N x K, and hides its sums.
 static Fragment buildWgmmas(ImplicitLocOpBuilder &b, StageMatmulOp op,
                             Fragment sums) {
-  IndexBuilder ib(b);
-  StageRing lhs(op.getLhs().getType()), rhs(op.getRhs().getType());
-  Value groupRow = ib.mul(ib.div(op.getRow(), 64), 64);
-  Value left = buildDescriptor(b, op.getLhs(), op.getStep(),
-                               ib.mul(groupRow, lhs.getPanelBytes()));
-  Value right = buildDescriptor(b, op.getRhs(), op.getStep(), ib.get(0));
-  auto advance = [&](Value descriptor, StageRing ring, int64_t k,
-                     bool isKMajor) {
-    int64_t width = ring.getPanelColumns();
-    int64_t elements =
-        isKMajor ? k / width * ring.getLines() * width + k % width : k * width;
-    return ib.add(descriptor, ib.cast(elements / 8, b.getI64Type()));
-  };
-
   auto getSum = [&](int64_t i) -> Value & {
     return sums.elements[locateSum(sums, 0, i / 4 * 8, i % 4)];
   };
-  auto type = LLVM::LLVMStructType::getLiteral(
-      b.getContext(), SmallVector<Type>(sums.size(), b.getF32Type()));
-  Value packed = LLVM::PoisonOp::create(b, type);
+  SmallVector<Value> ordered;
   for (int64_t i : llvm::seq(sums.size()))
-    packed = LLVM::InsertValueOp::create(b, packed, getSum(i), i);
-
-  auto operandType = op.getLhs().getType().getElementType().isBF16()
-                         ? NVVM::WGMMATypes::bf16
-                         : NVVM::WGMMATypes::f16;
-  auto shape = NVVM::MMAShapeAttr::get(
-      b.getContext(), 64, static_cast<int>(op.getType().getShape().back()), 16);
-  NVVM::WgmmaFenceAlignedOp::create(b);
-  for (int64_t k = 0; k < lhs.getColumns(); k += 16) {
-    Value a = advance(left, lhs, k, true);
-    packed = NVVM::WgmmaMmaAsyncOp::create(
-        b, type, packed, a, advance(right, rhs, k, op.getTransposeB()), shape,
-        operandType, operandType, NVVM::WGMMATypes::f32,
-        NVVM::WGMMAScaleOut::one, NVVM::WGMMAScaleIn::one,
-        NVVM::WGMMAScaleIn::one, NVVM::MMALayout::row,
-        op.getTransposeB() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
-        nullptr);
-  }
-  NVVM::WgmmaGroupSyncAlignedOp::create(b);
+    ordered.push_back(getSum(i));
+  buildWarpgroupMmas(b, op, ordered);
   for (int64_t i : llvm::seq(sums.size()))
-    getSum(i) = LLVM::ExtractValueOp::create(b, packed, i);
+    getSum(i) = ordered[i];
   return sums;
 }
 
@@ -109,15 +53,7 @@ Fragment tile::buildStageMatmul(ImplicitLocOpBuilder &b, StageMatmulOp op,
 }
 
 Fragment tile::buildAwaitMatmul(ImplicitLocOpBuilder &b, Fragment sums) {
-  NVVM::WgmmaWaitGroupSyncOp::create(b, 0);
-  // The wait has no operands, so this keeps LLVM from moving a reader above it.
-  for (Value &sum : sums.elements)
-    sum = LLVM::InlineAsmOp::create(b, sum.getType(), sum, "", "=f,0",
-                                    /*has_side_effects=*/true,
-                                    /*is_align_stack=*/false,
-                                    LLVM::tailcallkind::TailCallKind::None,
-                                    nullptr, nullptr)
-              .getRes();
+  buildWarpgroupWait(b, sums.elements);
   return sums;
 }
 

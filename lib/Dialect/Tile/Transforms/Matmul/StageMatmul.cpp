@@ -104,13 +104,21 @@ Value MatmulStager::buildRing(int64_t lines, int64_t columns, Type element) {
       b, StageRing::getType(config.stages, lines, columns, element));
 }
 
+/// A stage holds an operand as it was loaded, before it is widened.
+static LoadOp findLoad(Value operand) {
+  if (Operation *op = operand.getDefiningOp();
+      isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::SIToFPOp>(op))
+    operand = op->getOperand(0);
+  return operand.getDefiningOp<LoadOp>();
+}
+
 LogicalResult MatmulStager::run(scf::ForallOp forall,
                                 vector::ContractionOp contraction) {
   // The left operand is the one with the result's rows.
   SmallVector<AffineMap> maps = contraction.getIndexingMapsArray();
   ArrayRef<AffineExpr> results = maps[2].getResults();
-  auto lhs = contraction.getLhs().getDefiningOp<LoadOp>();
-  auto rhs = contraction.getRhs().getDefiningOp<LoadOp>();
+  LoadOp lhs = findLoad(contraction.getLhs());
+  LoadOp rhs = findLoad(contraction.getRhs());
   if (!lhs || !rhs || results.size() < 2 || forall.getRank() < 2 ||
       forall.getRank() > 3)
     return contraction.emitOpError()
@@ -159,6 +167,8 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   b.setInsertionPoint(depthLoop);
   Value steps =
       ib.ceilDiv(depthLoop.getUpperBound(), config.block.k * config.partitions);
+  // ptxas serialises the wgmmas of a loop that may not run at all.
+  steps = ib.max(steps, 1);
   Value depth = ib.mul(steps, config.block.k);
   depthLoop.setUpperBound(depth);
   yield.setOperand(0, ib.add(firstStep, steps));
@@ -184,7 +194,7 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   contraction.replaceAllUsesWith(
       StageMatmulOp::create(b, left, right, step, warpRow, warpColumn,
                             contraction.getAcc(), transposeB,
-                            /*warpgroup=*/false)
+                            /*warpgroup=*/false, config.usesTf32())
           .getResult());
   (void)runRegionDCE(rewriter, kernel.getBodyRegion());
   return success();
