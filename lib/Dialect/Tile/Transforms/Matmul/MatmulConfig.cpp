@@ -335,7 +335,9 @@ FailureOr<MatmulConfig> MatmulConfig::complete(MatmulConfigAttr given,
     blocks.clear();
     for (int64_t m : {128, 64, 32, 16})
       for (int64_t n : {256, 128, 64, 32, 16})
-        blocks.push_back({m, n, 0});
+        // Sixteen warps leave too few registers for the operands of FMAs.
+        if (n < 256 || !problem.types.usesFma())
+          blocks.push_back({m, n, 0});
   }
   // The workspace grows with M and N, so a dynamic one is split only on
   // request.

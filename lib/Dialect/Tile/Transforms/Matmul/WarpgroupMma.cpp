@@ -170,6 +170,7 @@ void WarpgroupMma::promote(MutableArrayRef<Value> sums) {
   size_t atOnce = (kSumRegisters - columns / 2) / registers;
   for (size_t first = 0; first < parts.size(); first += atOnce) {
     auto running = ArrayRef(parts).drop_front(first).take_front(atOnce);
+    bool isLast = first + atOnce >= parts.size();
     SmallVector<Value> partials(running.size() * registers);
     auto getPartial = [&](size_t index) {
       return MutableArrayRef(partials).slice(index * registers, registers);
@@ -185,10 +186,14 @@ void WarpgroupMma::promote(MutableArrayRef<Value> sums) {
       MutableArrayRef<Value> own = sums.slice(part[1] / 2, registers);
       for (auto [sum, term] : llvm::zip_equal(own, getPartial(index)))
         sum = arith::AddFOp::create(b, sum, term);
-      // The partial sums must be dead before the next ones need registers.
-      if (first + atOnce < parts.size())
+      if (!isLast)
         pin(b, own);
     }
+    // The partial sums must be dead before the next ones need registers, but
+    // ptxas would sink the additions below the next wgmma and spill. It moves
+    // nothing across this instruction, which only a profiler sees.
+    if (!isLast)
+      NVVM::PMEventOp::create(b, /*maskedEventId=*/nullptr, b.getI32IntegerAttr(0));
   }
 }
 
