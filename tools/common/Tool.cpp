@@ -69,7 +69,13 @@ Expected<tools::Program> tools::compileFile(StringRef path, StringRef target,
   if (!source)
     return source.takeError();
 
-  std::string fileName = (*source)->getBufferIdentifier().str();
+  return compile(**source, target, output, remarks);
+}
+
+Expected<tools::Program> tools::compile(const MemoryBuffer &source,
+                                        StringRef target, VortexOutput output,
+                                        bool remarks) {
+  std::string fileName = source.getBufferIdentifier().str();
   std::string targetName = target.str();
   VortexCompileOptions options = {};
   options.size = sizeof(options);
@@ -77,8 +83,7 @@ Expected<tools::Program> tools::compileFile(StringRef path, StringRef target,
   options.fileName = fileName.c_str();
   options.output = output;
   options.remarks = remarks;
-  Program program(vortexCompile((*source)->getBufferStart(),
-                                (*source)->getBufferSize(), &options));
+  Program program(vortexCompile(source.getBufferStart(), source.getBufferSize(), &options));
   if (!program)
     return make_error<ReportedError>();
   return program;

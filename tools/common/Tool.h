@@ -38,6 +38,9 @@ using Program = std::unique_ptr<VortexProgram, ProgramDeleter>;
 llvm::Expected<Program> compileFile(llvm::StringRef path,
                                     llvm::StringRef target, VortexOutput output,
                                     bool remarks);
+llvm::Expected<Program> compile(const llvm::MemoryBuffer &source,
+                                llvm::StringRef target, VortexOutput output,
+                                bool remarks);
 
 } // namespace vortex::tools
 

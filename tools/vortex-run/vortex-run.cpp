@@ -10,7 +10,9 @@
 #include "Safetensors.h"
 #include "Tool.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/Support/WithColor.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -165,7 +167,7 @@ static Error writeTensors(StringRef path, const TensorMap &tensors) {
 /// Prints a line for each tensor, and fails unless both sides have the same
 /// keys and all match.
 static Error checkOutputs(raw_ostream &os, const Outputs &outputs,
-                          const TensorMap &expected, StringRef path) {
+                          const TensorMap &expected, StringRef path, bool usesTF32) {
   Error failures = Error::success();
   auto fail = [&](const Twine &message) {
     failures = joinErrors(std::move(failures), createStringError(message));
@@ -178,7 +180,7 @@ static Error checkOutputs(raw_ostream &os, const Outputs &outputs,
     }
     double limit = kPagedLimit;
     if (outputs.dense.count(key))
-      limit = outputs.hasFp8Argument ? kDenseFp8Limit : kDenseLimit;
+      limit = outputs.hasFp8Argument || usesTF32 ? kDenseCoarseLimit : kDenseLimit;
     Comparison result =
         compareTensors(got, want->second, outputs.pools.count(key), limit);
     os << key << ": " << result.report
@@ -216,7 +218,7 @@ static Error printBenchmark(raw_ostream &os, Invocation &invocation,
 
 /// Runs a loaded function and does what the options ask with its outputs.
 static Error runFunction(const Options &options, raw_ostream &os,
-                         Invocation &invocation) {
+                         Invocation &invocation, bool usesTF32) {
   TensorMap expected;
   if (!options.expect.empty())
     if (Error error = readTensors(options.expect).moveInto(expected))
@@ -231,10 +233,19 @@ static Error runFunction(const Options &options, raw_ostream &os,
     if (Error error = writeTensors(options.outputs, outputs->tensors))
       return error;
   if (!options.expect.empty())
-    return checkOutputs(os, *outputs, expected, options.expect);
+    return checkOutputs(os, *outputs, expected, options.expect, usesTF32);
   for (const auto &[key, tensor] : outputs->tensors)
     os << key << ": " << tensor.describe() << "\n";
   return Error::success();
+}
+
+/// Whether the source, its comments aside, rounds any matmul's inputs to tf32.
+/// No signature shows that.
+static bool usesTF32(const MemoryBuffer &source) {
+  Regex attribute("stage_type *= *tf32");
+  return any_of(split(source.getBuffer(), '\n'), [&](StringRef line) {
+    return attribute.match(line.split("//").first);
+  });
 }
 
 static Error run(const Options &options) {
@@ -252,8 +263,10 @@ static Error run(const Options &options) {
   else if (!options.target.empty())
     target = options.target;
 
-  Expected<Program> program =
-      compileFile(options.source, target, VORTEX_OUTPUT_IMAGE, options.remarks);
+  Expected<std::unique_ptr<MemoryBuffer>> source = readFile(options.source);
+  if (!source)
+    return source.takeError();
+  Expected<Program> program = compile(**source, target, VORTEX_OUTPUT_IMAGE, options.remarks);
   if (!program)
     return program.takeError();
   VortexModule *loaded = nullptr;
@@ -280,7 +293,7 @@ static Error run(const Options &options) {
   Invocation invocation(context->get(), device, *signature);
   if (Error error = invocation.prepare(loaded, *inputs))
     return error;
-  if (Error error = runFunction(options, os, invocation))
+  if (Error error = runFunction(options, os, invocation, usesTF32(**source)))
     return error;
   return options.benchmark ? printBenchmark(os, invocation, device)
                            : Error::success();
