@@ -33,7 +33,13 @@ def begin(report: Report) -> None:
 
 
 def describe(tensor: Any) -> vx.Tensor:
-    dtypes = {torch.bfloat16: ml_dtypes.bfloat16, torch.float32: np.float32, torch.int32: np.int32}
+    dtypes = {
+        torch.bfloat16: ml_dtypes.bfloat16,
+        torch.float8_e4m3fn: ml_dtypes.float8_e4m3fn,
+        torch.float32: np.float32,
+        torch.int8: np.int8,
+        torch.int32: np.int32,
+    }
     return vx.Tensor(
         tensor.data_ptr(), "cuda", dtypes[tensor.dtype], tuple(tensor.shape), owner=tensor
     )

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `A x transpose(B)` in bf16 on a GPU, beside cuBLAS through PyTorch.
+"""Times `A x transpose(B)` on a GPU, beside cuBLAS through PyTorch.
 
 Each side replays a CUDA graph of several layers, with so many inputs of their own that L2 serves
 nothing. Each result is checked first. The sides take turns in bursts of three replays, with rests
@@ -8,6 +8,7 @@ that keep the card under its power limit, and a time is the median of all replay
 
 import argparse
 import dataclasses
+import itertools
 import json
 import os
 import re
@@ -19,7 +20,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
-from dense_workloads import EPILOGUES, GROUPS, PEER, Shape, Workload, side_name
+from dense_workloads import EPILOGUES, GROUPS, PEER, TYPES, Shape, Workload, side_name
 from report import Report, print_table
 
 
@@ -44,6 +45,13 @@ def parse_options() -> argparse.Namespace:
         help=f"MxNxK, or a group: {', '.join(GROUPS)}; by default all groups",
     )
     add("--epilogues", nargs="+", choices=EPILOGUES, default=EPILOGUES, help="gelu adds a bias too")
+    add(
+        "--types",
+        nargs="+",
+        choices=TYPES,
+        default=["bf16", "fp8"],
+        help="by default bf16 and fp8; the peer of i8-weights reads them in bf16",
+    )
     add(
         "--config",
         action="append",
@@ -107,6 +115,8 @@ def print_report(report: Report, sides: list[str], workloads: list[Workload]) ->
         name: [Workload(shape, "none") for shape in shapes] for name, shapes in GROUPS.items()
     }
     groups["gelu"] = [Workload(shape, "gelu") for shape in GROUPS["large"] + GROUPS["small"]]
+    for types in list(TYPES)[1:]:
+        groups[types] = [Workload(s, "none", types) for s in GROUPS["large"] + GROUPS["small"]]
     rows = {}
     for name, members in groups.items():
         for side in sides:
@@ -124,7 +134,11 @@ def main() -> int:
     report = Report(context.name, options.target or context.target)
     report.failures += [f"{side}: skipped" for side in options.skip]
     shapes = dict.fromkeys(shape for group in options.shapes for shape in group)
-    workloads = [Workload(shape, epilogue) for epilogue in options.epilogues for shape in shapes]
+    workloads = [
+        workload
+        for types, epilogue, shape in itertools.product(options.types, options.epilogues, shapes)
+        if (workload := Workload(shape, epilogue, types)).has_peer
+    ]
     configs = {side_name(fields): fields for fields in ["", *options.config]}
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

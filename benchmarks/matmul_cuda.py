@@ -20,15 +20,23 @@ from cuda_graphs import (
     describe,
     try_candidates,
 )
-from dense_workloads import PEER, Workload
+from dense_workloads import PEER, TYPES, Workload
 from report import Report, WrongResultError
 
 BURST = 3
 ROUNDS = 5
 #: A side that has run for this long gets no more turns.
 MOST_MICROSECONDS = 200_000
-#: The most relative error of a bf16 result.
-TOLERANCE = 5e-3
+#: The most relative error of a result that is not a bf16, and of one that is.
+TOLERANCES = {"i8": 0, "f32": 1e-4, "tf32": 1e-3}
+BF16_TOLERANCE = 5e-3
+DTYPES = {
+    "bf16": torch.bfloat16,
+    "f8E4M3FN": torch.float8_e4m3fn,
+    "f32": torch.float32,
+    "i8": torch.int8,
+    "i32": torch.int32,
+}
 #: A graph's layers hold this many times the bytes of L2, unless that takes more than `LAYERS`.
 CACHE_MULTIPLE = 8
 
@@ -38,21 +46,31 @@ class Inputs:
 
     def __init__(self, workload: Workload, cache_bytes: int) -> None:
         m, n, k = workload.shape
-        layers = -(-CACHE_MULTIPLE * cache_bytes // (2 * (m + n) * k))
+        types = TYPES[workload.types]
+        layer_bytes = (m * DTYPES[types.a].itemsize + n * DTYPES[types.b].itemsize) * k
+        layers = -(-CACHE_MULTIPLE * cache_bytes // layer_bytes)
         self.layers, self.fused = min(max(layers, 2), LAYERS), workload.fused
+        self.types = workload.types
 
-        def random(*shape: int, scale: float = 1) -> list[Any]:
-            return [
-                (torch.randn(shape, device="cuda") * scale).bfloat16() for _ in range(self.layers)
-            ]
+        def random(element: str, *shape: int, scale: float = 1) -> list[Any]:
+            def draw() -> Any:
+                if element == "i8":
+                    return torch.randint(-127, 128, shape, device="cuda")
+                return torch.randn(shape, device="cuda") * scale
+
+            return [draw().to(DTYPES[element]) for _ in range(self.layers)]
 
         # As in a model, the sums are of the order of 1.
-        self.a, self.b, self.bias = random(m, k), random(n, k, scale=k**-0.5), random(n)
+        self.a, self.bias = random(types.a, m, k), random("bf16", n)
+        self.b = random(types.b, n, k, scale=1 if types.scaled else k**-0.5)
+        self.scales = [torch.tensor(x, device="cuda") for x in (0.5, 2 * k**-0.5)] * types.scaled
         self.want = [self._evaluate(layer) for layer in range(self.layers)]
-        self.results = [torch.empty_like(want, dtype=torch.bfloat16) for want in self.want]
+        self.results = [torch.empty_like(want, dtype=DTYPES[types.result]) for want in self.want]
 
     def _evaluate(self, layer: int) -> Any:
         sums = self.a[layer].double() @ self.b[layer].double().T
+        for scale in self.scales:
+            sums *= scale
         if self.fused:
             sums = torch.nn.functional.gelu(sums + self.bias[layer].double(), approximate="tanh")
         return sums.float()
@@ -60,12 +78,12 @@ class Inputs:
     def capture_checked(self, launch: Callable[[int], object]) -> Any:
         graph = capture(launch, self.layers)
         for result in self.results:
-            result.fill_(float("nan"))
+            result.fill_(float("nan") if result.is_floating_point() else -1)
         graph.replay()
         pairs = zip(self.results, self.want, strict=True)
         errors = [(got.float() - want).norm() / want.norm() for got, want in pairs]
         error = float(torch.stack(errors).max())
-        if not error <= TOLERANCE:
+        if not error <= TOLERANCES.get(self.types, BF16_TOLERANCE):
             raise WrongResultError(f"the relative error is {error:.3g}")
         return graph
 
@@ -73,7 +91,8 @@ class Inputs:
 def vortex_candidates(
     context: vx.Context, program: vx.Program, inputs: Inputs
 ) -> Iterator[Candidate]:
-    tensors = [inputs.a, inputs.b, *[inputs.bias] * inputs.fused, inputs.results]
+    scales = [[scale] * inputs.layers for scale in inputs.scales]
+    tensors = [inputs.a, inputs.b, *scales, *[inputs.bias] * inputs.fused, inputs.results]
     layers = [list(map(describe, layer)) for layer in zip(*tensors, strict=True)]
     module = vx.Module(context, program)
     profile = vx.Profile(module, "main", symbols=module.symbols("main", layers[0]))
@@ -87,6 +106,9 @@ def vortex_candidates(
 
 def cublas_candidates(inputs: Inputs) -> Iterator[Candidate]:
     a, b, bias, results = inputs.a, [b.T for b in inputs.b], inputs.bias, inputs.results
+    torch.backends.cuda.matmul.allow_tf32 = inputs.types == "tf32"
+    if inputs.types == "i8-weights":
+        b = [weights.bfloat16() for weights in b]
 
     def plain(i: int) -> None:
         torch.mm(a[i], b[i], out=results[i])
@@ -98,8 +120,15 @@ def cublas_candidates(inputs: Inputs) -> Iterator[Candidate]:
         torch.addmm(bias[i], a[i], b[i], out=results[i])
         torch.ops.aten.gelu_(results[i], approximate="tanh")
 
-    for launch in [fused, unfused] if inputs.fused else [plain]:
-        yield Candidate(launch.__name__, inputs.capture_checked(launch))
+    def scaled(i: int) -> None:
+        torch._scaled_mm(a[i], b[i], *inputs.scales, out_dtype=torch.bfloat16, out=results[i])
+
+    def integer(i: int) -> None:
+        torch._int_mm(a[i], b[i], out=results[i])
+
+    alone = {"fp8": scaled, "i8": integer}.get(inputs.types, plain)
+    for launch in [fused, unfused] if inputs.fused else [alone]:
+        yield Candidate(launch.__name__, inputs.capture_checked(launch), b)
 
 
 def measure(candidates: Sequence[Candidate], layers: int) -> list[float]:
