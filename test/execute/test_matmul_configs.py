@@ -88,14 +88,16 @@ def test_the_chosen_config_fits_a_small_chip(element):
 
 
 @pytest.mark.parametrize(
-    ("target", "config", "need", "limit"),
+    ("target", "element", "config", "need", "limit"),
     [
-        ("sm_86", "block = [128, 128, 64], stages = 4", 131072, 101376),
-        ("sm_90a", "block = [128, 256, 64], stages = 8", 393216, 232448),
+        ("sm_86", "bf16", "block = [128, 128, 64], stages = 4", 131072, 101376),
+        ("sm_86", "f32", "block = [128, 128, 32], stages = 4", 131072, 101376),
+        ("sm_86", "f32", "block = [256, 256, 64]", 262144, 101376),
+        ("sm_90a", "bf16", "block = [128, 256, 64], stages = 8", 393216, 232448),
     ],
 )
-def test_too_much_shared_memory_is_refused(target, config, need, limit):
-    matmul = Matmul(4096, 4096, 4096, config=config)
+def test_too_much_shared_memory_is_refused(target, element, config, need, limit):
+    matmul = Matmul(4096, 4096, 4096, a=element, b=element, config=config)
     with pytest.raises(vx.CompileError, match=rf":\d+:\d+: error: .*\b{limit}\b") as error:
         compile_ptx(matmul, target)
     # The rings are not all that a kernel keeps there.
@@ -105,14 +107,13 @@ def test_too_much_shared_memory_is_refused(target, config, need, limit):
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({"a": "f32", "b": "f32"}, "f32"),
-        ({"dynamic": "k"}, "static|dynamic"),
-        ({"n": 63, "transpose_b": False}, "16 bytes"),
+        ({"a": "f32", "b": "f32", "config": "mma = [16, 8, 8]"}, "exact f32"),
+        ({"a": "i8", "b": "i8", "result": "i32", "config": "mma = [16, 8, 16]"}, "16, 8, 32"),
         ({"config": "cluster = [2, 1]"}, r"\[2, 1\].*\[1, 1\]"),
         ({"config": "k_partitions = 2", "batch": 2}, "k_partitions = 2"),
         ({"config": HOPPER[-1], "transpose_b": False}, r"\[64, 16, 64\].*\[64, 64, 64\]"),
     ],
-    ids=["f32", "dynamic K", "odd N", "cluster", "batched split", "narrow K x N"],
+    ids=["f32", "i8", "cluster", "batched split", "narrow K x N"],
 )
 def test_a_gpu_never_ignores_a_config(fields, reason):
     matmul = replace(Matmul(256, 256, 256, config=HOPPER[0]), **fields)

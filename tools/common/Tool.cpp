@@ -83,7 +83,8 @@ Expected<tools::Program> tools::compile(const MemoryBuffer &source,
   options.fileName = fileName.c_str();
   options.output = output;
   options.remarks = remarks;
-  Program program(vortexCompile(source.getBufferStart(), source.getBufferSize(), &options));
+  Program program(
+      vortexCompile(source.getBufferStart(), source.getBufferSize(), &options));
   if (!program)
     return make_error<ReportedError>();
   return program;

@@ -18,7 +18,8 @@ struct Comparison {
 };
 
 /// Limits on the relative error of an F32 result.
-constexpr double kPagedLimit = 1e-5, kDenseLimit = 1e-4, kDenseCoarseLimit = 1e-3;
+constexpr double kPagedLimit = 1e-5, kDenseLimit = 1e-4,
+                 kDenseCoarseLimit = 1e-3;
 
 /// Compares by the rule for `got`'s type. `want` may have another type of the
 /// same kind, such as F64.

@@ -167,7 +167,8 @@ static Error writeTensors(StringRef path, const TensorMap &tensors) {
 /// Prints a line for each tensor, and fails unless both sides have the same
 /// keys and all match.
 static Error checkOutputs(raw_ostream &os, const Outputs &outputs,
-                          const TensorMap &expected, StringRef path, bool usesTF32) {
+                          const TensorMap &expected, StringRef path,
+                          bool usesTF32) {
   Error failures = Error::success();
   auto fail = [&](const Twine &message) {
     failures = joinErrors(std::move(failures), createStringError(message));
@@ -180,7 +181,8 @@ static Error checkOutputs(raw_ostream &os, const Outputs &outputs,
     }
     double limit = kPagedLimit;
     if (outputs.dense.count(key))
-      limit = outputs.hasFp8Argument || usesTF32 ? kDenseCoarseLimit : kDenseLimit;
+      limit =
+          outputs.hasFp8Argument || usesTF32 ? kDenseCoarseLimit : kDenseLimit;
     Comparison result =
         compareTensors(got, want->second, outputs.pools.count(key), limit);
     os << key << ": " << result.report
@@ -266,7 +268,8 @@ static Error run(const Options &options) {
   Expected<std::unique_ptr<MemoryBuffer>> source = readFile(options.source);
   if (!source)
     return source.takeError();
-  Expected<Program> program = compile(**source, target, VORTEX_OUTPUT_IMAGE, options.remarks);
+  Expected<Program> program =
+      compile(**source, target, VORTEX_OUTPUT_IMAGE, options.remarks);
   if (!program)
     return program.takeError();
   VortexModule *loaded = nullptr;

@@ -305,15 +305,17 @@ Value LaneEmulation::multiply(ValueRange registers, emulator::MmaType type) {
   for (auto [index, value] : llvm::enumerate(registers))
     LLVM::StoreOp::create(b, packing.toLLVM(b, value), getRegister(index),
                           alignof(emulator::MmaFragments));
-  callEmulator(b, "Mma", {createSite(), fragments, createI64(b, static_cast<int64_t>(type))});
+  callEmulator(
+      b, "Mma",
+      {createSite(), fragments, createI64(b, static_cast<int64_t>(type))});
   return getRegister(offsetof(emulator::MmaFragments, c) / sizeof(float));
 }
 
 LaneEmulation::Results LaneEmulation::emulate(NVVM::MmaOp op) {
   bool isBF16 = op.getMultiplicandAPtxType() == NVVM::MMATypes::bf16;
   auto type = isBF16 ? emulator::MmaType::BF16 : emulator::MmaType::I8;
-  return {LLVM::LoadOp::create(b, op.getType(),
-                               multiply(op->getOperands(), type))};
+  return {
+      LLVM::LoadOp::create(b, op.getType(), multiply(op->getOperands(), type))};
 }
 
 LaneEmulation::Results LaneEmulation::emulate(nvgpu::MmaSyncOp op) {
@@ -352,7 +354,8 @@ static bool isEmulated(Operation *op) {
       .Case([](NVVM::MmaOp mma) {
         if (mma.getMultiplicandAPtxType() == NVVM::MMATypes::s8)
           return mma.getMultiplicandBPtxType() == NVVM::MMATypes::s8 &&
-                 mma.getIntOverflowBehavior() == NVVM::MMAIntOverflow::wrapped &&
+                 mma.getIntOverflowBehavior() ==
+                     NVVM::MMAIntOverflow::wrapped &&
                  mma.getShape().getK() == 32;
         return mma.getMultiplicandAPtxType() == NVVM::MMATypes::bf16 &&
                mma.getShape().getK() == 16;

@@ -58,7 +58,8 @@ static LogicalResult lowerMma(nvgpu::MmaSyncOp op, PatternRewriter &rewriter) {
                                                ArrayRef<int64_t>{i, j}));
 
   auto resultType = LLVM::LLVMStructType::getLiteral(
-      b.getContext(), SmallVector<Type>(sums.size(), accumulator.getElementType()));
+      b.getContext(),
+      SmallVector<Type>(sums.size(), accumulator.getElementType()));
   Value result = NVVM::MmaOp::create(
       b, resultType, lhs, rhs, sums, op.getMmaShapeAsArray(),
       /*b1Op=*/std::nullopt, overflow, std::array{type, type},
@@ -76,12 +77,12 @@ static LogicalResult loadFp8AsBytes(nvgpu::LdMatrixOp op,
   if (!op.getType().getElementType().isFloat(8))
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  MemRefType type =
-      MemRefType::Builder(op.getSrcMemref().getType()).setElementType(b.getI8Type());
+  MemRefType type = MemRefType::Builder(op.getSrcMemref().getType())
+                        .setElementType(b.getI8Type());
   auto view = UnrealizedConversionCastOp::create(b, type, op.getSrcMemref());
-  Value bytes = nvgpu::LdMatrixOp::create(
-      b, op.getType().clone(b.getI8Type()), view.getResult(0), op.getIndices(),
-      op.getTranspose(), op.getNumTiles());
+  Value bytes = nvgpu::LdMatrixOp::create(b, op.getType().clone(b.getI8Type()),
+                                          view.getResult(0), op.getIndices(),
+                                          op.getTranspose(), op.getNumTiles());
   rewriter.replaceOpWithNewOp<arith::BitcastOp>(op, op.getType(), bytes);
   return success();
 }

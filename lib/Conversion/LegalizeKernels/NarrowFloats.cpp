@@ -182,16 +182,16 @@ static Value widenFp8PairsNatively(BitBuilder &b, Value row) {
   return result;
 }
 
-/// Widens i8 to f16 or bf16. Each byte, made unsigned, becomes the low bits of a
-/// number whose last bit is 1, which leaves a subtraction: `cvt` has a quarter
-/// of that rate.
+/// Widens i8 to f16 or bf16. Each byte, made unsigned, becomes the low bits of
+/// a number whose last bit is 1, which leaves a subtraction: `cvt` has a
+/// quarter of that rate.
 static Value widenI8Pairs(BitBuilder &b, Value row, FloatType element) {
   auto subtract = [&](Value value, int64_t number) {
     auto type = cast<FloatType>(getElementTypeOrSelf(value));
     return b.apply<arith::SubFOp>(
-        value, createScalarOrSplatConstant(
-                   b, b.getLoc(), value.getType(),
-                   APFloat(type.getFloatSemantics(), number)));
+        value,
+        createScalarOrSplatConstant(b, b.getLoc(), value.getType(),
+                                    APFloat(type.getFloatSemantics(), number)));
   };
   Value biased = b.apply<arith::XOrIOp>(row, -128);
   if (element.isF16()) {

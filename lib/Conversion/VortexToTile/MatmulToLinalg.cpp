@@ -204,7 +204,8 @@ Value MatmulLowering::stage(Value input) {
     return buildMap(input, from,
                     [&](ValueRange x) { return roundToTF32(b, x[0]); });
   // The contraction widens what is exact in the stage type by itself.
-  if (to == from || to.isTF32() || to.isF32() || from.getIntOrFloatBitWidth() == 8)
+  if (to == from || to.isTF32() || to.isF32() ||
+      from.getIntOrFloatBitWidth() == 8)
     return input;
   return buildMap(input, to,
                   [&](ValueRange x) { return convert(b, x[0], to); });

@@ -10,7 +10,7 @@ func.func @f(%ring: memref<2x1x64x64xbf16, #gpu.address_space<workgroup>>, %buff
 // -----
 
 func.func @f(%ring: memref<2x1x64x64xbf16, #gpu.address_space<workgroup>>, %buffer: memref<?x63xbf16>, %i: index) {
-  // expected-error @below {{expected a packed buffer whose lines are a static multiple of 16 bytes, but got 'memref<?x63xbf16>'}}
+  // expected-error @below {{expected a packed buffer whose lines are a multiple of 16 bytes, but got 'memref<?x63xbf16>'}}
   tile.fill_stage %ring[%i] from %buffer at [%i, %i]
       : memref<2x1x64x64xbf16, #gpu.address_space<workgroup>> from memref<?x63xbf16>
   return
@@ -39,7 +39,7 @@ func.func @f(%a: memref<2x1x64x64xbf16, #gpu.address_space<workgroup>>, %b: memr
 
 func.func @f(%a: memref<2x1x64x64xbf16, #gpu.address_space<workgroup>>, %b: memref<2x1x64x64xf16, #gpu.address_space<workgroup>>,
              %c: vector<16x16xf32>, %i: index) {
-  // expected-error @below {{expected two rings of bf16 or of f16, but got 'bf16' and 'f16'}}
+  // expected-error @below {{has no instruction that sums products of 'bf16' and 'f16' in 'f32'}}
   %d = tile.stage_matmul %a, %b[%i] at [%i, %i] into %c
       : memref<2x1x64x64xbf16, #gpu.address_space<workgroup>>, memref<2x1x64x64xf16, #gpu.address_space<workgroup>> into vector<16x16xf32>
   return
@@ -81,5 +81,35 @@ func.func @f(%ring: memref<2x1x64x64xbf16, #gpu.address_space<workgroup>>, %valu
   // expected-error @below {{expected a tensor map, but got 'index'}}
   tile.save_async %value, %i at [%i, %i] via %ring[%i]
       : vector<16x64xbf16>, index via memref<2x1x64x64xbf16, #gpu.address_space<workgroup>>
+  return
+}
+
+// -----
+
+func.func @f(%a: memref<2x1x64x128xf8E5M2, #gpu.address_space<workgroup>>, %b: memref<2x1x64x128xi8, #gpu.address_space<workgroup>>,
+             %c: vector<16x64xf32>, %i: index) {
+  // expected-error @below {{has no instruction that sums products of 'f8E5M2' and 'i8' in 'f32'}}
+  %d = tile.stage_matmul %a, %b[%i] at [%i, %i] into %c {transpose_b, warpgroup}
+      : memref<2x1x64x128xf8E5M2, #gpu.address_space<workgroup>>, memref<2x1x64x128xi8, #gpu.address_space<workgroup>> into vector<16x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: memref<2x1x64x32xf32, #gpu.address_space<workgroup>>, %b: memref<2x1x64x32xf32, #gpu.address_space<workgroup>>,
+             %c: vector<16x64xf32>, %i: index) {
+  // expected-error @below {{expected 'tf32' only on rings of f32, and always on those of a warpgroup}}
+  %d = tile.stage_matmul %a, %b[%i] at [%i, %i] into %c {transpose_b, warpgroup}
+      : memref<2x1x64x32xf32, #gpu.address_space<workgroup>>, memref<2x1x64x32xf32, #gpu.address_space<workgroup>> into vector<16x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: memref<2x1x32x32xf32, #gpu.address_space<workgroup>>, %b: memref<2x1x32x32xf32, #gpu.address_space<workgroup>>,
+             %c: vector<16x16xf32>, %i: index) {
+  // expected-error @below {{expected 'transpose_b', since the tensor cores read K x N only in 16-bit types}}
+  %d = tile.stage_matmul %a, %b[%i] at [%i, %i] into %c {tf32}
+      : memref<2x1x32x32xf32, #gpu.address_space<workgroup>>, memref<2x1x32x32xf32, #gpu.address_space<workgroup>> into vector<16x16xf32>
   return
 }

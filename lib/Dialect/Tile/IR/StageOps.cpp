@@ -50,10 +50,9 @@ static LogicalResult verifyElementTypes(StageMatmulOp op) {
   auto isByte = [&](Type type) {
     return isFp8(type) || type.isSignlessInteger(8);
   };
-  bool isNative = sum.isF32()
-                      ? (isFp8(lhs) && isFp8(rhs)) ||
-                            (lhs == rhs && (isHalf(lhs) || lhs.isF32()))
-                      : lhs == rhs && lhs.isSignlessInteger(8);
+  bool isNative = sum.isF32() ? (isFp8(lhs) && isFp8(rhs)) ||
+                                    (lhs == rhs && (isHalf(lhs) || lhs.isF32()))
+                              : lhs == rhs && lhs.isSignlessInteger(8);
   bool isWidened = sum.isF32() && ((isByte(lhs) && isByte(rhs)) ||
                                    (isByte(lhs) && isHalf(rhs)) ||
                                    (isHalf(lhs) && isByte(rhs)));

@@ -233,7 +233,7 @@ SmallVector<int64_t> KernelAxes::compressTile(ArrayRef<int64_t> tile) const {
   SmallVector<int64_t> result;
   for (auto [size, tileSize] : llvm::zip_equal(sizes, tile))
     if (isListed(size))
- result.push_back(tileSize);
+      result.push_back(tileSize);
   // An empty list would leave the choice open.
   if (result.empty())
     result.push_back(1);

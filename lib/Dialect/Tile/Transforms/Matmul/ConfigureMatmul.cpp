@@ -108,8 +108,8 @@ static LogicalResult configure(KernelOp kernel, const Target &target) {
   auto given = kernel.getConfigAttr();
   auto ops = kernel.getOps<linalg::LinalgOp>();
   auto found = llvm::find_if(ops, [](linalg::LinalgOp op) {
- return isSumOfProducts(op) || isSumOfIntegerProducts(op);
-});
+    return isSumOfProducts(op) || isSumOfIntegerProducts(op);
+  });
   if (!llvm::hasSingleElement(kernel.getOps<SaveOp>()) || found == ops.end()) {
     if (!given)
       return success();

@@ -215,8 +215,8 @@ static double estimateCycles(const MatmulConfig &config,
 
   // For each element of K, the time of three units. In a cycle, the tensor
   // cores multiply 2048 pairs with a K of 16 through wgmma and half that
-  // otherwise, the FMA units 128, shared memory gives 128 bytes, and L2 about 48
-  // to each multiprocessor.
+  // otherwise, the FMA units 128, shared memory gives 128 bytes, and L2 about
+  // 48 to each multiprocessor.
   const MatmulTypes &types = problem.types;
   bool wgmma = config.usesWgmma();
   auto countBytes = [&](int64_t rows, int64_t columns) {
@@ -238,8 +238,8 @@ static double estimateCycles(const MatmulConfig &config,
       std::ceil(real(k) / real(block.k * config.partitions)) * real(block.k);
   // With mma.sync the warps that multiply also move the data, which only half
   // hides behind the products.
-  double perElement = wgmma ? std::max({math, shared, global})
-                                         : math + (shared + global) / 2;
+  double perElement =
+      wgmma ? std::max({math, shared, global}) : math + (shared + global) / 2;
   // Two stages leave no copy in flight while the block waits for one.
   double loop = depth * perElement * (config.stages == 2 ? 1.5 : 1);
   double waves = std::ceil(tiles / real(target.typicalProcessors));
@@ -261,7 +261,8 @@ static bool prefersWgmma(const MatmulConfig &config,
                          const MatmulProblem &problem, const Target &target) {
   const MatmulTypes &types = problem.types;
   MatmulSizes block = config.block, warp = config.warp;
-  int64_t beside = types.rhs == types.factor ? problem.sizes.n : problem.sizes.m;
+  int64_t beside =
+      types.rhs == types.factor ? problem.sizes.n : problem.sizes.m;
   if (!target.hasWgmma() || types.usesFma() ||
       (types.widensBytes() && assume(beside) <= kMostLinesBesideBytes))
     return false;

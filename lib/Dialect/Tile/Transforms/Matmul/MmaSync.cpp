@@ -55,7 +55,7 @@ void tile::buildStageCopies(ImplicitLocOpBuilder &b, FillStageOp op,
 }
 
 Fragment tile::buildMmaSyncs(ImplicitLocOpBuilder &b, StageMatmulOp op,
-                              Value lane, Fragment sums) {
+                             Value lane, Fragment sums) {
   WarpMma mma(b, op, lane);
   ArrayRef<int64_t> shape = op.getType().getShape().take_back(2);
   int64_t depth = StageRing(op.getLhs().getType()).getColumns();
@@ -77,4 +77,3 @@ Fragment tile::buildMmaSyncs(ImplicitLocOpBuilder &b, StageMatmulOp op,
   }
   return sums;
 }
-

@@ -50,10 +50,10 @@ KernelOp tile::splitK(KernelOp kernel, linalg::LinalgOp contraction,
   Value start = contraction.getDpsInits().front();
   mapping.map(start, linalg::FillOp::create(b, zero, empty).getResult(0));
   Value sums = b.clone(*contraction, mapping)->getResult(0);
-  Value each =
-      linalg::BroadcastOp::create(
-          b, sums, tensor::EmptyOp::create(b, sizes, type), ArrayRef<int64_t>{0})
-          ->getResult(0);
+  Value each = linalg::BroadcastOp::create(
+                   b, sums, tensor::EmptyOp::create(b, sizes, type),
+                   ArrayRef<int64_t>{0})
+                   ->getResult(0);
   SaveOp::create(b, each, partials);
 
   b.setInsertionPoint(contraction);

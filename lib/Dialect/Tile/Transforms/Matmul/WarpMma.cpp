@@ -48,7 +48,8 @@ static Value slice(ImplicitLocOpBuilder &b, Value vector, int64_t first) {
 static Value stack(ImplicitLocOpBuilder &b, ArrayRef<Value> rows) {
   auto row = cast<VectorType>(rows.front().getType());
   auto type =
-      VectorType::get({static_cast<int64_t>(rows.size()), row.getNumElements()}, row.getElementType());
+      VectorType::get({static_cast<int64_t>(rows.size()), row.getNumElements()},
+                      row.getElementType());
   Value result =
       arith::ConstantOp::create(b, cast<TypedAttr>(b.getZeroAttr(type)));
   for (auto [index, value] : llvm::enumerate(rows))

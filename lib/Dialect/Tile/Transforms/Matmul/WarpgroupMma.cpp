@@ -193,7 +193,8 @@ void WarpgroupMma::promote(MutableArrayRef<Value> sums) {
     // ptxas would sink the additions below the next wgmma and spill. It moves
     // nothing across this instruction, which only a profiler sees.
     if (!isLast)
-      NVVM::PMEventOp::create(b, /*maskedEventId=*/nullptr, b.getI32IntegerAttr(0));
+      NVVM::PMEventOp::create(b, /*maskedEventId=*/nullptr,
+                              b.getI32IntegerAttr(0));
   }
 }
 

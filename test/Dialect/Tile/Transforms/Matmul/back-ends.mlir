@@ -48,7 +48,8 @@
 // The second half of the epilogue comes after the first half has left.
 // WGMMA: nvvm.wgmma.fence.aligned
 // WGMMA-COUNT-4: nvvm.wgmma.mma_async {{.+}} <m = 64, n = 128, k = 16>
-// WGMMA-NEXT: nvvm.wgmma.commit.group.sync.aligned
+// WGMMA-NOT: nvvm.wgmma.mma_async
+// WGMMA: nvvm.wgmma.commit.group.sync.aligned
 // WGMMA: nvvm.wgmma.wait.group.sync.aligned 0
 // WGMMA-COUNT-32: arith.truncf
 // WGMMA-NOT: arith.truncf

@@ -29,7 +29,7 @@ func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x2
 // -----
 
 func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x256xf32> {
-  // expected-error @below {{config has block = [256, 64, 64], but wgmma takes [64, 64, 64] to [128, 256, 256] for this layout of B}}
+  // expected-error @below {{config has block = [256, 64, 64], but wgmma takes [64, 64, 64] to [128, 256, 256] for this type and layout of B}}
   %c = vortex.matmul %a, %b {config = #vortex.matmul_config<block = [256, 64, 64]>}
       : tensor<256x256xbf16>, tensor<256x256xbf16> -> tensor<256x256xf32>
   return %c : tensor<256x256xf32>
@@ -47,7 +47,7 @@ func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x2
 // -----
 
 func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x256xf32> {
-  // expected-error @below {{config has mma = [16, 8, 8], but 16-bit operands take [16, 8, 16] or, on sm_90a, [64, N, 16]}}
+  // expected-error @below {{config has mma = [16, 8, 8], but bf16 operands take [16, 8, 16] or, on sm_90a, [64, N, 16]}}
   %c = vortex.matmul %a, %b {config = #vortex.matmul_config<mma = [16, 8, 8]>}
       : tensor<256x256xbf16>, tensor<256x256xbf16> -> tensor<256x256xf32>
   return %c : tensor<256x256xf32>
@@ -56,7 +56,7 @@ func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x2
 // -----
 
 func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x256xf32> {
-  // expected-error @below {{config has warp = [16, 8, 32], but each size must be at least 16, and K at most 256}}
+  // expected-error @below {{config has warp = [16, 8, 32], but M and N must be at least 16, and K from 16 to 256}}
   %c = vortex.matmul %a, %b {config = #vortex.matmul_config<block = [16, 16, 32], warp = [16, 8, 32]>}
       : tensor<256x256xbf16>, tensor<256x256xbf16> -> tensor<256x256xf32>
   return %c : tensor<256x256xf32>
@@ -101,25 +101,34 @@ func.func @f(%a: tensor<2x64x64xbf16>, %b: tensor<2x64x64xbf16>) -> tensor<2x64x
 // -----
 
 func.func @f(%a: tensor<64x64xi8>, %b: tensor<64x64xi8>) -> tensor<64x64xi32> {
-  // expected-error @below {{a GPU takes a config only for a sum in f32 of bf16 or f16 products}}
-  %c = vortex.matmul %a, %b {config = #vortex.matmul_config<stages = 2>}
+  // expected-error @below {{config has mma = [16, 8, 16], but i8 operands take [16, 8, 32] or, on sm_90a, [64, N, 32]}}
+  %c = vortex.matmul %a, %b {config = #vortex.matmul_config<mma = [16, 8, 16]>}
       : tensor<64x64xi8>, tensor<64x64xi8> -> tensor<64x64xi32>
   return %c : tensor<64x64xi32>
 }
 
 // -----
 
-func.func @f(%a: tensor<64x?xbf16>, %b: tensor<?x64xbf16>) -> tensor<64x64xf32> {
-  // expected-error @below {{config cannot be obeyed, since the contraction cannot be staged: K is dynamic}}
-  %c = vortex.matmul %a, %b {config = #vortex.matmul_config<stages = 2>}
-      : tensor<64x?xbf16>, tensor<?x64xbf16> -> tensor<64x64xf32>
+func.func @f(%a: tensor<64x64xf32>, %b: tensor<64x64xf32>) -> tensor<64x64xf32> {
+  // expected-error @below {{config has mma = [64, 64, 8], but exact f32 takes [1, 1, 1]; the tensor cores need a stage_type}}
+  %c = vortex.matmul %a, %b {config = #vortex.matmul_config<block = [64, 64, 32], mma = [64, 64, 8]>}
+      : tensor<64x64xf32>, tensor<64x64xf32> -> tensor<64x64xf32>
+  return %c : tensor<64x64xf32>
+}
+
+// -----
+
+func.func @f(%a: tensor<64x64xf8E5M2>, %b: tensor<64x64xf8E5M2>) -> tensor<64x64xf32> {
+  // expected-error @below {{config has warp = [64, 256, 128] and mma = [64, 256, 32], but wgmma takes [64, 256, 128] and [64, 128, 32]}}
+  %c = vortex.matmul %a, %b {config = #vortex.matmul_config<block = [64, 256, 128], mma = [64, 256, 32]>}
+      : tensor<64x64xf8E5M2>, tensor<64x64xf8E5M2> -> tensor<64x64xf32>
   return %c : tensor<64x64xf32>
 }
 
 // -----
 
 func.func @f(%a: tensor<64x64xf32>, %b: tensor<64x64xf32>) -> tensor<64x64xf32> {
-  // expected-remark @below {{contraction is not staged in shared memory: its operands are f32 and f32, not both bf16 or both f16}}
+  // expected-remark @below {{contraction runs on FMA units, not tensor cores: products of f32 are exact unless a stage_type rounds them}}
   %c = vortex.matmul %a, %b
       : tensor<64x64xf32>, tensor<64x64xf32> -> tensor<64x64xf32>
   return %c : tensor<64x64xf32>
@@ -127,18 +136,26 @@ func.func @f(%a: tensor<64x64xf32>, %b: tensor<64x64xf32>) -> tensor<64x64xf32> 
 
 // -----
 
-func.func @f(%a: tensor<64x64xbf16>, %b: tensor<64x63xbf16>) -> tensor<64x63xf32> {
-  // expected-remark @below {{contraction is not staged in shared memory: the lines of K x N are not a static multiple of 16 bytes}}
-  %c = vortex.matmul %a, %b
-      : tensor<64x64xbf16>, tensor<64x63xbf16> -> tensor<64x63xf32>
-  return %c : tensor<64x63xf32>
+func.func @f(%a: tensor<64x64xi32>, %b: tensor<64x64xi32>, %zeros: tensor<64x64xi32>) -> tensor<64x64xi32> {
+  // expected-remark @below {{contraction is not staged in shared memory: its integers are not both i8}}
+  %c = linalg.matmul ins(%a, %b : tensor<64x64xi32>, tensor<64x64xi32>) outs(%zeros : tensor<64x64xi32>) -> tensor<64x64xi32>
+  return %c : tensor<64x64xi32>
 }
 
 // -----
 
-func.func @f(%a: tensor<1x64xbf16>, %b: tensor<64x64xbf16>) -> tensor<1x64xf32> {
-  // expected-remark @below {{contraction is not staged in shared memory: M, N or K is 1}}
-  %c = vortex.matmul %a, %b
-      : tensor<1x64xbf16>, tensor<64x64xbf16> -> tensor<1x64xf32>
-  return %c : tensor<1x64xf32>
+func.func @f(%a: tensor<64x64xf32>, %x: tensor<64xf32>, %zeros: tensor<64xf32>) -> tensor<64xf32> {
+  // expected-error @below {{config cannot be obeyed, since the contraction cannot be staged: it is not a product of matrices with at most one batch axis}}
+  %y = linalg.matvec {vortex.config = #vortex.matmul_config<stages = 2>}
+      ins(%a, %x : tensor<64x64xf32>, tensor<64xf32>) outs(%zeros : tensor<64xf32>) -> tensor<64xf32>
+  return %y : tensor<64xf32>
+}
+
+// -----
+
+func.func @f(%a: tensor<64x64xi64>, %b: tensor<64x64xi64>, %zeros: tensor<64x64xi64>) -> tensor<64x64xi64> {
+  // expected-error @below {{a GPU takes a config only for a sum of products in f32 or i32}}
+  %c = linalg.matmul {vortex.config = #vortex.matmul_config<stages = 2>}
+      ins(%a, %b : tensor<64x64xi64>, tensor<64x64xi64>) outs(%zeros : tensor<64x64xi64>) -> tensor<64x64xi64>
+  return %c : tensor<64x64xi64>
 }
