@@ -130,6 +130,7 @@ def print_report(report: Report, sides: list[str], workloads: list[Workload]) ->
 
 def main() -> int:
     options = parse_options()
+    os.environ["VORTEX_CACHE_DIR"] = os.devnull  # Compile times are reported.
     context = vx.Context("cpu" if options.compile_only else "cuda")
     report = Report(context.name, options.target or context.target)
     report.failures += [f"{side}: skipped" for side in options.skip]

@@ -10,6 +10,7 @@ import argparse
 import dataclasses
 import importlib.metadata
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -116,6 +117,7 @@ def print_report(report: Report, variants: list[Variant], workloads: list[str]) 
 
 def main() -> int:
     options = parse_options()
+    os.environ["VORTEX_CACHE_DIR"] = os.devnull  # Compile times are reported.
     context = vx.open_context("cpu" if options.compile_only else options.device)
     on_gpu = context.device == "cuda"
     device = context.name if on_gpu else f"{context.name}, {context.processors} threads"

@@ -10,6 +10,10 @@
 // The compiler turns MLIR text into a program: PTX, or a module in memory that
 // the runtime (vortex-c/Runtime.h) loads. Any number of threads may compile at
 // once, and may share a finished program.
+//
+// Programs are kept on disk, in `$VORTEX_CACHE_DIR` or else in `vortex` in the
+// XDG cache folder. One that comes from there reports its warnings and remarks
+// again.
 
 // NOLINTBEGIN(modernize-*): this is a C header.
 
@@ -88,6 +92,9 @@ const char *vortexProgramGetPtx(const VortexProgram *program);
 /// `VORTEX_OUTPUT_IMAGE`. It lives as long as the program, which must therefore
 /// outlive whatever the runtime makes of it.
 const VortexModuleImage *vortexProgramGetImage(const VortexProgram *program);
+
+/// Returns non-zero if the program came from the kernel cache.
+int32_t vortexProgramIsCached(const VortexProgram *program);
 
 /// Frees a program. Null is allowed.
 void vortexProgramDestroy(VortexProgram *program);

@@ -1,6 +1,6 @@
 # The compiler holds its own copy of MLIR and LLVM and exports only its C API,
 # so it runs where they are not installed, and loads beside other copies.
-add_library(VortexCompiler SHARED Compiler.cpp Diagnostics.cpp JIT.cpp)
+add_library(VortexCompiler SHARED Cache.cpp Compiler.cpp Diagnostics.cpp JIT.cpp)
 target_precompile_headers(VortexCompiler REUSE_FROM VortexPrecompiled)
 add_dependencies(VortexCompiler VortexGeneratedHeaders)
 set_target_properties(VortexCompiler PROPERTIES
@@ -21,7 +21,8 @@ llvm_map_components_to_libnames(llvm_archives
 target_link_libraries(VortexCompiler PRIVATE
   VortexEmulator VortexInitAll VortexPipelines VortexSupport
   -Wl,--start-group ${mlir_archives} -Wl,--end-group ${llvm_archives})
-target_link_options(VortexCompiler PRIVATE
+# The kernel cache tells builds apart by their id.
+target_link_options(VortexCompiler PRIVATE LINKER:--build-id=sha1
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map
   LINKER:--gc-sections LINKER:--as-needed LINKER:--no-undefined
   $<$<CONFIG:Release,MinSizeRel>:LINKER:--strip-all>)

@@ -6,6 +6,7 @@
 
 #include "vortex-c/Compiler.h"
 
+#include "Cache.h"
 #include "Diagnostics.h"
 #include "JIT.h"
 #include "vortex/Conversion/LLVMCommon/KernelABI.h"
@@ -23,8 +24,9 @@ using namespace mlir;
 using namespace mlir::vortex;
 
 struct VortexProgram {
-  std::optional<std::string> ptx;
+  std::string ptx;
   std::unique_ptr<LoadedObject> object;
+  bool isCached = false;
 };
 
 static constexpr StringLiteral kEmulatedTarget = "emulated";
@@ -47,8 +49,42 @@ static OwningOpRef<ModuleOp> parse(const llvm::SourceMgr &sources,
       &block, context, FileLineColLoc::get(file, 0, 0));
 }
 
+static FailureOr<Artifacts> lower(const llvm::SourceMgr &sources,
+                                  const Target &target, bool emulated,
+                                  VortexOutput output, MLIRContext *context) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  registerCodeGenTranslations(registry);
+  context->appendDialectRegistry(registry);
+
+  OwningOpRef<ModuleOp> module = parse(sources, context);
+  if (!module)
+    return failure();
+  PassManager pm(context);
+  if (target.isGpu())
+    buildLowerToPTXPipeline(pm, {target.name.str()});
+  else if (emulated)
+    buildLowerToEmulatorPipeline(pm);
+  else
+    buildLowerToCPUPipeline(pm);
+  if (failed(pm.run(*module)))
+    return failure();
+
+  Artifacts artifacts;
+  if (auto ptx = module->lookupSymbol<LLVM::GlobalOp>(kPtxSymbol))
+    artifacts.ptx = cast<StringAttr>(ptx.getValueAttr()).str();
+  if (output == VORTEX_OUTPUT_PTX)
+    return artifacts;
+  FailureOr<std::string> object = emitHostObject(*module);
+  if (failed(object))
+    return failure();
+  artifacts.object = std::move(*object);
+  return artifacts;
+}
+
 static LogicalResult compile(const llvm::SourceMgr &sources,
                              const VortexCompileOptions &options,
+                             DiagnosticForwarder &diagnostics,
                              MLIRContext *context, VortexProgram &program) {
   auto emitOptionError = [&] { return emitError(UnknownLoc::get(context)); };
   StringRef targetName = options.target ? options.target : "cpu";
@@ -65,30 +101,30 @@ static LogicalResult compile(const llvm::SourceMgr &sources,
     return emitOptionError()
            << "expected a GPU target for PTX, but got '" << targetName << "'";
 
-  OwningOpRef<ModuleOp> module = parse(sources, context);
-  if (!module)
-    return failure();
-  PassManager pm(context);
-  if (target->isGpu())
-    buildLowerToPTXPipeline(pm, {targetName.str()});
-  else if (emulated)
-    buildLowerToEmulatorPipeline(pm);
-  else
-    buildLowerToCPUPipeline(pm);
-  if (failed(pm.run(*module)))
-    return failure();
+  bool wantsImage = options.output == VORTEX_OUTPUT_IMAGE;
+  CacheEntry entry(
+      {sources.getMemoryBuffer(sources.getMainFileID())->getBuffer(),
+       targetName, wantsImage ? describeHostMachine() : ""});
+  std::optional<Artifacts> artifacts = entry.load();
+  program.isCached = artifacts.has_value();
+  if (program.isCached) {
+    diagnostics.replay(artifacts->messages);
+  } else {
+    artifacts = lower(sources, *target, emulated, options.output, context);
+    if (!artifacts || diagnostics.hasReportedError())
+      return failure();
+    artifacts->messages = diagnostics.getMessages();
+    entry.store(*artifacts);
+  }
 
-  if (auto ptx = module->lookupSymbol<LLVM::GlobalOp>(kPtxSymbol))
-    program.ptx = cast<StringAttr>(ptx.getValueAttr()).str();
-  if (options.output == VORTEX_OUTPUT_PTX)
+  program.ptx = std::move(artifacts->ptx);
+  if (!wantsImage)
     return success();
-
-  FailureOr<std::string> object = emitHostObject(*module);
-  if (failed(object))
-    return failure();
-  if (llvm::Error error = LoadedObject::load(*object, kDescriptorSymbol)
-                              .moveInto(program.object))
-    return emitError(module->getLoc())
+  initializeBackEnds();
+  if (llvm::Error error =
+          LoadedObject::load(artifacts->object, kDescriptorSymbol)
+              .moveInto(program.object))
+    return emitOptionError()
            << "cannot load the compiled code: " << toString(std::move(error));
   return success();
 }
@@ -114,11 +150,8 @@ VortexProgram *vortexCompile(const char *source, size_t length,
   if (options && options->size >= sizeof(known))
     known = *options;
 
-  DialectRegistry registry;
-  registerDialects(registry);
-  registerCodeGenTranslations(registry);
   // Starting threads would take longer than they save.
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  MLIRContext context(MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
 
   llvm::SourceMgr sources;
@@ -131,7 +164,7 @@ VortexProgram *vortexCompile(const char *source, size_t length,
 
   auto program = std::make_unique<VortexProgram>();
   if ((options && failed(verifySize(*options, &context))) ||
-      failed(compile(sources, known, &context, *program))) {
+      failed(compile(sources, known, diagnostics, &context, *program))) {
     if (!diagnostics.hasReportedError())
       emitError(UnknownLoc::get(&context), "a pass failed without saying why");
   }
@@ -140,7 +173,11 @@ VortexProgram *vortexCompile(const char *source, size_t length,
 }
 
 const char *vortexProgramGetPtx(const VortexProgram *program) {
-  return program && program->ptx ? program->ptx->c_str() : nullptr;
+  return program && !program->ptx.empty() ? program->ptx.c_str() : nullptr;
+}
+
+int32_t vortexProgramIsCached(const VortexProgram *program) {
+  return program && program->isCached;
 }
 
 const VortexModuleImage *vortexProgramGetImage(const VortexProgram *program) {

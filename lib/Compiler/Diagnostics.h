@@ -14,6 +14,15 @@
 
 namespace mlir::vortex {
 
+/// A diagnostic or one of its notes, in a form that outlives its context.
+struct Message {
+  DiagnosticSeverity severity = DiagnosticSeverity::Note;
+  /// Empty for the file that is compiled, whatever its name.
+  std::string file;
+  unsigned line = 0, column = 0;
+  std::string text;
+};
+
 /// While it lives, hands a context's diagnostics to the callback in `options`.
 class DiagnosticForwarder : ScopedDiagnosticHandler {
 public:
@@ -23,12 +32,22 @@ public:
 
   bool hasReportedError() const { return reportedError; }
 
+  /// Every diagnostic so far, each followed by its notes. Remarks are among
+  /// them even if the options do not ask for any.
+  const std::vector<Message> &getMessages() const { return messages; }
+
+  /// Reports what `getMessages` gave for another compilation of this source.
+  void replay(ArrayRef<Message> earlier);
+
 private:
-  void forward(Diagnostic &diagnostic);
-  void print(raw_ostream &os, Diagnostic &diagnostic);
+  StringRef getFileName() const;
+  void record(Diagnostic &diagnostic);
+  void forward(const Message &diagnostic, ArrayRef<Message> notes);
+  void print(raw_ostream &os, const Message &message);
 
   llvm::SourceMgr &sources;
   const VortexCompileOptions &options;
+  std::vector<Message> messages;
   bool reportedError = false;
 };
 

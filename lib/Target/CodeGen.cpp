@@ -63,7 +63,7 @@ struct ErrorCollector : llvm::DiagnosticHandler {
 };
 } // namespace
 
-static void initializeBackEnds() {
+void mlir::vortex::initializeBackEnds() {
   static std::once_flag once;
   std::call_once(once, [] {
     llvm::InitializeNativeTarget();
@@ -151,11 +151,20 @@ FailureOr<std::string> mlir::vortex::emitPtx(Operation *module,
                        llvm::CodeGenFileType::AssemblyFile});
 }
 
-FailureOr<std::string> mlir::vortex::emitHostObject(Operation *module) {
+static Machine getHostMachine() {
   llvm::SubtargetFeatures features;
   for (const auto &feature : llvm::sys::getHostCPUFeatures())
     features.AddFeature(feature.getKey(), feature.getValue());
-  return emit(module, {llvm::Triple(llvm::sys::getProcessTriple()),
-                       llvm::sys::getHostCPUName().str(), features.getString(),
-                       llvm::CodeGenFileType::ObjectFile});
+  return {llvm::Triple(llvm::sys::getProcessTriple()),
+          llvm::sys::getHostCPUName().str(), features.getString(),
+          llvm::CodeGenFileType::ObjectFile};
+}
+
+FailureOr<std::string> mlir::vortex::emitHostObject(Operation *module) {
+  return emit(module, getHostMachine());
+}
+
+std::string mlir::vortex::describeHostMachine() {
+  Machine host = getHostMachine();
+  return host.triple.str() + " " + host.processor + " " + host.features;
 }

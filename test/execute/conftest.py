@@ -53,6 +53,7 @@ def selected_devices(config):
 
 
 def pytest_configure(config):
+    os.environ["VORTEX_CACHE_DIR"] = str(config.rootpath / "build" / "test" / "cache")
     config.addinivalue_line("markers", "seeds(count): run for `count` values of `seed`")
     config.addinivalue_line("markers", "devices(*names): run only on these devices")
 

@@ -37,6 +37,7 @@ target_link_libraries(vortex-runtime-example PRIVATE
   VortexCompiler VortexRuntime)
 add_test(NAME runtime-example COMMAND vortex-runtime-example)
 set_tests_properties(runtime-example PROPERTIES
+  ENVIRONMENT VORTEX_CACHE_DIR=${PROJECT_BINARY_DIR}/test/cache
   PASS_REGULAR_EXPRESSION "^9 1 16\n$")
 
 find_package(CUDAToolkit 11.8 QUIET)

@@ -16,12 +16,18 @@ namespace mlir::vortex {
 /// Registers what the functions below need in their op's context.
 void registerCodeGenTranslations(DialectRegistry &registry);
 
+/// Readies LLVM's back ends. The functions below do so themselves.
+void initializeBackEnds();
+
 /// Compiles a `gpu.module` in the LLVM and NVVM dialects to the text of PTX.
 FailureOr<std::string> emitPtx(Operation *module, const Target &target);
 
 /// Compiles a module in the LLVM dialect to a position-independent object file
 /// that uses every feature of this machine's processor.
 FailureOr<std::string> emitHostObject(Operation *module);
+
+/// Returns a text that is the same on machines that get the same host objects.
+std::string describeHostMachine();
 
 } // namespace mlir::vortex
 

@@ -5,3 +5,5 @@ target_link_libraries(vortex-compiler-tests PRIVATE
 target_link_options(vortex-compiler-tests PRIVATE
   LINKER:--gc-sections LINKER:--as-needed)
 add_test(NAME compiler COMMAND vortex-compiler-tests)
+set_tests_properties(compiler PROPERTIES
+  ENVIRONMENT VORTEX_CACHE_DIR=${PROJECT_BINARY_DIR}/test/cache)
