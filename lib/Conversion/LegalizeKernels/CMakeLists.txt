@@ -1,3 +1,3 @@
 vortex_add_library(VortexLegalizeKernels
-  FastMath.cpp LegalizeKernels.cpp NarrowFloats.cpp
+  Elementary.cpp FastMath.cpp LegalizeKernels.cpp NarrowFloats.cpp
   LINK VortexTarget)

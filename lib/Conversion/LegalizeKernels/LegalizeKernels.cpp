@@ -90,6 +90,7 @@ static LogicalResult loadFp8AsBytes(nvgpu::LdMatrixOp op,
 static void populateMathPatterns(RewritePatternSet &patterns,
                                  const Target &target) {
   populateFastMathPatterns(patterns, target);
+  populateElementaryFunctionPatterns(patterns);
   auto all = [](StringRef) { return true; };
   populateMathF32ExpansionPatterns(patterns, all);
   // These hold over all of f32's range; upstream's other formulas do not.

@@ -23,6 +23,10 @@ void populateNarrowFloatPatterns(RewritePatternSet &patterns,
 void populateFastMathPatterns(RewritePatternSet &patterns,
                               const Target &target);
 
+/// Adds patterns that build the functions for which upstream has no formula
+/// that holds over all of `f32`.
+void populateElementaryFunctionPatterns(RewritePatternSet &patterns);
+
 /// Whether `op` is an `exp2` that is one instruction on a GPU.
 bool isFastExp2(Operation *op);
 

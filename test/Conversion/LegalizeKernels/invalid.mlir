@@ -4,10 +4,10 @@
 // CHECK: error: unknown target 'sm_70'; expected one of cpu, sm_80, sm_86, sm_89, sm_90a
 
 gpu.module @kernels {
-  gpu.func @sine(%x: f32) -> f32 {
-    // expected-error @below {{'math.sin' op with a result of 'f32' is not supported in a kernel}}
-    %y = math.sin %x : f32
-    gpu.return %y : f32
+  gpu.func @sine(%x: f64) -> f64 {
+    // expected-error @below {{'math.sin' op with a result of 'f64' is not supported in a kernel}}
+    %y = math.sin %x : f64
+    gpu.return %y : f64
   }
 }
 

@@ -20,11 +20,10 @@ def LegalizeKernelsPass
       arithmetic too, so it calls no support library.
     - Arithmetic on `bf16` or fp8 is done in `f32` and rounded back.
     - `nvgpu.mma.sync` on `bf16` becomes `nvvm.mma.sync`.
-    - Exponentials, logarithms, `tanh`, `erf`, `erfc`, `acos`, `asin` and `atan`
-      become polynomials in `f32`, which need no libdevice. They are within 1e-5
-      of the true value, but may flush a subnormal result, or take a subnormal
-      argument for the smallest normal one. Any other `math` op that needs a
-      library is an error.
+    - `math` functions of `f32` become polynomials, which need no libdevice. They
+      are within 1e-5 of the true value, but may flush a subnormal result, or take
+      a subnormal argument for the smallest normal one. `arith.remf` is exact. An
+      op on `f64` that needs a library is an error.
     - A GPU builds `exp`, `tanh` and `erf` from its own `exp2` and reciprocal
       instead, within the same limit.
 
