@@ -18,6 +18,9 @@ DTYPES = {
 #: The most relative error, by the bytes of an element. fp8 has only a limit for each element.
 LIMITS = {4: 1e-5, 2: 5e-3}
 
+#: Other modules' kinds of op. Each takes the function, the op, and the values to add to.
+EVALUATORS = {}
+
 
 @dataclass
 class Table:
@@ -145,6 +148,8 @@ def evaluate(function, inputs, body=None):
                 values[op.results[0]] = completed_pages(slots, function.page_size, op.number)
             elif op.kind in ("fill", "fill_tail"):
                 _fill(function, op, values)
+            elif op.kind in EVALUATORS:
+                EVALUATORS[op.kind](function, op, values)
             else:
                 _per_page(function, op, values, body if op.kind == "rows" else _multiply)
     return values

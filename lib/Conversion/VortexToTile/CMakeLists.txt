@@ -1,4 +1,5 @@
 vortex_add_library(VortexToTile
+  ElementOps.cpp
   Lowerings.cpp
   MatmulToLinalg.cpp
   RowsBuilder.cpp

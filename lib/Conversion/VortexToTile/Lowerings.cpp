@@ -19,7 +19,7 @@ using namespace mlir::vortex;
 // Widening and rounding (R3)
 //===----------------------------------------------------------------------===//
 
-static Value widen(OpBuilder &b, Location loc, Value element) {
+Value mlir::vortex::widen(OpBuilder &b, Location loc, Value element) {
   if (element.getType().isF32())
     return element;
   return arith::ExtFOp::create(b, loc, b.getF32Type(), element);
@@ -149,6 +149,8 @@ static void lowerProduct(ProductOp op) {
 
 static void lower(GemvOp op) { lowerProduct(op); }
 static void lower(GemmOp op) { lowerProduct(op); }
+static void lower(MapOp op) { lowerMap(op); }
+static void lower(StoreOp op) { lowerStore(op); }
 
 //===----------------------------------------------------------------------===//
 // Fills
@@ -192,12 +194,19 @@ static void lower(CompletedPagesOp op) {
 
 LogicalResult mlir::vortex::lowerToTile(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<CompletedPagesOp, FillOp, FillTailOp, GemmOp, GemvOp>(
-          [](auto known) {
-            lower(known);
-            known.erase();
-            return success();
-          })
+      .Case<CompletedPagesOp, FillOp, FillTailOp, GemmOp, GemvOp, MapOp,
+            StoreOp>([](auto known) {
+        lower(known);
+        known.erase();
+        return success();
+      })
+      .Case([](ReduceOp reduce) -> LogicalResult {
+        if (reduce.getAxis() == 0 || reduce.getGroup())
+          return reduce.emitOpError("has no lowering to the tile dialect");
+        lowerTileReduction(reduce);
+        reduce.erase();
+        return success();
+      })
       .Case([](MatmulOp matmul) { return lowerToLinalg(matmul); })
       .Default([](Operation *unknown) {
         return unknown->emitOpError("has no lowering to the tile dialect");

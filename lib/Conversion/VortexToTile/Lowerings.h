@@ -8,13 +8,28 @@
 #define VORTEX_LIB_CONVERSION_VORTEXTOTILE_LOWERINGS_H
 
 #include "mlir/IR/Builders.h"
+#include "vortex/Dialect/Vortex/IR/VortexOps.h"
 
 namespace mlir::vortex {
 
-class MatmulOp;
+class RowsBuilder;
+
+/// Widens an element to `f32`.
+Value widen(OpBuilder &b, Location loc, Value element);
 
 /// Rounds an `f32` to a narrower `type`, to nearest even. fp8 saturates.
 Value roundElement(OpBuilder &b, Location loc, Value element, FloatType type);
+
+/// Reduces a `dimension` of a tensor with an axis of pages, or else each of its
+/// elements alone, to rounded tiles of type `result`.
+Value buildTileReduction(RowsBuilder &b, ReduceKind kind, Value tiles,
+                         std::optional<unsigned> dimension, VTensorType result);
+
+/// These build a loop in place of `op`, which they leave without uses.
+void lowerMap(MapOp op);
+void lowerStore(StoreOp op);
+/// For a whole axis of the tile.
+void lowerTileReduction(ReduceOp op);
 
 /// Replaces a dense matmul by linalg ops.
 LogicalResult lowerToLinalg(MatmulOp op);

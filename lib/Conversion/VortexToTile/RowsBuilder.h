@@ -39,6 +39,7 @@ public:
   }
 
   Value getRow() { return rows.getRow(); }
+  Value getFrom() { return rows.getFrom(); }
 
   /// Whether a gather of this type has an axis of pages.
   bool hasPageAxis(VTensorType type) const {

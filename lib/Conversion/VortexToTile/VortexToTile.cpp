@@ -52,7 +52,7 @@ static bool usesDialect(func::FuncOp function) {
 static LogicalResult checkPlacement(Operation *op) {
   Operation *parent = op->getParentOp();
   if (isVortexOp(op)) {
-    if (isa<func::FuncOp>(parent) || isa<YieldOp>(op))
+    if (isa<func::FuncOp>(parent) || isa<IndexOp, YieldOp>(op))
       return success();
     return op->emitOpError()
            << "must stand directly in a 'func.func' to be compiled, but is in '"
