@@ -35,6 +35,7 @@ void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
   OpPassManager &function = pm.nest<func::FuncOp>();
   // Level 3: kernels.
   function.addPass(tile::createTileSplitAxesPass());
+  function.addPass(tile::createTileFuseChainsPass());
   function.addPass(tile::createTileFormKernelsPass());
   function.addPass(tile::createTilePlanMemoryPass());
   function.addPass(tile::createTileConfigureMatmulPass({options.target}));

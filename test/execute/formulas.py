@@ -40,7 +40,13 @@ FUNCTIONS = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
 
-REDUCTIONS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min, "l2norm": np.linalg.norm}
+REDUCTIONS = {
+    "sum": np.sum,
+    "mean": np.mean,
+    "max": np.max,
+    "min": np.min,
+    "l2norm": np.linalg.norm,
+}
 
 
 class Pages:
@@ -78,7 +84,10 @@ def _map(function, op, values):
         "tokens": np.where(lengths > 0, (lengths - 1) * function.page_size + last, 0),
     }
     names = {name: np.float64(value).reshape(-1, 1, 1) for name, value in for_page.items()}
-    names |= {"line": np.arange(type_.lines)[:, None] * 1.0, "column": np.arange(type_.columns) * 1.0}
+    names |= {
+        "line": np.arange(type_.lines)[:, None] * 1.0,
+        "column": np.arange(type_.columns) * 1.0,
+    }
     names |= dict(zip(ELEMENTS, map(pages.gather, op.operands), strict=False))
     scalars = {name: value for name, value in values.items() if np.ndim(value) == 0}
     pages.define(op.results[0], eval(op.attributes["expression"], scalars | FUNCTIONS | names))

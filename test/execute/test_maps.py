@@ -43,7 +43,9 @@ def test_a_completed_page_is_a_row_of_its_own(device, rng):
     f = Formula(page_size=4)
     f.completed_pages("done", f.slots(), kv_heads=2)
     pool = f.argument("pool", Tiles("paged", 1, 2, "f32"))
-    f.store(f.map("y", "a + position + 10 * pages + 100 * tokens", pool, table="done"), pool, "done")
+    f.store(
+        f.map("y", "a + position + 10 * pages + 100 * tokens", pool, table="done"), pool, "done"
+    )
     inputs = {"loc": np.array([3, 4, -1, 11]), "pool": np.ones((6, 1, 2), np.float32)}
     device.check(f, inputs, exact=True)
 

@@ -74,3 +74,8 @@ func.func private @f() -> (i32 {vortex.name = ""})
 
 // expected-error @below {{expected the name of argument 0 to be a non-empty string without null characters, but got "a\00b"}}
 func.func private @f(i32 {vortex.name = "a\00b"})
+
+// -----
+
+// expected-error @below {{expected 'vortex.unfused' only on a function, and without a value}}
+func.func private @f() attributes {vortex.unfused = false}

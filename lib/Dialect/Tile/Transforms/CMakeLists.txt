@@ -12,6 +12,10 @@ vortex_add_library(VortexTileTransforms
   Footprint.cpp
   FormKernels.cpp
   Fragments.cpp
+  Fusion/FuseChains.cpp
+  Fusion/InlineBatched.cpp
+  Fusion/MergeRows.cpp
+  InPlace.cpp
   KernelAxes.cpp
   Lanes.cpp
   LayoutAnalysis.cpp

@@ -7,6 +7,7 @@
 #include "Fragments.h"
 #include "Lanes.h"
 #include "Matmul/StageFragments.h"
+#include "Products.h"
 #include "Transfers.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
@@ -294,12 +295,11 @@ void Distributor::computeReduction(Operation *op, ArrayRef<bool> isReduced,
       single ? single.getKind()
              : cast<vector::MultiDimReductionOp>(op).getKind();
   Value source = op->getOperand(0);
-  bool fuseProducts = kind == vector::CombiningKind::ADD &&
-                      source.getDefiningOp<arith::MulFOp>() &&
-                      getElementTypeOrSelf(source).isF32();
+  bool fuseProducts =
+      kind == vector::CombiningKind::ADD && isFusableProduct(source);
   result.elements =
       buildReduction(b, kind, getOperand(op->getOpOperand(0), result.layout),
-                     isReduced, fuseProducts);
+                     isReduced, result, lane, fuseProducts);
   if (op->getNumOperands() == 1)
     return;
   Fragment start = getOperand(op->getOpOperand(1), result.layout);

@@ -6,6 +6,8 @@
 
 #include "Footprint.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -77,13 +79,65 @@ struct TileAccess {
   SmallVector<int64_t> shape;
   Format format;
   bool isRead;
+  /// Whether only the work before the loop over pages needs the data.
+  bool isTransient = false;
   int64_t elementBytes;
   int64_t width;
 };
 } // namespace
 
+/// Leaves out the uses that come to the same tiled op as an earlier one. They
+/// differ only in axes that one step covers.
+template <typename OpTy>
+static SmallVector<const KernelAxes::Use<OpTy> *>
+getDistinctUses(const KernelAxes &axes,
+                const SmallVectorImpl<KernelAxes::Use<OpTy>> &uses,
+                ArrayRef<int64_t> tile) {
+  auto isCovered = [&](unsigned axis) {
+    return ShapedType::isStatic(axes.sizes[axis]) &&
+           tile[axis] >= axes.sizes[axis];
+  };
+  auto isSameAxis = [&](unsigned x, unsigned y) {
+    return x == y || (isCovered(x) && tile[x] == tile[y]);
+  };
+  SmallVector<const KernelAxes::Use<OpTy> *> distinct;
+  for (const KernelAxes::Use<OpTy> &use : uses)
+    if (llvm::none_of(distinct, [&](const KernelAxes::Use<OpTy> *other) {
+          return other->op == use.op &&
+                 llvm::all_of_zip(other->axes, use.axes, isSameAxis);
+        }))
+      distinct.push_back(&use);
+  return distinct;
+}
+
+/// About how many instructions a point of `op` takes.
+static double getPointCost(linalg::LinalgOp op) {
+  if (isSumOfProducts(op) || isSumOfIntegerProducts(op))
+    return 1;
+  double cost = 0;
+  for (Operation &inner : op.getBlock()->without_terminator())
+    cost += TypeSwitch<Operation *, double>(&inner)
+                .Case<arith::ConstantOp, arith::ExtFOp, arith::TruncFOp,
+                      arith::NegFOp, math::AbsFOp, linalg::IndexOp>(
+                    [](auto) { return 0; })
+                .Case([](arith::DivFOp division) {
+                  return matchPattern(division.getRhs(), m_Constant()) ? 1 : 4;
+                })
+                .Default([](Operation *other) {
+                  return isa<math::MathDialect>(other->getDialect()) ? 4 : 1;
+                });
+  return std::max(cost, 1.0);
+}
+
+/// Whether an op that runs for each page takes a result of `op`.
+static bool feedsPages(const KernelAxes &axes, Operation *op) {
+  return llvm::any_of(op->getUsers(),
+                      [&](Operation *user) { return !axes.isPerRow(user); });
+}
+
 /// Predicts how much of each axis one lane holds. Like the distribution pass,
-/// it follows an MMA if there is one, and otherwise the largest read of pages.
+/// it follows an MMA if there is one, and then the reads of pages, the largest
+/// first.
 static SmallVector<int64_t> predictLocalTile(const KernelAxes &axes,
                                              ArrayRef<TileAccess> accesses,
                                              ArrayRef<int64_t> tile,
@@ -91,28 +145,42 @@ static SmallVector<int64_t> predictLocalTile(const KernelAxes &axes,
   SmallVector<int64_t> local(tile);
   if (!schedule.target->isGpu() || accesses.empty())
     return local;
+  llvm::SmallBitVector isSettled(tile.size());
   auto spread = [&](ArrayRef<unsigned> spreadAxes, const Layout &layout) {
-    for (auto [axis, axisLayout] : llvm::zip_equal(spreadAxes, layout))
+    for (auto [axis, axisLayout] : llvm::zip_equal(spreadAxes, layout)) {
       local[axis] = std::min(local[axis], tile[axis] / axisLayout.lanes);
+      isSettled.set(axis);
+    }
   };
 
-  bool hasMma = false;
   for (const auto &use : axes.computations) {
     std::optional<MmaPlan> plan = planMma(use, tile);
     if (!schedule.mma || !plan)
       continue;
-    hasMma = true;
+
     for (auto operand : {MmaPlan::Operand::A, MmaPlan::Operand::B})
       spread(use.axes, plan->getLoopLayout(operand, use.select(tile), 1));
   }
-  if (!hasMma) {
-    const TileAccess &leader = *llvm::max_element(
-        accesses, [](const TileAccess &x, const TileAccess &y) {
-          return std::tuple(x.streams(), x.hasPages(), x.getBytes()) <
-                 std::tuple(y.streams(), y.hasPages(), y.getBytes());
-        });
-    spread(leader.axes,
-           getCoalescedLayout(leader.shape, leader.width, schedule.lanes));
+
+  SmallVector<const TileAccess *> order(llvm::make_pointer_range(accesses));
+  llvm::sort(order, [](const TileAccess *x, const TileAccess *y) {
+    return std::tuple(x->streams(), x->hasPages(), x->getBytes(), y) >
+           std::tuple(y->streams(), y->hasPages(), y->getBytes(), x);
+  });
+  for (const TileAccess *access : order) {
+    if (isSettled.any() && !access->streams())
+      break;
+    int64_t free = kWarpLanes;
+    for (unsigned axis : access->axes)
+      free = std::max<int64_t>(free * local[axis] / tile[axis], 1);
+    Layout layout =
+        getCoalescedLayout(access->shape, access->width, schedule.lanes);
+    for (auto [axis, wanted] :
+         llvm::reverse(llvm::zip_equal(access->axes, layout))) {
+      wanted.lanes = isSettled[axis] ? 1 : std::min(wanted.lanes, free);
+      free /= wanted.lanes;
+    }
+    spread(access->axes, layout);
   }
   return local;
 }
@@ -121,8 +189,9 @@ Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
                          const Schedule &schedule) {
   const Target &target = *schedule.target;
   SmallVector<TileAccess> accesses;
-  for (const auto &use : axes.gathers)
-    accesses.emplace_back(use, tile, target);
+  for (const auto *use : getDistinctUses(axes, axes.gathers, tile))
+    accesses.emplace_back(*use, tile, target).isTransient =
+        axes.isPerRow(use->op) && !feedsPages(axes, use->op);
   for (const auto &use : axes.stores)
     accesses.emplace_back(use, tile, target);
   for (auto use : axes.loads)
@@ -138,10 +207,16 @@ Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
   };
 
   Footprint result;
-  double writtenBytes = 0;
+  double writtenBytes = 0, transientRegisters = 0;
   for (const TileAccess &access : accesses) {
     double elements = countLocal(access.axes);
     double pieces = elements / static_cast<double>(access.width);
+    if (access.isTransient) {
+      result.rowInstructions += 8 * pieces;
+      transientRegisters += std::max(
+          elements * static_cast<double>(access.elementBytes) / 4, 2 * pieces);
+      continue;
+    }
     // A masked access is several instructions, and a narrow one keeps an
     // address or a mask beside its data.
     result.instructions += 8 * pieces;
@@ -167,11 +242,16 @@ Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
   if (result.streamedBytes == 0)
     result.streamedBytes = writtenBytes;
 
-  for (const auto &use : axes.computations) {
+  for (const auto *distinct : getDistinctUses(axes, axes.computations, tile)) {
+    const KernelAxes::Use<linalg::LinalgOp> &use = *distinct;
     linalg::LinalgOp op = use.op;
     bool isMma = schedule.mma && planMma(use, tile);
-    result.instructions += countLocal(use.axes) / (isMma ? 2 : 1);
-    if (op.getNumReductionLoops() == 0)
+    bool isPerRow = axes.isPerRow(op);
+    (isPerRow ? result.rowInstructions : result.instructions) +=
+        countLocal(use.axes) * (isMma            ? 0.5
+                                : axes.isDense() ? 1
+                                                 : getPointCost(op));
+    if (isPerRow ? !feedsPages(axes, op) : op.getNumReductionLoops() == 0)
       continue;
     // An MMA spreads its result's columns over half as many lanes as B's.
     for (OpOperand &init : op.getDpsInitsMutable())
@@ -179,5 +259,6 @@ Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
           (isMma ? 2 : 1) * countLocal(applyPermutationMap<unsigned>(
                                 op.getMatchingIndexingMap(&init), use.axes));
   }
+  result.registers = std::max(result.registers, transientRegisters);
   return result;
 }

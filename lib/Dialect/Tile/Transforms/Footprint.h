@@ -28,6 +28,8 @@ struct Footprint {
   double registers = 0;
   /// Loads, stores and elements of arithmetic for one lane, all unrolled.
   double instructions = 0;
+  /// The same for what is done once, before the loop over a row's pages.
+  double rowInstructions = 0;
 };
 
 /// Says why no tile sizes take a sum of products to the tensor cores, or gives

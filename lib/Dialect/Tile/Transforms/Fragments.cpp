@@ -15,11 +15,33 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-SmallVector<Value> tile::buildReduction(ImplicitLocOpBuilder &b,
-                                        vector::CombiningKind kind,
-                                        const Fragment &source,
-                                        ArrayRef<bool> isReduced,
-                                        bool fuseProducts) {
+/// Halves `sums`, whose elements pair up at `distance`, between the lanes that
+/// differ in `bit`. The one that has the bit keeps the second of each pair.
+/// With a `kind`, each also takes the other's term for what it keeps.
+static SmallVector<Value>
+buildHalving(ImplicitLocOpBuilder &b, std::optional<vector::CombiningKind> kind,
+             ArrayRef<Value> sums, size_t distance, int64_t bit, Value lane) {
+  IndexBuilder ib(b);
+  Value isFirst = ib.eq(ib.bitAnd(lane, bit), 0);
+  SmallVector<Value> halved;
+  for (size_t i : llvm::seq(sums.size())) {
+    if (i / distance % 2 != 0)
+      continue;
+    Value kept = ib.select(isFirst, sums[i], sums[i + distance]);
+    if (kind) {
+      Value sent = ib.select(isFirst, sums[i + distance], sums[i]);
+      Value other = buildShuffle(b, sent, ib.get(bit), gpu::ShuffleMode::XOR);
+      kept = vector::makeArithReduction(b, b.getLoc(), *kind, other, kept);
+    }
+    halved.push_back(kept);
+  }
+  return halved;
+}
+
+SmallVector<Value>
+tile::buildReduction(ImplicitLocOpBuilder &b, vector::CombiningKind kind,
+                     const Fragment &source, ArrayRef<bool> isReduced,
+                     const Fragment &result, Value lane, bool fuseProducts) {
   SmallVector<int64_t> keptShape(source.shape);
   int64_t laneBits = 0;
   for (auto [size, axis, reduced] :
@@ -45,6 +67,23 @@ SmallVector<Value> tile::buildReduction(ImplicitLocOpBuilder &b,
       sum = math::FmaOp::create(b, product.getLhs(), product.getRhs(), sum);
     else
       sum = vector::makeArithReduction(b, b.getLoc(), kind, term, sum);
+  }
+
+  // Each halving saves half of the shuffles that are left.
+  size_t inner = 1, resultAxis = result.layout.size();
+  for (auto [size, from, reduced] :
+       llvm::reverse(llvm::zip_equal(keptShape, source.layout, isReduced))) {
+    if (reduced)
+      continue;
+    const AxisLayout &to = result.layout[--resultAxis];
+    for (int64_t lanes = 1; lanes * from.lanes < to.lanes; lanes *= 2) {
+      int64_t bit = lanes * to.stride;
+      sums =
+          buildHalving(b, laneBits & bit ? std::optional(kind) : std::nullopt,
+                       sums, inner * to.run, bit, lane);
+      laneBits &= ~bit;
+    }
+    inner *= result.shape[resultAxis];
   }
 
   for (int64_t bit = 1; bit < kWarpLanes; bit *= 2) {

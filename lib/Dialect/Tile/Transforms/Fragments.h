@@ -36,10 +36,13 @@ struct Fragment {
 /// Reduces within the lane, and then across lanes. All lanes that hold an
 /// element of the result get the same bits. With `fuseProducts`, terms that are
 /// products go into an FMA.
-SmallVector<Value> buildReduction(ImplicitLocOpBuilder &b,
-                                  vector::CombiningKind kind,
-                                  const Fragment &source,
-                                  ArrayRef<bool> isReduced, bool fuseProducts);
+///
+/// `result` gives the layout. A kept axis may have more lanes there than in
+/// `source`, below those that it had, and then shares its runs out among them.
+SmallVector<Value>
+buildReduction(ImplicitLocOpBuilder &b, vector::CombiningKind kind,
+               const Fragment &source, ArrayRef<bool> isReduced,
+               const Fragment &result, Value lane, bool fuseProducts);
 
 /// Builds the MMAs of a contraction, and returns the new accumulator.
 Fragment buildMmas(ImplicitLocOpBuilder &b, vector::ContractionOp op,

@@ -93,6 +93,7 @@ FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel) {
   if (failed(verifyBody<GatherOp, StoreOp>(first->getBlock())))
     return failure();
 
+  result.findPerRowOps(*first->getBlock());
   for (StoreOp store : stores) {
     if (store->getBlock() != first->getBlock() ||
         store.getFrom() != first.getFrom() || store.getTo() != first.getTo())
@@ -107,6 +108,19 @@ FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel) {
       return failure();
   }
   return result;
+}
+
+void KernelAxes::findPerRowOps(Block &body) {
+  auto isSameForRow = [&](Value value) {
+    return !isa<TensorType>(value.getType()) || isPerRow(value.getDefiningOp());
+  };
+  for (Operation &op : body)
+    if (isa<GatherOp, tensor::EmptyOp, linalg::LinalgOp>(op) &&
+        llvm::all_of(op.getOperands(), isSameForRow) &&
+        llvm::all_of(op.getResultTypes(), [](Type type) {
+          return cast<ShapedType>(type).hasStaticShape();
+        }))
+      perRow.insert(&op);
 }
 
 unsigned KernelAxes::addAxis(int64_t size) {
@@ -241,8 +255,27 @@ SmallVector<int64_t> KernelAxes::compressTile(ArrayRef<int64_t> tile) const {
 }
 
 int64_t KernelAxes::countInnerSteps(ArrayRef<int64_t> tile) const {
+  llvm::SmallBitVector isPerPage(sizes.size(), true);
+  for (bool perPage : {false, true})
+    for (const auto &use : computations)
+      if (isPerRow(use.op) != perPage)
+        for (unsigned axis : use.axes)
+          isPerPage[axis] = perPage;
   uint64_t steps = 1;
-  for (auto [size, tileSize] : llvm::drop_begin(llvm::zip_equal(sizes, tile)))
-    steps = llvm::SaturatingMultiply(steps, llvm::divideCeil(size, tileSize));
+  for (unsigned axis : llvm::seq<unsigned>(1, sizes.size()))
+    if (isPerPage[axis])
+      steps = llvm::SaturatingMultiply(
+          steps, llvm::divideCeil(sizes[axis], tile[axis]));
   return static_cast<int64_t>(std::min<uint64_t>(steps, INT64_MAX));
+}
+
+bool KernelAxes::writesLast(const Use<StoreOp> &store,
+                            ArrayRef<int64_t> tile) const {
+  // It must not overtake another store to its buffer.
+  return llvm::all_of(stores, [&](Use<StoreOp> other) {
+    return other.op.getBuffer() != StoreOp(store.op).getBuffer() ||
+           llvm::all_of(llvm::drop_begin(other.axes), [&](unsigned axis) {
+             return tile[axis] >= sizes[axis];
+           });
+  });
 }

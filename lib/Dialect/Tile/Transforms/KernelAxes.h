@@ -48,8 +48,15 @@ public:
   /// Builds the size of an axis of a dense kernel.
   Value buildSize(ImplicitLocOpBuilder &b, unsigned axis) const;
 
+  /// Whether `op` depends on batched values alone, and so runs before the loop
+  /// over a row's pages.
+  bool isPerRow(Operation *op) const { return perRow.contains(op); }
+
   /// How many steps it takes to cover one group of pages.
   int64_t countInnerSteps(ArrayRef<int64_t> tile) const;
+
+  /// Whether a store writes whole tiles, and can wait for the end of the step.
+  bool writesLast(const Use<StoreOp> &store, ArrayRef<int64_t> tile) const;
 
   unsigned getReducedAxis(Operation *op, unsigned loop) const {
     return reducedAxes.at({op, loop});
@@ -66,6 +73,7 @@ public:
 private:
   static FailureOr<KernelAxes> get(KernelOp kernel, SaveOp save);
   unsigned addAxis(int64_t size);
+  void findPerRowOps(Block &body);
   LogicalResult visit(Value value, ArrayRef<unsigned> axes, Operation *user);
   LogicalResult visit(linalg::LinalgOp op, OpResult result,
                       ArrayRef<unsigned> axes);
@@ -74,6 +82,7 @@ private:
 
   bool hasConfig = false;
   DenseMap<std::pair<Operation *, unsigned>, unsigned> reducedAxes;
+  DenseSet<Operation *> perRow;
   /// Where a dynamic size comes from: a dimension of a buffer, or an index.
   DenseMap<unsigned, std::pair<Value, unsigned>> sizeSources;
 };

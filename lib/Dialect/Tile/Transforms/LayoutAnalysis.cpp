@@ -247,6 +247,16 @@ LayoutAnalysis::Preference LayoutAnalysis::computePreference(Value vector) {
   return best;
 }
 
+/// Gives the first axis, of `size`, the unused lane bits just below its own.
+static void spreadOverFreeLanes(Layout &layout, int64_t size) {
+  AxisLayout &axis = layout.front();
+  int64_t bit = (axis.lanes == 1 ? kWarpLanes : axis.stride) / 2;
+  for (;
+       bit > 0 && !(getLaneBits(layout) & bit) && axis.lanes * axis.run < size;
+       bit /= 2)
+    axis = AxisLayout::get(2 * axis.lanes, bit, axis.run);
+}
+
 Layout LayoutAnalysis::getTransferLayout(TransferOpInterface op) {
   if (isa<PrefetchOp>(op)) {
     VectorType type = op.getVectorType();
@@ -259,9 +269,14 @@ Layout LayoutAnalysis::getTransferLayout(TransferOpInterface op) {
   Preference own =
       preferCoalesced(Source::Write, op.getVectorType(),
                       getAccessWidth(op, schedule->target->accessBytes));
-  if (auto write = dyn_cast<WriteOp>(op.getOperation()))
-    return std::max(own, getPreference(write.getValue()), isWeaker).layout;
-  return own.layout;
+  auto write = dyn_cast<WriteOp>(op.getOperation());
+  if (!write)
+    return own.layout;
+  Layout layout =
+      std::max(own, getPreference(write.getValue()), isWeaker).layout;
+  if (spreadsPages && op.getLive())
+    spreadOverFreeLanes(layout, op.getVectorType().getDimSize(0));
+  return layout;
 }
 
 Layout LayoutAnalysis::getTransferLayout(SaveOp op) {
@@ -283,13 +298,23 @@ Layout LayoutAnalysis::getTransferLayout(vector::ScatterOp op) {
 //===----------------------------------------------------------------------===//
 
 /// The kept axes are laid out as in `result`, and each reduced axis takes as
-/// many of the lanes that it would like as are still free.
+/// many of the lanes that it would like as are still free. Spread pages take
+/// their lowest lanes over only as the reduction frees them.
 Layout LayoutAnalysis::getReductionLayout(Value source,
                                           ArrayRef<bool> isReduced,
                                           const Layout &result) {
   Layout layout = getPreference(source).layout;
-  int64_t taken = getLaneBits(result);
-  const AxisLayout *kept = result.begin();
+  Layout before = result;
+  if (spreadsPages && !isReduced.front()) {
+    int64_t freed = 0;
+    for (auto [axis, reduced] : llvm::zip_equal(layout, isReduced))
+      freed |= reduced ? axis.getLaneBits() : 0;
+    AxisLayout &pages = before.front();
+    while (pages.lanes > 1 && (pages.stride & freed))
+      pages = AxisLayout::get(pages.lanes / 2, 2 * pages.stride, 2 * pages.run);
+  }
+  int64_t taken = getLaneBits(before);
+  const AxisLayout *kept = before.begin();
   for (auto [axis, reduced] : llvm::zip_equal(layout, isReduced)) {
     if (!reduced) {
       axis = *kept++;
@@ -388,16 +413,38 @@ FailureOr<LayoutAnalysis> LayoutAnalysis::get(KernelOp kernel,
   if (walk.wasInterrupted())
     return failure();
 
-  LayoutAnalysis analysis(schedule);
+  // Spreading must not make anything be computed twice.
+  LayoutAnalysis plain(kernel, schedule, /*spreadsPages=*/false);
+  if (!kernel.walk([](WriteOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
+    return plain;
+  LayoutAnalysis spread(kernel, schedule, /*spreadsPages=*/true);
+  return spread.countLayouts() <= plain.countLayouts() ? spread : plain;
+}
+
+LayoutAnalysis::LayoutAnalysis(KernelOp kernel, const Schedule &schedule,
+                               bool spreadsPages)
+    : schedule(&schedule), spreadsPages(spreadsPages) {
   kernel.walk([&](Operation *op) {
     if (isa<scf::ForOp, scf::YieldOp>(op) ||
         llvm::any_of(op->getResults(), isVector))
       return;
     for (OpOperand &operand : op->getOpOperands())
       if (isVector(operand.get()))
-        analysis.demand(operand.get(), analysis.getOperandLayout(operand, {}));
+        demand(operand.get(), getOperandLayout(operand, {}));
   });
-  return analysis;
+}
+
+/// Counts the layouts of all vectors, an MMA's own among them.
+size_t LayoutAnalysis::countLayouts() const {
+  size_t count = 0;
+  for (const auto &[vector, layouts] : demands) {
+    count += layouts.size();
+    if (auto contraction = vector.getDefiningOp<vector::ContractionOp>())
+      if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction))
+        count += !llvm::is_contained(layouts, mma->operands[2]);
+  }
+  return count;
 }
 
 ArrayRef<Layout> LayoutAnalysis::getLayouts(Value vector) const {

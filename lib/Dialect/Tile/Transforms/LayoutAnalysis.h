@@ -47,7 +47,9 @@ private:
     Layout layout;
   };
 
-  explicit LayoutAnalysis(const Schedule &schedule) : schedule(&schedule) {}
+  LayoutAnalysis(KernelOp kernel, const Schedule &schedule, bool spreadsPages);
+
+  size_t countLayouts() const;
 
   static bool isWeaker(const Preference &x, const Preference &y);
   Preference preferCoalesced(Source source, VectorType type,
@@ -60,6 +62,9 @@ private:
   void demand(Value vector, const Layout &layout);
 
   const Schedule *schedule;
+  /// Whether a write shares its pages out among lanes that would hold the same
+  /// sums, which takes far fewer shuffles than giving each of them every sum.
+  bool spreadsPages;
   DenseMap<Value, Preference> preferences;
   DenseMap<Value, SmallVector<Layout, 1>> demands;
 };

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "LayoutAnalysis.h"
+#include "Products.h"
 #include "Simd.h"
 #include "Transfers.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -223,8 +224,8 @@ static Value buildReduction(ImplicitLocOpBuilder &b,
     return vector::makeArithReduction(b, b.getLoc(), op.getKind(), x, y);
   };
   auto product = op.getSource().getDefiningOp<arith::MulFOp>();
-  bool isFused = product && op.getKind() == vector::CombiningKind::ADD &&
-                 type.getElementType().isF32();
+  bool isFused = op.getKind() == vector::CombiningKind::ADD &&
+                 isFusableProduct(op.getSource());
 
   auto [width, positions] =
       cutIntoPieces(type.getShape(), Layout(type.getRank()), kSumWidth);

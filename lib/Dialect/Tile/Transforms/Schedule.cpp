@@ -6,7 +6,9 @@
 
 #include "DenseTiles.h"
 #include "Footprint.h"
+#include "InPlace.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "llvm/ADT/IntEqClasses.h"
 
 namespace mlir::vortex::tile {
 #define GEN_PASS_DEF_TILESCHEDULEPASS
@@ -35,6 +37,9 @@ constexpr int64_t kWarpsPerProcessor = 16;
 // these bounds never spills under that; any other takes two blocks of eight.
 constexpr double kLightRegisters = 80;
 constexpr double kLightInstructions = 256;
+
+/// By how much of its budget a step may be over, if no single change helps.
+constexpr double kMaxExcess = 1;
 
 constexpr Budget kCpuBudget{256, 1024, 1280};
 constexpr double kCpuPrefetchBytes = 4096;
@@ -68,7 +73,10 @@ private:
   void chooseMma();
   void padForMma(Tile &tile) const;
   double getExcess(const Tile &tile) const;
+  void tieAxes();
+  Tile halve(Tile tile, unsigned axis) const;
   bool shrink(Tile &tile, bool shortenLines) const;
+  bool shrinkLongest(Tile &tile) const;
   Tile chooseTile() const;
   Tile chooseLanesAndTile();
   void chooseGpuLaunch(const Tile &tile);
@@ -83,6 +91,9 @@ private:
   Schedule schedule;
   /// The contractions that the tile must keep on the tensor cores.
   SmallVector<KernelAxes::Use<linalg::LinalgOp>> mmas;
+  /// The axes that a step must cover, since their store updates a pool.
+  SmallVector<unsigned> wholeAxes;
+  llvm::IntEqClasses tiedAxes;
 };
 } // namespace
 
@@ -159,31 +170,78 @@ void Scheduler::padForMma(Tile &tile) const {
 double Scheduler::getExcess(const Tile &tile) const {
   Footprint footprint = Footprint::get(axes, tile, schedule);
   return std::max(footprint.registers / budget.registers - 1, 0.0) +
-         std::max(footprint.instructions / budget.instructions - 1, 0.0);
+         std::max(footprint.instructions / budget.instructions - 1, 0.0) +
+         std::max(footprint.rowInstructions / budget.instructions - 1, 0.0);
+}
+
+/// Groups the axes that run along one loop of an op with several uses. As long
+/// as they have one size, those uses are the same tiled op.
+void Scheduler::tieAxes() {
+  tiedAxes.grow(axes.sizes.size());
+  DenseMap<Operation *, ArrayRef<unsigned>> firstUses;
+  auto tie = [&](const auto &use) {
+    ArrayRef<unsigned> first =
+        firstUses.try_emplace(use.op, use.axes).first->second;
+    for (auto [x, y] : llvm::zip_equal(first, use.axes))
+      tiedAxes.join(x, y);
+  };
+  llvm::for_each(axes.gathers, tie);
+  llvm::for_each(axes.computations, tie);
+}
+
+/// Halves `axis` and those tied to it, as far as the other choices allow.
+Scheduler::Tile Scheduler::halve(Tile tile, unsigned axis) const {
+  int64_t half = std::max<int64_t>(tile[axis] / 2, 1);
+  for (auto [other, size] : llvm::enumerate(tile))
+    if (tiedAxes.findLeader(other) == tiedAxes.findLeader(axis) &&
+        !llvm::is_contained(wholeAxes, other))
+      size = std::min(size, half);
+  padForMma(tile);
+  return tile;
 }
 
 /// Halves the axis that helps most, if any helps. An axis along which memory is
 /// contiguous is a candidate only with `shortenLines`.
 bool Scheduler::shrink(Tile &tile, bool shortenLines) const {
-  Tile best = tile;
-  // A gain of a few percent is not worth twice the steps.
   double excess = getExcess(tile);
+  if (excess == 0)
+    return false;
+  // A gain of a few percent is not worth twice the steps.
   double lowest = std::max(0.9 * (excess + 1) - 1, excess * 1e-6);
+  Tile best = tile;
+  SmallVector<Tile> tried{tile};
   for (unsigned axis : llvm::seq<unsigned>(tile.size())) {
     bool isLine = llvm::any_of(axes.gathers, [&](const auto &use) {
       return !use.axes.empty() && use.axes.back() == axis;
     });
-    if (tile[axis] == 1 || (isLine && !shortenLines))
+    Tile candidate = halve(tile, axis);
+    if ((isLine && !shortenLines) || llvm::is_contained(tried, candidate))
       continue;
-    Tile candidate = tile;
-    candidate[axis] /= 2;
-    padForMma(candidate);
+    tried.push_back(candidate);
     if (double remaining = getExcess(candidate); remaining < lowest) {
       lowest = remaining;
       best = candidate;
     }
   }
   return std::exchange(tile, best) != best;
+}
+
+/// Halves the longest axis of a step that is far too large. That may not help
+/// at first, since loops then repeat what their ops had shared.
+bool Scheduler::shrinkLongest(Tile &tile) const {
+  if (getExcess(tile) <= kMaxExcess)
+    return false;
+  auto order = llvm::to_vector(llvm::seq<unsigned>(tile.size()));
+  llvm::sort(order, [&](unsigned x, unsigned y) {
+    return std::pair(-tile[x], x) < std::pair(-tile[y], y);
+  });
+  for (unsigned axis : order) {
+    Tile candidate = halve(tile, axis);
+    if (llvm::all_of_zip(candidate, tile, std::less_equal<>()) &&
+        std::exchange(tile, candidate) != candidate)
+      return true;
+  }
+  return false;
 }
 
 Scheduler::Tile Scheduler::chooseTile() const {
@@ -193,7 +251,7 @@ Scheduler::Tile Scheduler::chooseTile() const {
                             ScheduleAttr::kMaxTileSize));
   padForMma(tile);
   while (shrink(tile, /*shortenLines=*/false) ||
-         shrink(tile, /*shortenLines=*/true))
+         shrink(tile, /*shortenLines=*/true) || shrinkLongest(tile))
     ;
 
   if (axes.stores.empty())
@@ -271,6 +329,10 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
 }
 
 Scheduler::Tile Scheduler::schedulePaged() {
+  for (const auto &store : axes.stores)
+    if (canWriteInOnePiece(store.op) && findOvertakenGather(store.op))
+      llvm::append_range(wholeAxes, llvm::drop_begin(store.axes));
+  tieAxes();
   Tile tile = chooseLanesAndTile();
   if (target.isGpu()) {
     chooseGpuLaunch(tile);

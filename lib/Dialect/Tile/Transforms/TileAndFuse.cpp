@@ -64,7 +64,7 @@ private:
   void tileStores();
   void tileSave();
   Operation *buildTiledOp(Operation *op, const Window &window);
-  void leaveInvariantLoops(const Window &window);
+  void leaveInvariantLoops(Operation *op, const Window &window);
   Value fuse(Value value, const Window &window);
   SmallVector<Value> fuse(linalg::LinalgOp op, OpResult result,
                           const Window &window);
@@ -123,11 +123,13 @@ Operation *Tiler::buildTiledOp(Operation *op, const Window &window) {
   return result->tiledOps.front();
 }
 
-/// Moves the builder out of the inner loops along which `window` stands still.
-void Tiler::leaveInvariantLoops(const Window &window) {
+/// Moves the builder out of the loops along which `window` of `op` stands
+/// still.
+void Tiler::leaveInvariantLoops(Operation *op, const Window &window) {
   for (;;) {
     auto loop = dyn_cast<scf::ForOp>(b.getBlock()->getParentOp());
-    if (!loop || loop == outerLoop ||
+    if (!loop || !outerLoop->isAncestor(loop) ||
+        (loop == outerLoop && !axes.isPerRow(op)) ||
         llvm::is_contained(window.offsets,
                            OpFoldResult(loop.getInductionVar())))
       return;
@@ -156,7 +158,7 @@ Value Tiler::fuse(Value value, const Window &window) {
                                     getElementTypeOrSelf(value));
   } else if (auto op = dyn_cast<linalg::LinalgOp>(producer)) {
     if (op.getNumReductionLoops() > 0)
-      leaveInvariantLoops(window);
+      leaveInvariantLoops(op, window);
     tiled = fuse(op, result, window)[result.getResultNumber()];
   } else {
     tiled = buildTiledOp(producer, window)->getResult(0);
@@ -375,15 +377,14 @@ void Tiler::tileStores() {
       Value value = fuse(use.op.getValue(), step);
       auto tiled = cast<StoreOp>(buildTiledOp(use.op, step));
       tiled.getValueMutable().assign(value);
-      if (tiled->getParentOp() == pageLoop)
+      if (axes.writesLast(use, tile))
         unnested.push_back(tiled);
       return SmallVector<Value>();
     });
   }
-  // A step that covers whole pages reads them before it writes any.
-  if (unnested.size() == axes.stores.size())
-    for (Operation *store : unnested)
-      store->moveBefore(pageLoop.getBody()->getTerminator());
+  // A step reads its pages before it writes any that it covers whole.
+  for (Operation *store : unnested)
+    store->moveBefore(pageLoop.getBody()->getTerminator());
   for (auto use : axes.stores)
     use.op.erase();
 }

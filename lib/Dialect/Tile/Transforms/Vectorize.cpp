@@ -241,6 +241,13 @@ static void spreadTerms(linalg::LinalgOp op) {
   }
 }
 
+/// A product in a reduction's own body is no value of a declared type, so it
+/// need not be rounded before it is added.
+static void allowFmas(linalg::LinalgOp op) {
+  for (auto product : op.getBlock()->getOps<arith::MulFOp>())
+    product.setFastmath(product.getFastmath() | arith::FastMathFlags::contract);
+}
+
 /// Whether each running value is used once, by the op that gives the next.
 static bool hasPlainCombiners(linalg::LinalgOp op) {
   return llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
@@ -261,6 +268,8 @@ static LogicalResult vectorize(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
   bool reduces = op.getNumReductionLoops() > 0;
   if (isa<linalg::GenericOp>(op)) {
     guardDivisors(op);
+    if (reduces)
+      allowFmas(op);
     if (reduces && !isSumOfProducts(op))
       spreadTerms(op);
   }

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Footprint.h"
+#include "InPlace.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -46,17 +47,14 @@ static LogicalResult verifyMma(KernelOp kernel, const KernelAxes &axes,
 /// A page that takes several steps must not be read where an earlier step
 /// wrote.
 static LogicalResult verifyInPlace(KernelAxes &axes, ArrayRef<int64_t> tile) {
-  if (axes.isDense() || axes.countInnerSteps(tile) == 1)
-    return success();
   for (auto &store : axes.stores)
-    for (auto &gather : axes.gathers)
-      if (gather.op.getBuffer() == store.op.getBuffer() &&
-          gather.axes != store.axes)
+    if (!axes.writesLast(store, tile))
+      if (GatherOp gather = findOvertakenGather(store.op))
         return (store.op.emitOpError()
                 << "takes " << axes.countInnerSteps(tile)
                 << " steps for a page, so it would overwrite elements that a "
                    "later step reads")
-                   .attachNote(gather.op.getLoc())
+                   .attachNote(gather.getLoc())
                << "read is here";
   return success();
 }
@@ -78,9 +76,10 @@ static LogicalResult verifySchedule(KernelOp kernel, const Schedule &schedule) {
   const Target &target = *schedule.target;
   Footprint footprint = Footprint::get(*axes, *tile, schedule);
   int64_t limit = target.isGpu() ? kMaxGpuInstructions : kMaxCpuInstructions;
-  if (footprint.instructions > static_cast<double>(limit))
+  double instructions = footprint.instructions + footprint.rowInstructions;
+  if (instructions > static_cast<double>(limit))
     return emitError(kernel.getLoc())
-           << "schedule unrolls about " << formatCount(footprint.instructions)
+           << "schedule unrolls about " << formatCount(instructions)
            << " operations in a step, but the limit is " << limit
            << "; use a smaller tile";
 

@@ -6,7 +6,9 @@
 
 #include "vortex/Dialect/Vortex/IR/VortexDialect.h"
 
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
+#include "vortex/Dialect/Vortex/IR/Unfused.h"
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
 
 using namespace mlir;
@@ -37,6 +39,12 @@ void VortexDialect::initialize() {
 LogicalResult
 VortexDialect::verifyOperationAttribute(Operation *op,
                                         NamedAttribute attribute) {
+  if (attribute.getName() == kUnfusedAttrName) {
+    if (isa<FunctionOpInterface>(op) && isa<UnitAttr>(attribute.getValue()))
+      return success();
+    return op->emitOpError() << "expected '" << kUnfusedAttrName
+                             << "' only on a function, and without a value";
+  }
   if (attribute.getName() != MatmulConfigAttr::kAttrName)
     return op->emitOpError() << "has the unknown attribute '"
                              << attribute.getName().getValue() << "'";

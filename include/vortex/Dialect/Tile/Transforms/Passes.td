@@ -46,6 +46,28 @@ def TileFormKernelsPass : Tile_Pass<"tile-form-kernels"> {
   ];
 }
 
+def TileFuseChainsPass : Tile_Pass<"tile-fuse-chains"> {
+  let summary = "Merge loops over one table, and drop their temporaries";
+  let description = [{
+    Merges each `tile.rows` into the first earlier one over the same table that it
+    can join without changing the order of any pool's reads and writes. A gather
+    of what that loop stores takes the stored tensor, which is already rounded,
+    and a temporary that nothing else reads is dropped. A loop whose temporaries
+    are large first joins their user, so that cuts fall on small values.
+
+    Work over a `tile.row_table` is repeated inside the loops over pages that read
+    it, without an axis of pages, unless it is large.
+
+    A loop starts a new kernel, with a remark, if it reads a fold's result or
+    another page's value, would be a second fold, has a schedule with tile sizes,
+    or would make the kernel too large. A function with the attribute
+    `vortex.unfused` is left alone.
+
+    `test/Dialect/Tile/Transforms/fuse-chains.mlir` shows the result.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def TilePlanMemoryPass : Tile_Pass<"tile-plan-memory"> {
   let summary = "Make every value a buffer that the caller owns";
   let description = [{

@@ -39,7 +39,8 @@ def Vortex_Dialect : Dialect {
 
     A `vortex.name` string on a function's argument or result gives the name by
     which tools and the runtime know it. A `vortex.config` on a linalg
-    contraction is that op's `#vortex.matmul_config`.
+    contraction is that op's `#vortex.matmul_config`. In a function that has the
+    attribute `vortex.unfused`, each paged op keeps a kernel of its own.
   }];
 
   let useDefaultAttributePrinterParser = 1;
