@@ -37,6 +37,7 @@
 #include "vortex/Conversion/VortexToTile/Passes.h"
 #include "vortex/Dialect/Tile/IR/TileDialect.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "vortex/Dialect/Tile/Transforms/Selection/Passes.h"
 #include "vortex/Dialect/Vortex/IR/VortexDialect.h"
 #include "vortex/Pipelines/Pipelines.h"
 
@@ -71,4 +72,5 @@ void mlir::vortex::registerPasses() {
   registerTileToGPUPasses();
   registerVortexToTilePasses();
   tile::registerTilePasses();
+  tile::registerTileSelectionPasses();
 }

@@ -301,6 +301,9 @@ typedef struct VortexTableInfo {
   /// For slots, the rows that each slot gives. Ragged values over such a table
   /// have one tile for each row.
   int64_t kvHeads;
+  /// Whether the function makes it on the device, by selecting pages from each
+  /// row of that argument. Ragged values over a selection follow its `indptr`.
+  int64_t isSelection;
 } VortexTableInfo;
 
 VORTEX_RUNTIME_API int64_t
@@ -400,6 +403,12 @@ VORTEX_RUNTIME_API VortexStatus vortexProfileGetResultShape(
 VORTEX_RUNTIME_API VortexStatus
 vortexProfileExecute(VortexProfile *profile, const VortexOperand *operands,
                      int64_t numOperands, void *stream);
+
+/// Waits for `stream`, and gives the number of pages that the latest execution
+/// listed in a selection, which is the live length of ragged results over it.
+/// That execution's results must still exist.
+VORTEX_RUNTIME_API VortexStatus vortexProfileReadSelectedPages(
+    const VortexProfile *profile, int64_t table, void *stream, int64_t *pages);
 
 /// Times `numSamples` runs of `repeats` executions after one run to warm up,
 /// and stores the seconds for each execution in `samples`. On CUDA a run is the

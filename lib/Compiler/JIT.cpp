@@ -22,6 +22,7 @@ static orc::SymbolMap getEmulatorSymbols(orc::LLJIT &jit) {
                                           JITSymbolFlags::Callable};
   };
   add("vortexEmulatorBallot", vortexEmulatorBallot);
+  add("vortexEmulatorSum", vortexEmulatorSum);
   add("vortexEmulatorCheckAccess", vortexEmulatorCheckAccess);
   add("vortexEmulatorCommitGroup", vortexEmulatorCommitGroup);
   add("vortexEmulatorCopyAsync", vortexEmulatorCopyAsync);

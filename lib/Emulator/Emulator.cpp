@@ -28,6 +28,7 @@ enum class Stop {
   SyncBlock,
   SyncWarp,
   Ballot,
+  Sum,
   Shuffle,
   Mma,
   LoadMatrices,
@@ -172,13 +173,14 @@ static void exchange(Lane *const *warp) {
     return multiply(warp);
   if (warp[0]->stop == Stop::LoadMatrices)
     return loadMatrices(warp);
-  uint32_t ballot = 0;
+  uint32_t total = 0;
   for (int lane = 0; lane < kLanes; ++lane)
-    ballot |= (warp[lane]->value & 1) << lane;
+    total += warp[0]->stop == Stop::Sum ? warp[lane]->value
+                                        : (warp[lane]->value & 1) << lane;
   for (int lane = 0; lane < kLanes; ++lane)
     warp[lane]->result = warp[0]->stop == Stop::Shuffle
                              ? warp[warp[lane]->sourceLane % kLanes]->value
-                             : ballot;
+                             : total;
 }
 
 //===----------------------------------------------------------------------===//
@@ -189,7 +191,7 @@ static std::string describe(const Lane &lane) {
   if (lane.stop == Stop::End)
     return "the end of the kernel";
   constexpr const char *kNames[] = {"",        "block barrier", "warp barrier",
-                                    "ballot",  "shuffle",       "mma.sync",
+                                    "ballot", "sum", "shuffle",       "mma.sync",
                                     "ldmatrix"};
   return "collective " + std::to_string(lane.site) + " (" +
          kNames[static_cast<int>(lane.stop)] + ")";
@@ -278,6 +280,11 @@ void vortexEmulatorSyncWarp(int64_t site, uint32_t mask) {
 uint32_t vortexEmulatorBallot(int64_t site, uint32_t mask, uint32_t vote) {
   current.lane().value = vote;
   return meet(Stop::Ballot, site, mask == UINT32_MAX);
+}
+
+uint32_t vortexEmulatorSum(int64_t site, uint32_t mask, uint32_t value) {
+  current.lane().value = value;
+  return meet(Stop::Sum, site, mask == UINT32_MAX);
 }
 
 uint32_t vortexEmulatorShuffle(int64_t site, uint32_t width, uint32_t value,

@@ -13,6 +13,7 @@
 #include "vortex/Conversion/TileToGPU/Passes.h"
 #include "vortex/Conversion/VortexToTile/Passes.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
+#include "vortex/Dialect/Tile/Transforms/Selection/Passes.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
@@ -54,6 +55,7 @@ void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
   // Level 6: lanes. The first takes GPU kernels, and the second CPU kernels.
   function.addPass(tile::createTileDistributePass());
   function.addPass(tile::createTileLowerToSimdPass());
+  function.addPass(tile::createTileExpandSelectionsPass({options.target}));
   function.addPass(createConvertTileToGPUPass());
   pm.addPass(createGpuKernelOutliningPass());
   pm.addPass(createCSEPass());

@@ -285,10 +285,13 @@ VortexStatus vortexModuleGetTableInfo(const VortexModule *module,
   return guard([&] {
     const abi::Function &owner = unwrap(module).getFunction(function);
     checkRange(table, 0, owner.numTables - 1, "the table's index");
-    requireStruct(info, "info");
-    info->parameter = owner.tables[table].parameter;
-    info->pageSize = owner.tables[table].pageSize;
-    info->kvHeads = owner.tables[table].kvHeads;
+    const abi::Table &found = owner.tables[table];
+    VortexTableInfo whole = {};
+    whole.parameter = found.parameter;
+    whole.pageSize = found.pageSize;
+    whole.kvHeads = found.kvHeads;
+    whole.isSelection = found.isSelection();
+    writeGrownStruct(whole, info, "info", offsetof(VortexTableInfo, isSelection));
   });
 }
 
@@ -320,6 +323,14 @@ VortexStatus vortexProfileGetResultSize(const VortexProfile *profile,
                                         VortexResultSize *size) {
   return guard([&] {
     unwrap(profile).getResultSize(result, requireStruct(size, "size"));
+  });
+}
+
+VortexStatus vortexProfileReadSelectedPages(const VortexProfile *profile,
+                                            int64_t table, void *stream,
+                                            int64_t *pages) {
+  return guard([&] {
+    require(pages, "pages") = unwrap(profile).readSelectedPages(table, stream);
   });
 }
 

@@ -31,6 +31,10 @@ static std::string describeFault(abi::Fault fault, int64_t value) {
     return concat("position ", value,
                   " is past the capacity of the table, which is the least of "
                   "its indices, its profile and its ragged tensors");
+  case abi::Fault::NotASelection:
+    return concat("row ", value,
+                  " of an operand of a union is not a selection from that row "
+                  "of its table, in position order");
   }
   return "unknown fault";
 }

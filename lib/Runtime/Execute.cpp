@@ -156,6 +156,53 @@ int64_t Profile::getRows(const abi::Table &table) const {
   return isOverSlots(table) ? entries * table.kvHeads : entries - 1;
 }
 
+abi::Buffer *Profile::getArrays(const abi::Table &table) {
+  return &buffers[tableBuffers[&table - function.tables]];
+}
+
+/// Sizes a selection's arrays for the rows and positions of this call.
+void Profile::bindSelection(const abi::Table &table) {
+  int64_t rows = getRows(table);
+  const abi::Buffer *source = &buffers[bindings[table.parameter].buffer];
+  int64_t room =
+      getRoom(table, rows, isOverSlots(table) ? rows : source[kIndices].size);
+  abi::Buffer *arrays = getArrays(table);
+  if (table.result != abi::kNone) {
+    arrays[kIndices].size = std::min(arrays[kIndices].size, room);
+    return;
+  }
+  arrays[kIndptr].size = rows + 1;
+  arrays[kIndices].size = room;
+  arrays[kLastPageLen].size = rows;
+}
+
+/// Only kernels know how many pages a selection lists. So a result needs room
+/// for as many as it may, and an argument is left to them to check.
+void Profile::checkSelected(const abi::Parameter &parameter, int64_t tiles,
+                            const abi::Table &table) {
+  const std::optional<TableSummary> &source = bindings[table.parameter].summary;
+  if (source && parameter.access == abi::Access::Result)
+    if (int64_t most = getRoom(table, getRows(table), source->pages); tiles < most)
+      refuseData("'", parameter.name, "' has room for ", tiles,
+                 " pages, but the selection from '",
+                 function.parameters[table.parameter].name, "' may list ", most);
+  int64_t &capacity = getArrays(table)[kIndices].size;
+  capacity = std::min(capacity, tiles);
+}
+
+int64_t Profile::readSelectedPages(int64_t table, Stream stream) const {
+  checkRange(table, 0, function.numTables - 1, "the table's index");
+  if (!function.tables[table].isSelection() || !hasRun)
+    refuse("table ", table, " of '", function.name,
+           "' is not a selection that the latest execution made");
+  abi::Buffer indptr = buffers[tableBuffers[table] + kIndptr];
+  int32_t pages = 0;
+  getContext().getDevice().read(
+      &pages, static_cast<int32_t *>(indptr.data) + indptr.size - 1,
+      sizeof(pages), stream);
+  return pages;
+}
+
 /// Whether every head's page of a slot is below `pages`. Dividing keeps this
 /// from overflowing.
 static bool isSlotInside(int64_t slot, const abi::Table &table, int64_t pages) {
@@ -187,6 +234,8 @@ void Profile::checkTiles(int64_t index, const abi::Table &table) {
   int64_t tiles =
       buffers[bindings[index].buffer + (isTable ? kIndices : 0)].size;
 
+  if (parameter.kind != abi::Kind::Batched && table.isSelection())
+    return checkSelected(parameter, tiles, table);
   if (parameter.kind == abi::Kind::Batched || isOverSlots(table)) {
     if (tiles < getRows(table))
       refuse("'", parameter.name, "' has ", tiles, unit, ", but '", tableName,
@@ -206,11 +255,12 @@ void Profile::checkEntries(int64_t index, const abi::Table &table) const {
   const abi::Parameter &parameter = function.parameters[index];
   const char *tableName = function.parameters[table.parameter].name;
   int64_t entries = symbols.evaluate(parameter.shape[0]);
-  if (!isOverSlots(table) && entries < getRows(table))
+  bool isPerSlot = isOverSlots(table) && !table.isSelection();
+  if (!isPerSlot && entries < getRows(table))
     refuse("axis 0 of '", parameter.name, "' has size ", entries, ", but '",
            tableName, "' has ", getRows(table), " rows");
   int64_t slots = buffers[bindings[table.parameter].buffer].size;
-  if (isOverSlots(table) && entries != slots)
+  if (isPerSlot && entries != slots)
     refuse("axis 0 of '", parameter.name, "' has size ", entries, ", but '",
            tableName, "' has ", slots, " slots");
 }
@@ -342,6 +392,7 @@ struct Launcher : abi::Call {
 } // namespace
 
 void Profile::execute(Operands operands, Stream stream) {
+  hasRun = false;
   getContext().check();
   checkOperands(operands);
   symbols.clear();
@@ -352,6 +403,9 @@ void Profile::execute(Operands operands, Stream stream) {
       bindTensor(i, *operands.getTensor(i));
   }
   checkDense(operands);
+  for (int64_t i = 0; i < function.numTables; ++i)
+    if (function.tables[i].isSelection())
+      bindSelection(function.tables[i]);
   for (int64_t i = 0; i < function.numUses; ++i) {
     int64_t index = function.uses[i].parameter;
     const abi::Table &table = function.tables[function.uses[i].table];
@@ -379,4 +433,5 @@ void Profile::execute(Operands operands, Stream stream) {
   function.entry(&launcher);
   if (launcher.failure)
     std::rethrow_exception(launcher.failure);
+  hasRun = true;
 }

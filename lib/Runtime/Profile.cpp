@@ -8,6 +8,7 @@
 #include "Support.h"
 
 #include <algorithm>
+#include <utility>
 
 using namespace vortex;
 
@@ -46,8 +47,10 @@ Profile::Profile(std::shared_ptr<Module> module, int64_t functionIndex,
   int64_t temporaryBytes = planTemporaries();
   std::vector<int64_t> scratchOffsets;
   int64_t scratchEnd = planScratch(temporaryBytes, scratchOffsets);
+  std::vector<int64_t> arrayOffsets;
+  int64_t arraysEnd = planSelections(scratchEnd, arrayOffsets);
   workspace = std::make_unique<Buffer>(this->module->getContext(),
-                                       planCopies(scratchEnd));
+                                       planCopies(arraysEnd));
 
   for (int64_t i = 0; i < function.numParameters; ++i) {
     bindings[i].buffer = static_cast<int64_t>(buffers.size());
@@ -65,6 +68,16 @@ Profile::Profile(std::shared_ptr<Module> module, int64_t functionIndex,
                      elements * scratch.elementBytes, /*stream=*/nullptr);
     getContext().getDevice().synchronize(/*stream=*/nullptr);
   }
+  auto nextArrays = static_cast<int64_t>(buffers.size());
+  for (int64_t i = 0; i < function.numTables; ++i) {
+    const abi::Table &table = function.tables[i];
+    int64_t owner = table.isSelection() ? table.result : table.parameter;
+    tableBuffers.push_back(owner == abi::kNone
+                               ? std::exchange(nextArrays, nextArrays + 3)
+                               : bindings[owner].buffer);
+  }
+  for (int64_t offset : arrayOffsets)
+    buffers.push_back({workspace->getData() + offset, 0});
   buffers.push_back({workspace->getData(), temporaryBytes});
   buffers.push_back(
       {getContext().getDevice().getFacts().deviceStatus, abi::kNumFaults});
@@ -82,8 +95,19 @@ int64_t Profile::getMostRows(const abi::Table &table) const {
 }
 
 int64_t Profile::getMostTiles(abi::Kind kind, const abi::Table &table) const {
-  return kind == abi::Kind::Batched || isOverSlots(table) ? getMostRows(table)
-                                                          : options.pages;
+  int64_t rows = getMostRows(table);
+  if (kind == abi::Kind::Batched)
+    return rows;
+  return getRoom(table, rows, isOverSlots(table) ? rows : options.pages);
+}
+
+// Each factor is below 2^31.
+int64_t Profile::getRoom(const abi::Table &table, int64_t rows,
+                         int64_t positions) {
+  if (!table.isSelection())
+    return positions;
+  return std::min(positions, rows * table.perRow +
+                                 positions * table.share / abi::kWholeShare);
 }
 
 int64_t Profile::planTemporaries() const {
@@ -114,6 +138,22 @@ int64_t Profile::planScratch(int64_t offset,
         offset,
         capacities.countElements(scratch.shape, scratch.rank, "workspace"),
         scratch.elementBytes);
+  }
+  return offset;
+}
+
+int64_t Profile::planSelections(int64_t offset,
+                                std::vector<int64_t> &offsets) const {
+  for (int64_t i = 0; i < function.numTables; ++i) {
+    const abi::Table &table = function.tables[i];
+    if (!table.isSelection() || table.result != abi::kNone)
+      continue;
+    int64_t rows = getMostRows(table);
+    for (int64_t entries :
+         {rows + 1, getMostTiles(abi::Kind::Table, table), rows}) {
+      offsets.push_back(offset);
+      offset = appendPart(offset, entries, sizeof(int32_t));
+    }
   }
   return offset;
 }

@@ -46,6 +46,8 @@ public:
                       int64_t *shape) const;
 
   void execute(Operands operands, Stream stream);
+  /// Waits for `stream`, and reads the size of a selection from the device.
+  int64_t readSelectedPages(int64_t table, Stream stream) const;
 
 private:
   /// What is known about one parameter.
@@ -68,8 +70,12 @@ private:
   bool isOverSlots(const abi::Table &table) const;
   int64_t getMostRows(const abi::Table &table) const;
   int64_t getMostTiles(abi::Kind kind, const abi::Table &table) const;
+  /// The capacity of `table`, if its argument has so many rows and positions.
+  static int64_t getRoom(const abi::Table &table, int64_t rows,
+                         int64_t positions);
   int64_t planTemporaries() const;
   int64_t planScratch(int64_t offset, std::vector<int64_t> &offsets) const;
+  int64_t planSelections(int64_t offset, std::vector<int64_t> &offsets) const;
   int64_t planCopies(int64_t offset);
 
   // Execution, in Execute.cpp.
@@ -77,6 +83,10 @@ private:
   void bindTable(int64_t index, const PageTable &table);
   void bindTensor(int64_t index, const VortexTensor &tensor);
   int64_t getRows(const abi::Table &table) const;
+  abi::Buffer *getArrays(const abi::Table &table);
+  void bindSelection(const abi::Table &table);
+  void checkSelected(const abi::Parameter &parameter, int64_t tiles,
+                     const abi::Table &table);
   void checkPool(int64_t index, const abi::Table &table) const;
   void checkTiles(int64_t index, const abi::Table &table);
   void checkEntries(int64_t index, const abi::Table &table) const;
@@ -92,7 +102,11 @@ private:
   Symbols capacities, symbols;
   std::vector<Binding> bindings;
   std::vector<abi::Buffer> buffers;
+  /// For each of the function's tables, where in `buffers` its arrays start.
+  std::vector<int64_t> tableBuffers;
   std::unique_ptr<Buffer> workspace;
+  /// Whether `buffers` are those of an execution that was enqueued.
+  bool hasRun = false;
 };
 
 } // namespace vortex

@@ -37,11 +37,12 @@ Symbols Symbols::getCapacities(const abi::Function &function,
     const abi::Parameter &parameter = function.parameters[use.parameter];
     if (parameter.rank == 0 || !isPlainSymbol(parameter.shape[0]))
       continue;
-    abi::Kind source =
-        function.parameters[function.tables[use.table].parameter].kind;
+    const abi::Table &table = function.tables[use.table];
+    int64_t entries = options.rows;
+    if (function.parameters[table.parameter].kind == abi::Kind::Slots)
+      entries = checkedMul(options.tokens, table.isSelection() ? table.kvHeads : 1, parameter.name);
     int64_t &least = implied[parameter.shape[0].symbol];
-    least = std::max(least, source == abi::Kind::Slots ? options.tokens
-                                                       : options.rows);
+    least = std::max(least, entries);
   }
 
   bool isGiven = options.numSymbols != 0;

@@ -190,9 +190,12 @@ Error Invocation::addTensor(const VortexParameterInfo &parameter,
 Invocation::Extent Invocation::getExtent(int64_t table) const {
   const VortexTableInfo &info = signature.tables[table];
   const Value &source = values[info.parameter];
-  if (!signature.isOverSlots(info))
-    return {source.rows, source.pages};
-  return {source.rows * info.kvHeads, source.rows * info.kvHeads};
+  Extent extent = {source.rows, source.pages};
+  if (signature.isOverSlots(info))
+    extent = {source.rows * info.kvHeads, source.rows * info.kvHeads};
+  if (auto known = selectedPages.find(table); known != selectedPages.end())
+    extent.tiles = known->second;
+  return extent;
 }
 
 Error Invocation::addDenseResult(const VortexParameterInfo &parameter,
@@ -211,7 +214,13 @@ Error Invocation::addResult(const VortexParameterInfo &parameter,
                             Value &value) {
   if (parameter.kind == VORTEX_PARAMETER_DENSE)
     return addDenseResult(parameter, value);
+  auto size = makeStruct<VortexResultSize>();
+  if (Error error = toError(vortexProfileGetResultSize(
+          profile.get(),
+          static_cast<int64_t>(operands.size()) - signature.numArguments, &size)))
+    return error;
   auto [rows, tiles] = getExtent(parameter.tables[0]);
+  tiles = std::min(tiles, size.tiles);
   if (parameter.kind != VORTEX_PARAMETER_TABLE)
     return allocate(value.arrays[0], parameter.elementType,
                     {parameter.kind == VORTEX_PARAMETER_BATCHED ? rows : tiles,
@@ -255,6 +264,10 @@ Expected<Outputs> Invocation::readOutputs() const {
       outputs.pools.insert(name);
       return read(name, first, value.fileShape);
     }
+    if (parameter.kind == VORTEX_PARAMETER_RAGGED)
+      return read(name, first,
+                  {getExtent(parameter.tables[0]).tiles, parameter.lines,
+                   parameter.columns});
     if (parameter.kind != VORTEX_PARAMETER_TABLE)
       return read(name, first, first.shape);
     if (Error error = read(name + kIndptr, first, first.shape))
@@ -335,7 +348,14 @@ Error Invocation::run() {
           vortexProfileExecute(profile.get(), operands.data(),
                                static_cast<int64_t>(operands.size()), nullptr)))
     return error;
-  return toError(vortexContextSynchronize(context, nullptr));
+  if (Error error = toError(vortexContextSynchronize(context, nullptr)))
+    return error;
+  for (auto [index, table] : enumerate(signature.tables))
+    if (auto number = static_cast<int64_t>(index); table.isSelection)
+      if (Error error = toError(vortexProfileReadSelectedPages(
+              profile.get(), number, nullptr, &selectedPages[number])))
+        return error;
+  return Error::success();
 }
 
 Expected<double> Invocation::measure() {

@@ -10,6 +10,7 @@
 #include "HostTensor.h"
 #include "Signature.h"
 
+#include <map>
 #include <set>
 
 namespace vortex::tools {
@@ -96,6 +97,8 @@ private:
   const Signature &signature;
   std::vector<Value> values;
   std::vector<VortexOperand> operands;
+  /// The size of each table that the function selects, once it has run.
+  std::map<int64_t, int64_t> selectedPages;
   Handle<VortexProfile> profile{nullptr, vortexProfileDestroy};
 };
 

@@ -63,6 +63,7 @@ void vortexEmulatorWaitGroups(int64_t pending);
 void vortexEmulatorSyncBlock(int64_t site);
 void vortexEmulatorSyncWarp(int64_t site, uint32_t mask);
 uint32_t vortexEmulatorBallot(int64_t site, uint32_t mask, uint32_t vote);
+uint32_t vortexEmulatorSum(int64_t site, uint32_t mask, uint32_t value);
 uint32_t vortexEmulatorShuffle(int64_t site, uint32_t width, uint32_t value,
                                uint32_t sourceLane);
 void vortexEmulatorMma(int64_t site, vortex::emulator::MmaFragments *fragments,

@@ -17,7 +17,7 @@
 namespace vortex::abi {
 
 /// Changes whenever a struct below does.
-constexpr int64_t kVersion = 3;
+constexpr int64_t kVersion = 4;
 
 /// The alignment of the workspace, and of each temporary in it.
 constexpr int64_t kWorkspaceAlignment = 256;
@@ -96,14 +96,25 @@ struct Parameter {
   int64_t symbol = kNone;
 };
 
-/// A page table that the function works over.
+/// The `Table::share` that stands for all positions.
+constexpr int64_t kWholeShare = 65536;
+
+/// A page table that the function works over. A *selection* is one that kernels
+/// make, in CSR form, from the rows of another.
 struct Table {
-  /// The parameter that it comes from: a table, or slots.
+  bool isSelection() const { return perRow != kNone; }
+
+  /// The argument that it comes from in the end: a table, or slots.
   int64_t parameter;
   int64_t pageSize;
   /// For slots, the rows that each slot gives. A row then has room for one
   /// page, whether or not the slot completes one.
   int64_t kvHeads;
+  /// A selection has room for `perRow` pages for each row, and `share` of the
+  /// argument's positions, but never for more than all of those.
+  int64_t perRow = kNone, share = 0;
+  /// The result that holds a selection's arrays, if any does.
+  int64_t result = kNone;
 };
 
 /// Says that a parameter is addressed through a table. A batched one needs a
@@ -155,8 +166,10 @@ enum class Fault : int64_t {
   BadLastPageLen,
   /// The value is a position past `indices` or past a ragged buffer.
   PastCapacity,
+  /// The value is a row of a union's operand that the union's table lacks.
+  NotASelection,
 };
-constexpr int64_t kNumFaults = 4;
+constexpr int64_t kNumFaults = 5;
 
 struct Kernel {
   /// The entry's name in the PTX.
@@ -189,9 +202,10 @@ struct Call {
   /// Enqueues `Module::kernels[kernel]`. `arguments` points at each argument.
   /// The runtime remembers a failure and skips the launches after it.
   void (*launch)(Call *call, int64_t kernel, int64_t blocks, void **arguments);
-  /// The parameters in order, then the scratch, the workspace and the status.
-  /// A table is three buffers: indptr, indices, and last_page_len (empty if
-  /// absent). The size of indices is the table's capacity.
+  /// The parameters in order, then the scratch, the selections that are not
+  /// results, the workspace and the status. A table is three buffers: indptr,
+  /// indices, and last_page_len (empty if absent). The size of indices is the
+  /// table's capacity.
   const Buffer *buffers;
   /// The device's multiprocessors, or the host's worker threads.
   int64_t processors;

@@ -70,6 +70,8 @@ static SmallVector<BufferArgument> getBuffers(tile::SignatureAttr signature) {
   }
   for (tile::ScratchAttr scratch : signature.getScratch())
     addDense(scratch.getBuffer(), scratch.getShape());
+  for (tile::TableAttr table : signature.getTables())
+    buffers.append(table.hasOwnArrays() ? 3 : 0, {});
   // The workspace and the status.
   buffers.append(2, {});
   return buffers;

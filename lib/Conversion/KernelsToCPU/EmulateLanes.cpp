@@ -76,6 +76,7 @@ private:
   Results emulate(nvgpu::LdMatrixOp op);
   Results emulate(nvgpu::MmaSyncOp op);
   Results emulate(NVVM::MmaOp op);
+  Results emulate(NVVM::ReduxOp op);
   Results emulate(NVVM::SyncWarpOp op);
   Results emulate(NVVM::VoteSyncOp op);
 
@@ -159,7 +160,7 @@ void LaneEmulation::checkVectorAccess(Op op, Value mask) {
 
 void LaneEmulation::checkAccesses(Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<memref::LoadOp, memref::StoreOp>([&](auto access) {
+      .Case<memref::AtomicRMWOp, memref::LoadOp, memref::StoreOp>([&](auto access) {
         int64_t bytes = getElementBytes(access.getMemref());
         check(access.getMemref(), access.getIndices(), createI64(b, bytes),
               bytes);
@@ -272,6 +273,11 @@ LaneEmulation::Results LaneEmulation::emulate(gpu::ShuffleOp op) {
           valid};
 }
 
+LaneEmulation::Results LaneEmulation::emulate(NVVM::ReduxOp op) {
+  return {callEmulator(b, "Sum", {createSite(), op.getMaskAndClamp(), op.getVal()},
+                       b.getI32Type())};
+}
+
 LaneEmulation::Results LaneEmulation::emulate(nvgpu::LdMatrixOp op) {
   constexpr int64_t kRowBytes = 16;
   auto words = VectorType::get(4, b.getI32Type());
@@ -343,6 +349,7 @@ static bool isEmulated(Operation *op) {
         Type type = shuffle.getValue().getType();
         return type.isF32() || type.isSignlessInteger(32);
       })
+      .Case([](NVVM::ReduxOp op) { return op.getKind() == NVVM::ReduxKind::ADD; })
       .Case([](nvgpu::LdMatrixOp load) { return load.getNumTiles() == 4; })
       .Case([](nvgpu::MmaSyncOp mma) {
         unsigned bits = mma.getMatrixA().getType().getElementTypeBitWidth();
@@ -388,8 +395,7 @@ void LaneEmulation::run() {
         .Case<gpu::BarrierOp, gpu::DynamicSharedMemoryOp, gpu::LaneIdOp,
               gpu::ShuffleOp, nvgpu::DeviceAsyncCopyOp,
               nvgpu::DeviceAsyncCreateGroupOp, nvgpu::DeviceAsyncWaitOp,
-              nvgpu::LdMatrixOp, nvgpu::MmaSyncOp, NVVM::MmaOp,
-              NVVM::SyncWarpOp, NVVM::VoteSyncOp>([&](auto typed) {
+              nvgpu::LdMatrixOp, nvgpu::MmaSyncOp, NVVM::MmaOp, NVVM::ReduxOp, NVVM::SyncWarpOp, NVVM::VoteSyncOp>([&](auto typed) {
           op->replaceAllUsesWith(emulate(typed));
           op->erase();
         });

@@ -7,7 +7,7 @@
 #include "vortex/Conversion/KernelsToPTX/Passes.h"
 #include "vortex/Conversion/LLVMCommon/KernelABI.h"
 #include "vortex/Conversion/LLVMCommon/Lowering.h"
-#include "vortex/Dialect/Tile/IR/TileDialect.h"
+#include "vortex/Dialect/Tile/IR/SelectionOps.h"
 #include "vortex/Runtime/ABI.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -101,6 +101,10 @@ static LogicalResult convertSignature(gpu::GPUFuncOp kernel,
   // Otherwise ptxas spills a few registers to fit one more block.
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     b.getI32IntegerAttr(1));
+  kernel.walk([&](Operation *op) {
+    if (auto limit = op->getAttrOfType<IntegerAttr>(tile::kMaxRegistersAttrName))
+      function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
+  });
   // This one gives the thread's index a range.
   gpu::GPUDialect::KnownBlockSizeAttrHelper(b.getContext())
       .setAttr(function, kernel.getKnownBlockSizeAttr());
@@ -125,6 +129,26 @@ struct PrefetchLowering : ConvertOpToLLVMPattern<memref::PrefetchOp> {
                              adaptor.getMemref(), adaptor.getIndices());
     rewriter.replaceOpWithNewOp<NVVM::InlinePtxOp>(
         op, TypeRange(), address, ValueRange(), "prefetch.L2 [$0];", Value());
+    return success();
+  }
+};
+
+/// Upstream orders an atomic with the whole system, at the cost of a fence.
+/// Barriers order those on shared memory.
+struct SharedAtomicAddLowering : ConvertOpToLLVMPattern<memref::AtomicRMWOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+  LogicalResult
+  matchAndRewrite(memref::AtomicRMWOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (op.getKind() != arith::AtomicRMWKind::addi ||
+        !nvgpu::NVGPUDialect::hasSharedMemoryAddressSpace(op.getMemRefType()))
+      return failure();
+    Value address =
+        getStridedElementPtr(rewriter, op.getLoc(), op.getMemRefType(),
+                             adaptor.getMemref(), adaptor.getIndices());
+    rewriter.replaceOpWithNewOp<LLVM::AtomicRMWOp>(
+        op, LLVM::AtomicBinOp::add, address, adaptor.getValue(),
+        LLVM::AtomicOrdering::monotonic, "block");
     return success();
   }
 };
@@ -239,7 +263,7 @@ struct ConvertKernelsToNVVMPass
     // These include calls to libdevice, which must lose to LLVM's intrinsics.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
     populateNVGPUToNVVMConversionPatterns(converter, patterns);
-    patterns.add<EvictFirstCopyLowering, Exp2Lowering, PrefetchLowering>(
+    patterns.add<EvictFirstCopyLowering, Exp2Lowering, PrefetchLowering, SharedAtomicAddLowering>(
         converter,
         /*benefit=*/2);
     if (failed(lowerToLLVM(module, converter, std::move(patterns),

@@ -11,6 +11,7 @@
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Conversion/TileToGPU/Passes.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/IR/SelectionOps.h"
 #include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
@@ -28,7 +29,7 @@ static int64_t getRingBytes(Operation *ring) {
   return type.getNumElements() * getElementBytes(type);
 }
 
-/// A `tile.ring` has a copy for each warp, and a `tile.stage_ring` only one.
+/// A `tile.ring` has a copy for each warp, and any other buffer only one.
 static int64_t getBlockBytes(Operation *ring, int64_t warps) {
   return getRingBytes(ring) * (isa<RingOp>(ring) ? warps : 1);
 }
@@ -96,7 +97,7 @@ static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
   // Slots are powers of two, so the largest first keeps every one aligned.
   SmallVector<Operation *> rings;
   for (Operation &op : kernel.getOps())
-    if (isa<RingOp, StageRingOp>(op))
+    if (isa<BlockBufferOp, RingOp, StageRingOp>(op))
       rings.push_back(&op);
   llvm::sort(rings, [](Operation *x, Operation *y) {
     return getRingBytes(x) > getRingBytes(y);

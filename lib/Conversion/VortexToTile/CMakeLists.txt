@@ -3,6 +3,7 @@ vortex_add_library(VortexToTile
   Lowerings.cpp
   MatmulToLinalg.cpp
   RowsBuilder.cpp
+  Selections.cpp
   VortexToTile.cpp
   LINK
   VortexDialect

@@ -7,6 +7,7 @@
 #include "Lowerings.h"
 
 #include "RowsBuilder.h"
+#include "Selections.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
@@ -188,6 +189,9 @@ static void lower(CompletedPagesOp op) {
   op.replaceAllUsesWith(table);
 }
 
+static void lower(TopKOp op) { lowerTopK(op); }
+static void lower(UnionOp op) { lowerUnion(op); }
+
 //===----------------------------------------------------------------------===//
 // Entry points
 //===----------------------------------------------------------------------===//
@@ -195,7 +199,7 @@ static void lower(CompletedPagesOp op) {
 LogicalResult mlir::vortex::lowerToTile(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<CompletedPagesOp, FillOp, FillTailOp, GemmOp, GemvOp, MapOp,
-            StoreOp>([](auto known) {
+            StoreOp, TopKOp, UnionOp>([](auto known) {
         lower(known);
         known.erase();
         return success();

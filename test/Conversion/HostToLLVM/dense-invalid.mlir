@@ -21,7 +21,7 @@
 // -----
 
 !map = !nvgpu.tensormap.descriptor<tensor = memref<32xf32, 3>, swizzle = none, l2promo = none, oob = zero, interleave = none>
-func.func @dynamic_box(%x: memref<64xf32>, %workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+func.func @dynamic_box(%x: memref<64xf32>, %workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
     attributes {tile.signature = #tile.signature<parameters = [<"x", read, tensor<64xf32>, affine_map<() -> (64)>>]>} {
   %any = memref.cast %x : memref<64xf32> to memref<*xf32>
   // expected-error @below {{expected a box of 1 constant sizes from 1 to 256}}

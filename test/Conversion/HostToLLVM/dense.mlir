@@ -15,7 +15,7 @@
 
 module attributes {gpu.container_module} {
   func.func @f(%x: memref<?x?xi8>, %sum: memref<f32>, %scales: memref<?x?xf32>,
-               %workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+               %workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
       attributes {tile.signature = #tile.signature<
         parameters = [<"x", read, tensor<?x?xi8>, affine_map<()[s0, s1] -> (s0, s1)>>,
                       <"sum", result, tensor<f32>, affine_map<() -> ()>>]

@@ -28,7 +28,7 @@
 // GPU:         llvm.mlir.addressof @vortex_ptx
 
 module attributes {gpu.container_module} {
-  func.func @memcpy(%pool: memref<?x2x8xf32>, %workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+  func.func @memcpy(%pool: memref<?x2x8xf32>, %workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
       attributes {tile.signature = #tile.signature<parameters = [<"pool", read_write, !vortex.vtensor<?x2x8xf32, paged>>]>} {
     %c1 = arith.constant 1 : index
     %c64 = arith.constant 64 : index

@@ -28,12 +28,12 @@ func.func @no_status(%workspace: memref<?xi8>, %processors: index)
 // -----
 
 // expected-error @below {{'func.func' op has a name with a zero byte in it}}
-func.func @"a\00b"(%workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+func.func @"a\00b"(%workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
     attributes {tile.signature = #tile.signature<parameters = []>} { return }
 
 // -----
 
-func.func @leftover(%workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+func.func @leftover(%workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
     attributes {tile.signature = #tile.signature<parameters = []>} {
   %zero = arith.constant 0 : i8
   // expected-error @below {{'linalg.fill' op is not supported outside a kernel}}
@@ -99,7 +99,7 @@ module attributes {gpu.container_module} {
     // expected-error @below {{'gpu.func' op expected blocks of one thread and no shared memory on the CPU, but got 32 threads and 0 bytes}}
     gpu.func @k() kernel { gpu.return }
   }
-  func.func @warp(%workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+  func.func @warp(%workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
       attributes {tile.signature = #tile.signature<parameters = []>} {
     %c1 = arith.constant 1 : index
     %c32 = arith.constant 32 : index
@@ -119,7 +119,7 @@ module attributes {gpu.container_module} {
       gpu.return
     }
   }
-  func.func @gpu_op(%workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+  func.func @gpu_op(%workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
       attributes {tile.signature = #tile.signature<parameters = []>} {
     %c1 = arith.constant 1 : index
     gpu.launch_func @m::@k blocks in (%c1, %c1, %c1) threads in (%c1, %c1, %c1)

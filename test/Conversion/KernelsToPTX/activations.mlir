@@ -6,7 +6,7 @@
 // CHECK-NOT:     ex2
 
 module attributes {gpu.container_module} {
-  func.func @f(%x: memref<?x?xf32>, %workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+  func.func @f(%x: memref<?x?xf32>, %workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
       attributes {tile.signature = #tile.signature<parameters = [
         <"x", read_write, memref<?x?xf32>, affine_map<()[s0, s1] -> (s0, s1)>>]>} {
     %c1 = arith.constant 1 : index

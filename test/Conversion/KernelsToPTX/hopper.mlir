@@ -43,7 +43,7 @@
 #shape = affine_map<()[s0, s1] -> (s0, s1)>
 
 module attributes {gpu.container_module} {
-  func.func @product(%a: memref<?x?xbf16>, %c: memref<?x?xbf16>, %workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+  func.func @product(%a: memref<?x?xbf16>, %c: memref<?x?xbf16>, %workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
       attributes {tile.signature = #tile.signature<parameters = [
         <"a", read, tensor<?x?xbf16>, #shape>, <"c", result, tensor<?x?xbf16>, #shape>]>} {
     %c1 = arith.constant 1 : index

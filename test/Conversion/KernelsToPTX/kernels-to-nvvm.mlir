@@ -8,7 +8,7 @@
 // CHECK:        llvm.intr.sqrt
 // CHECK:        llvm.intr.maxnum
 gpu.module @kernels {
-  gpu.func @kernel(%pool: memref<?x2x8xf32, strided<[64, 16, 1]>>, %status: memref<4xi64>, %page: index) kernel
+  gpu.func @kernel(%pool: memref<?x2x8xf32, strided<[64, 16, 1]>>, %status: memref<5xi64>, %page: index) kernel
       attributes {dynamic_shared_bytes = 256 : i32, known_block_size = array<i32: 64, 1, 1>} {
     %c0 = arith.constant 0 : index
     %shared = gpu.dynamic_shared_memory : memref<?xi8, #gpu.address_space<workgroup>>

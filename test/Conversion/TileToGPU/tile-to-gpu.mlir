@@ -1,7 +1,7 @@
 // RUN: vortex-opt %s --convert-tile-to-gpu --canonicalize --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: @launch
-// CHECK-SAME: (%[[BAD:.+]]: i1, %{{.+}}: index, %[[STATUS:.+]]: memref<4xi64> {tile.status}, %[[PROCESSORS:.+]]: index
+// CHECK-SAME: (%[[BAD:.+]]: i1, %{{.+}}: index, %[[STATUS:.+]]: memref<5xi64> {tile.status}, %[[PROCESSORS:.+]]: index
 // CHECK: %[[FULL:.+]] = arith.muli %[[PROCESSORS]], %c2
 // CHECK: %[[NEEDED:.+]] = arith.minsi %[[FULL]], %
 // CHECK: %[[BLOCKS:.+]] = arith.maxsi %[[NEEDED]], %c1
@@ -11,7 +11,7 @@
 // CHECK: scf.if %[[BAD]] {
 // CHECK: memref.store %{{.+}}, %[[STATUS]][%c3]
 func.func @launch(%bad: i1, %useful: index,
-    %status: memref<4xi64> {tile.status}, %processors: index {tile.processors}) {
+    %status: memref<5xi64> {tile.status}, %processors: index {tile.processors}) {
   tile.kernel max_workers %useful attributes {target = "sm_80", schedule = #vortex.schedule<
       tile = [1], lanes = 8, mma = false, stages = 0, warps = 4, blocks = 2>} {
   ^bb0(%worker: index, %workers: index):
@@ -32,7 +32,7 @@ func.func @launch(%bad: i1, %useful: index,
 // CHECK: %[[OWN:.+]] = arith.muli %[[WARP]], %c8
 // CHECK: %[[SMALL:.+]] = arith.addi %[[OWN]], %c768
 // CHECK: memref.view %{{.+}}[%[[SMALL]]][] {{.+}} to memref<2x1xf32,
-func.func @rings(%x: f32, %status: memref<4xi64> {tile.status}, %processors: index {tile.processors}) {
+func.func @rings(%x: f32, %status: memref<5xi64> {tile.status}, %processors: index {tile.processors}) {
   tile.kernel attributes {target = "sm_80", schedule = #vortex.schedule<
       tile = [1], lanes = 8, mma = false, stages = 0, warps = 3, blocks = 1>} {
   ^bb0(%worker: index, %workers: index):
@@ -48,7 +48,7 @@ func.func @rings(%x: f32, %status: memref<4xi64> {tile.status}, %processors: ind
 
 // CHECK-LABEL: @cpu
 // CHECK: gpu.launch {{.+}} threads({{.+}}) in (%{{[^ ]+}} = %c1,
-func.func @cpu(%bad: i1, %status: memref<4xi64> {tile.status}, %processors: index {tile.processors}) {
+func.func @cpu(%bad: i1, %status: memref<5xi64> {tile.status}, %processors: index {tile.processors}) {
   tile.kernel attributes {target = "cpu", schedule = #vortex.schedule<
       tile = [1], lanes = 1, mma = false, stages = 0, warps = 1, blocks = 1>} {
   ^bb0(%worker: index, %workers: index):
@@ -60,7 +60,7 @@ func.func @cpu(%bad: i1, %status: memref<4xi64> {tile.status}, %processors: inde
 // -----
 
 func.func @unplanned() {
-  // expected-error @below {{'tile.kernel' op expected an argument of type 'memref<4xi64>' marked 'tile.status'; run --tile-plan-memory}}
+  // expected-error @below {{'tile.kernel' op expected an argument of type 'memref<5xi64>' marked 'tile.status'; run --tile-plan-memory}}
   tile.kernel attributes {target = "sm_80", schedule = #vortex.schedule<
       tile = [1], lanes = 8, mma = false, stages = 0, warps = 1, blocks = 1>} {
   ^bb0(%worker: index, %workers: index):
@@ -70,7 +70,7 @@ func.func @unplanned() {
 
 // -----
 
-func.func @wrong_type(%status: memref<4xi64> {tile.status}, %processors: f32 {tile.processors}) {
+func.func @wrong_type(%status: memref<5xi64> {tile.status}, %processors: f32 {tile.processors}) {
   // expected-error @below {{'tile.kernel' op expected an argument of type 'index' marked 'tile.processors'; run --tile-plan-memory}}
   tile.kernel attributes {target = "sm_80", schedule = #vortex.schedule<
       tile = [1], lanes = 8, mma = false, stages = 0, warps = 1, blocks = 1>} {
@@ -83,7 +83,7 @@ func.func @wrong_type(%status: memref<4xi64> {tile.status}, %processors: f32 {ti
 
 !ring = memref<2x16x128xbf16, #gpu.address_space<workgroup>>
 
-func.func @shared_memory(%status: memref<4xi64> {tile.status}, %processors: index {tile.processors}) {
+func.func @shared_memory(%status: memref<5xi64> {tile.status}, %processors: index {tile.processors}) {
   // expected-error @below {{'tile.kernel' op needs 262144 bytes of shared memory, but sm_80 allows 166912}}
   tile.kernel attributes {target = "sm_80", schedule = #vortex.schedule<
       tile = [1], lanes = 8, mma = false, stages = 0, warps = 32, blocks = 1>} {
@@ -97,7 +97,7 @@ func.func @shared_memory(%status: memref<4xi64> {tile.status}, %processors: inde
 
 !pool = memref<?x1x128xbf16>
 
-func.func @undistributed(%pool: !pool, %status: memref<4xi64> {tile.status}, %processors: index {tile.processors}) {
+func.func @undistributed(%pool: !pool, %status: memref<5xi64> {tile.status}, %processors: index {tile.processors}) {
   tile.kernel attributes {target = "sm_80", schedule = #vortex.schedule<
       tile = [1], lanes = 8, mma = false, stages = 0, warps = 1, blocks = 1>} {
   ^bb0(%worker: index, %workers: index):

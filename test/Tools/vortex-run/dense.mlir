@@ -20,7 +20,7 @@
 
 // A transpose, written as a launch so that only the runtime's side is tested.
 module attributes {gpu.container_module} {
-  func.func @transpose(%x: memref<?x?xi8>, %y: memref<?x?xf32>, %workspace: memref<?xi8>, %status: memref<4xi64>, %processors: index)
+  func.func @transpose(%x: memref<?x?xi8>, %y: memref<?x?xf32>, %workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
       attributes {tile.signature = #tile.signature<parameters = [
         <"x", read, tensor<?x?xi8>, affine_map<()[s0, s1] -> (s0, s1)>>,
         <"y", result, tensor<?x?xf32>, affine_map<()[s0, s1] -> (s1, s0)>>]>} {

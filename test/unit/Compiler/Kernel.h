@@ -39,7 +39,7 @@ struct Kernel {
       !shared = memref<?xi8, #gpu.address_space<workgroup>>
       module attributes {gpu.container_module} {
         func.func @f(%in: !in, %out: !out, %workspace: memref<?xi8>,
-                     %status: memref<4xi64>, %processors: index) attributes {
+                     %status: memref<5xi64>, %processors: index) attributes {
             tile.signature = #tile.signature<parameters =
                 [<"in", read, !any>, <"out", read_write, !any>]>} {
           %c1 = arith.constant 1 : index

@@ -1,6 +1,7 @@
 vortex_add_library(VortexTileDialect
   DenseOps.cpp
   FoldOps.cpp
+  SelectionOps.cpp
   StageOps.cpp
   StageRing.cpp
   TableOps.cpp

@@ -21,7 +21,8 @@ bool tile::isTileBuffer(Type type) {
   auto buffer = dyn_cast<MemRefType>(type);
   if (!buffer || (buffer.getRank() != 3 && buffer.getRank() != 4) ||
       !buffer.isDynamicDim(0) || buffer.getMemorySpace() ||
-      !isTileElement(buffer.getElementType()))
+      !(isTileElement(buffer.getElementType()) ||
+        buffer.getElementType().isSignlessInteger(32)))
     return false;
   // A dynamic size or stride is negative.
   auto isPositive = [](int64_t value) { return value > 0; };

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "vortex/Dialect/Tile/IR/FoldOps.h"
+#include "vortex/Dialect/Tile/IR/SelectionOps.h"
 #include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -39,6 +40,10 @@ void TileDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
 #include "vortex/Dialect/Tile/IR/FoldOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "vortex/Dialect/Tile/IR/SelectionOps.cpp.inc"
       >();
   addOperations<
 #define GET_OP_LIST

@@ -38,6 +38,11 @@ vortex_add_library(VortexTileTransforms
   PlanMemory.cpp
   Schedule.cpp
   SplitAxes.cpp
+  Selection/BlockBuilder.cpp
+  Selection/ExpandSelections.cpp
+  Selection/MarkUnion.cpp
+  Selection/RadixSelect.cpp
+  Selection/TopK.cpp
   SplitWork.cpp
   TileAndFuse.cpp
   Transfers.cpp

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/IR/SelectionOps.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
@@ -58,6 +59,8 @@ private:
   void planTable(BlockArgument argument);
   LogicalResult planArgument(BlockArgument argument);
   LogicalResult planResult(OpOperand &result, int64_t parameter);
+  LogicalResult addSelections();
+  void placeSelections();
   LogicalResult recordRows();
   LogicalResult recordAccess(Operation *op, Value buffer, Value table);
   Value buildNumTiles(AllocOp alloc, Value processors);
@@ -72,7 +75,9 @@ private:
 
   SmallVector<Declaration> parameters;
   DenseMap<Value, int64_t> parameterOfBuffer;
-  SmallVector<TableAttr> tables;
+  SmallVector<::vortex::abi::Table> tables;
+  /// The arrays of the selections that are results.
+  DenseMap<Value, SmallVector<Value>> arraysOfTable;
   DenseMap<Value, int64_t> numberOfTable;
   SetVector<UseAttr> uses;
   SmallVector<std::pair<int64_t, PerRowOp>> perRowUses;
@@ -84,8 +89,7 @@ int64_t MemoryPlanner::addTable(Value table, int64_t parameter,
                                 int64_t kvHeads) {
   int64_t pageSize = cast<PageTableType>(table.getType()).getPageSize();
   auto number = static_cast<int64_t>(tables.size());
-  tables.push_back(
-      TableAttr::get(b.getContext(), parameter, pageSize, kvHeads));
+  tables.push_back({parameter, pageSize, kvHeads});
   return numberOfTable[table] = number;
 }
 
@@ -94,7 +98,7 @@ FailureOr<int64_t> MemoryPlanner::findTable(Value table, Operation *user) {
   if (entry != numberOfTable.end())
     return entry->second;
   return user->emitOpError() << "expected a table that is an argument, or that "
-                                "lists the completed pages of one";
+                                "lists the completed or selected pages of one";
 }
 
 void MemoryPlanner::planTable(BlockArgument argument) {
@@ -157,6 +161,39 @@ LogicalResult MemoryPlanner::planArgument(BlockArgument argument) {
   return success();
 }
 
+LogicalResult MemoryPlanner::addSelections() {
+  for (AllocTableOp alloc : body.getOps<AllocTableOp>()) {
+    FailureOr<int64_t> source = findTable(alloc.getSource(), alloc);
+    if (failed(source))
+      return failure();
+    if (llvm::count_if(alloc->getUsers(), [&](Operation *user) {
+          auto topk = dyn_cast<TopKOp>(user);
+          return topk && topk.getKept() == alloc.getResult();
+        }) != 1)
+      return alloc.emitOpError() << "expected one 'tile.topk' to fill it";
+    addTable(alloc, tables[*source].parameter, tables[*source].kvHeads);
+    tables.back().perRow = alloc.getPerRowAttr().getInt();
+    tables.back().share = alloc.getShareAttr().getInt();
+  }
+  return success();
+}
+
+void MemoryPlanner::placeSelections() {
+  for (auto alloc : llvm::make_early_inc_range(body.getOps<AllocTableOp>())) {
+    SmallVector<Value> arrays = arraysOfTable.lookup(alloc);
+    if (arrays.empty())
+      arrays = addTableArrays();
+    b.setInsertionPoint(alloc);
+    Value table =
+        CsrTableOp::create(b, alloc.getType(), arrays[0], arrays[1], arrays[2]);
+    int64_t number = numberOfTable.at(alloc);
+    numberOfTable.erase(alloc);
+    numberOfTable[table] = number;
+    alloc.replaceAllUsesWith(table);
+    alloc.erase();
+  }
+}
+
 /// Has the runtime compare dense arguments with the rows of their tables.
 LogicalResult MemoryPlanner::recordRows() {
   for (auto [parameter, op] : perRowUses) {
@@ -200,6 +237,11 @@ LogicalResult MemoryPlanner::planResult(OpOperand &result, int64_t parameter) {
     return success();
   }
   SmallVector<Value> arrays = addTableArrays();
+  if (tables[*tableNumber].isSelection() &&
+      arraysOfTable.try_emplace(table, arrays).second) {
+    tables[*tableNumber].result = parameter;
+    return success();
+  }
   b.setInsertionPoint(terminator);
   b.setInsertionPointToStart(KernelOp::create(b).getBody());
   ExportTableOp::create(b, table, arrays[0], arrays[1], arrays[2]);
@@ -329,7 +371,7 @@ LogicalResult MemoryPlanner::run() {
   for (unsigned i = 0; i < numDeclared; ++i)
     if (failed(planArgument(body.getArgument(i))))
       return failure();
-  if (failed(recordRows()))
+  if (failed(addSelections()) || failed(recordRows()))
     return failure();
 
   Operation *terminator = body.getTerminator();
@@ -343,6 +385,8 @@ LogicalResult MemoryPlanner::run() {
       return recordAccess(op, gather.getBuffer(), gather.getTable());
     if (auto store = dyn_cast<StoreOp>(op))
       return recordAccess(op, store.getBuffer(), store.getTable());
+    if (auto topk = dyn_cast<TopKOp>(op))
+      return recordAccess(op, topk.getScores(), topk.getTable());
     if (auto view = dyn_cast<ToMemRefOp>(op)) {
       if (auto wrapper = view.getSource().getDefiningOp<ToVTensorOp>()) {
         view.replaceAllUsesWith(wrapper.getSource());
@@ -363,6 +407,7 @@ LogicalResult MemoryPlanner::run() {
   FailureOr<SmallVector<ScratchAttr>> scratch = dense.planScratch();
   if (failed(scratch))
     return failure();
+  placeSelections();
   Value workspace = addArray(b.getI8Type());
   addBuffer(MemRefType::get({::vortex::abi::kNumFaults}, b.getI64Type()));
   if (failed(planWorkspace(workspace, addBuffer(b.getIndexType()))))
@@ -389,10 +434,13 @@ void MemoryPlanner::setSignature(ArrayRef<ScratchAttr> scratch) {
     return ParameterAttr::get(b.getContext(), p.name, p.access, p.type,
                               p.shape);
   });
+  auto tableAttrs = llvm::map_to_vector(tables, [&](::vortex::abi::Table &t) {
+    return TableAttr::get(b.getContext(), t.parameter, t.pageSize, t.kvHeads,
+                          t.perRow, t.share, t.result);
+  });
   function->setAttr(SignatureAttr::kAttrName,
-                    SignatureAttr::get(b.getContext(), parameterAttrs, tables,
-                                       uses.getArrayRef(), temporaries,
-                                       scratch));
+                    SignatureAttr::get(b.getContext(), parameterAttrs, tableAttrs,
+                                       uses.getArrayRef(), temporaries, scratch));
 }
 
 /// Whether the function is ours to compile, and is not planned yet.

@@ -8,7 +8,7 @@
 // CHECK-LABEL: @arguments
 // CHECK-SAME:  (%[[INDPTR:[^:]+]]: memref<?xi32>, %[[INDICES:[^:]+]]: memref<?xi32>, %[[LENGTHS:[^:]+]]: memref<?xi32>,
 // CHECK-SAME:  %[[POOL:[^:]+]]: memref<?x1x8xf32>, %[[COPY:[^:]+]]: memref<?x1x8xf32>, %{{[^:]+}}: memref<?xi8>,
-// CHECK-SAME:  %{{[^:]+}}: memref<4xi64> {tile.status}, %{{[^:]+}}: index {tile.processors}) attributes
+// CHECK-SAME:  %{{[^:]+}}: memref<5xi64> {tile.status}, %{{[^:]+}}: index {tile.processors}) attributes
 // CHECK-SAME:  parameters = [<"kv", read, {{.+}}>, <"arg1", read_write, {{.+}}>, <"result0", result, {{[^]]+}}>]
 // CHECK-SAME:  tables = [<parameter = 0, page_size = 16>] uses = [<parameter = 2, table = 0>, <parameter = 1, table = 0>]>
 // CHECK:       %[[KV:.+]] = tile.csr_table %[[INDPTR]], %[[INDICES]], %[[LENGTHS]]

@@ -18,3 +18,6 @@ vortex_tablegen(StageOpsIncGen StageOps.td
 vortex_tablegen(FoldOpsIncGen FoldOps.td
   FoldOps.h.inc -gen-op-decls
   FoldOps.cpp.inc -gen-op-defs)
+vortex_tablegen(SelectionOpsIncGen SelectionOps.td
+  SelectionOps.h.inc -gen-op-decls
+  SelectionOps.cpp.inc -gen-op-defs)

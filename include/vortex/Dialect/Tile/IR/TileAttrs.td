@@ -60,8 +60,19 @@ def Tile_ParameterAttr : Tile_Attr<"Parameter", "parameter"> {
 
 def Tile_TableAttr : Tile_Attr<"Table", "table"> {
   let summary = "A table that a function works over, and its source";
+  let description = [{
+    A selection has the `per_row` and `share` of its `tile.alloc_table`, and the
+    `parameter` and `kv_heads` of its root. Its arrays are those of parameter
+    `result`, or else three arguments after the scratch.
+  }];
   let parameters = (ins "int64_t":$parameter, "int64_t":$page_size,
-                        DefaultValuedParameter<"int64_t", "0">:$kv_heads);
+                        DefaultValuedParameter<"int64_t", "0">:$kv_heads,
+                        DefaultValuedParameter<"int64_t", "-1">:$per_row,
+                        DefaultValuedParameter<"int64_t", "0">:$share,
+                        DefaultValuedParameter<"int64_t", "-1">:$result);
+  let extraClassDeclaration = [{
+    bool hasOwnArrays() const { return getPerRow() >= 0 && getResult() < 0; }
+  }];
 }
 
 def Tile_UseAttr : Tile_Attr<"Use", "use"> {

@@ -26,6 +26,7 @@ def Tile_Fault : Tile_Enum<"Fault", "a kind of bad run-time data", [
   I32EnumCase<"FallingIndptr", 1, "falling_indptr">,
   I32EnumCase<"BadLastPageLen", 2, "bad_last_page_len">,
   I32EnumCase<"PastCapacity", 3, "past_capacity">,
+  I32EnumCase<"NotASelection", 4, "not_a_selection">,
 ]>;
 
 #endif // VORTEX_DIALECT_TILE_IR_TILEENUMS_TD

@@ -1,0 +1,25 @@
+//===- SelectionOps.h - Tables made on the device -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_DIALECT_TILE_IR_SELECTIONOPS_H
+#define VORTEX_DIALECT_TILE_IR_SELECTIONOPS_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "vortex/Dialect/Tile/IR/TileOps.h"
+
+namespace mlir::vortex::tile {
+/// On any op of a kernel, limits the registers of each lane. It stands in the
+/// body because outlining keeps no attribute of a launch.
+constexpr StringLiteral kMaxRegistersAttrName = "tile.max_registers";
+
+/// Whether a type is a packed buffer of 1x1 tiles.
+bool holdsNumbers(Type type);
+} // namespace mlir::vortex::tile
+
+#define GET_OP_CLASSES
+#include "vortex/Dialect/Tile/IR/SelectionOps.h.inc"
+
+#endif // VORTEX_DIALECT_TILE_IR_SELECTIONOPS_H

@@ -1,0 +1,319 @@
+//===- RadixSelect.cpp - Finds the best scores of one row -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "RadixSelect.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+using Values = BlockBuilder::Values;
+
+/// A thread has this many slots for keys, and a run uses the first `width`: a
+/// power of two. A warp's keys are consecutive, and its lanes take turns.
+static constexpr int64_t kSlots = 16;
+static constexpr int64_t kLeastWidth = 2;
+
+static constexpr int64_t kKeyBits = 32;
+static constexpr int64_t kGpuBinsPerThread = 4;
+static constexpr int64_t kCpuBins = 256;
+
+/// Two counts of a chunk's keys share a word.
+static constexpr int64_t kHalfBits = 16;
+static constexpr int64_t kHalfMask = 0xFFFF;
+
+RadixSelect::RadixSelect(BlockBuilder &block, Value scores)
+    : block(block), b(block.b), scores(scores),
+      binsPerThread(block.target.isGpu() ? kGpuBinsPerThread : kCpuBins),
+      numBins(binsPerThread * block.threads) {
+  // Keys out of range count in a spare bin, since ptxas would branch round
+  // every atomic that has a condition.
+  bins = block.allocate(numBins + 1, b.getI32Type());
+  found = block.allocate(3, b.getI32Type());
+  scratch = block.allocate(block.lanes, b.getI32Type());
+  list = block.allocate(kSlots * block.threads, b.getI16Type());
+  clearBins();
+}
+
+/// The thread's own bins are consecutive, and move as one vector.
+void RadixSelect::clearBins() {
+  auto type = VectorType::get(binsPerThread, b.getI32Type());
+  Value own = block.toIndex(block.mul(block.thread, binsPerThread));
+  vector::StoreOp::create(b, arith::ConstantOp::create(b, b.getZeroAttr(type)),
+                          bins, own, /*nontemporal=*/false, llvm::Align(16));
+}
+
+/// Updates `state` for each slot in use, with a branch for each doubling.
+Values RadixSelect::updateSlots(Value width, ValueRange state,
+                                function_ref<void(int64_t, Values &)> update) {
+  Values current = state;
+  auto updateAll = [&](int64_t from, int64_t to) {
+    Values next = current;
+    for (int64_t slot : llvm::seq(from, to))
+      update(slot, next);
+    return next;
+  };
+  current = updateAll(0, kLeastWidth);
+  for (int64_t from = kLeastWidth; from < kSlots; from *= 2) {
+    Value isUsed = block.lt(from, width);
+    if (state.empty())
+      block.buildIf(isUsed, [&] { updateAll(from, 2 * from); });
+    else
+      current = block.buildIf(isUsed, current,
+                              [&] { return updateAll(from, 2 * from); });
+  }
+  return current;
+}
+
+//===----------------------------------------------------------------------===//
+// Keys
+//===----------------------------------------------------------------------===//
+
+/// A key is a score's distance below infinity, in steps of `f32`. The two zeros
+/// meet, and a NaN of either sign lands past minus infinity.
+Value RadixSelect::buildKey(Value bits) {
+  constexpr int64_t kInfinity = 0x7F800000, kSign = 0x80000000;
+  auto type = cast<FloatType>(getElementTypeOrSelf(scores));
+  if (!type.isF32()) {
+    Value narrow = arith::BitcastOp::create(
+        b, type,
+        arith::TruncIOp::create(b, b.getIntegerType(type.getWidth()), bits));
+    bits = arith::BitcastOp::create(
+        b, b.getI32Type(), arith::ExtFOp::create(b, b.getF32Type(), narrow));
+  }
+  Value ifNegative = block.sub(bits, kSign - kInfinity);
+  Value ifPositive = block.sub(kInfinity, bits);
+  return block.min(
+      block.select(block.signedLt(bits, 0), ifNegative, ifPositive),
+      2 * kInfinity + 1);
+}
+
+/// Slots past the run hold a NaN, which loses every tie by its position. All
+/// loads start before any is used.
+Values RadixSelect::buildKeys(Value first, Value count, Value width) {
+  Value warpStart = block.mul(block.mul(block.warp, block.lanes), width);
+  Value offset = block.add(warpStart, block.lane);
+  Value start = block.ib.add(first, block.toIndex(offset));
+  Value left = block.sub(count, offset);
+  Type integer =
+      b.getIntegerType(getElementTypeOrSelf(scores).getIntOrFloatBitWidth());
+  Value nan = block.get(-1);
+
+  Values raw =
+      updateSlots(width, Values(kSlots, nan), [&](int64_t slot, Values &state) {
+        Value isInside = block.signedLt(slot * block.lanes, left);
+        state[slot] = block.buildIf(isInside, nan, [&] {
+          Value bits = arith::BitcastOp::create(
+              b, integer,
+              block.load(scores, block.ib.add(start, slot * block.lanes)));
+          if (!integer.isInteger(kKeyBits))
+            bits = arith::ExtUIOp::create(b, b.getI32Type(), bits);
+          return Values{bits};
+        })[0];
+      });
+  return updateSlots(width, raw, [&](int64_t slot, Values &state) {
+    state[slot] = buildKey(state[slot]);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Rounds
+//===----------------------------------------------------------------------===//
+
+void RadixSelect::buildCounts(ValueRange keys, Value width, Value low,
+                              Value shift) {
+  updateSlots(width, {}, [&](int64_t slot, Values &) {
+    Value digit = block.shiftRight(block.sub(keys[slot], low), shift);
+    block.increment(bins, block.min(digit, numBins));
+  });
+}
+
+/// Finds the bin of key number `need`, and gives it, how many of its keys are
+/// needed, and how many it has. Leaves the bins empty.
+Values RadixSelect::buildSearch(Value need) {
+  block.buildBarrier();
+  Value own = block.mul(block.thread, binsPerThread);
+  Value counts = vector::LoadOp::create(
+      b, VectorType::get(binsPerThread, b.getI32Type()), bins,
+      block.toIndex(own), /*nontemporal=*/false, llvm::Align(16));
+  Value sum =
+      vector::ReductionOp::create(b, vector::CombiningKind::ADD, counts);
+  Value left = block.sub(need, block.buildSums(sum, scratch).before);
+
+  block.buildIf(block.lt(block.sub(left, 1), sum), [&] {
+    Values start{own, left, block.load(bins, own)};
+    Values result = block.buildFor(
+        1, block.get(binsPerThread), 1, start, [&](Value i, ValueRange state) {
+          Value bin = block.add(own, i);
+          Values next{bin, block.sub(state[1], state[2]),
+                      block.load(bins, bin)};
+          Value isFurther = block.lt(state[2], state[1]);
+          for (auto [value, old] : llvm::zip_equal(next, state))
+            value = block.select(isFurther, value, old);
+          return next;
+        });
+    for (auto [i, value] : llvm::enumerate(result))
+      block.store(value, found, static_cast<int64_t>(i));
+  });
+  clearBins();
+  block.buildBarrier();
+  return {block.load(found, 0), block.load(found, 1), block.load(found, 2)};
+}
+
+//===----------------------------------------------------------------------===//
+// Ranks
+//===----------------------------------------------------------------------===//
+
+/// Gives each thread a bit for each of `width` consecutive keys, so that one
+/// scan can rank them all. The low half says which keys are below `low`, and
+/// the high half which are at most `high`.
+Value RadixSelect::buildMarks(ValueRange keys, Value width, Value low,
+                              Value high) {
+  Value start = block.mul(block.lane, width);
+  Value ownSlot = block.shiftRight(start, int64_t{llvm::Log2_64(block.lanes)});
+  Values masks = updateSlots(
+      width, Values(2, block.get(0)), [&](int64_t slot, Values &state) {
+        Values tests{block.lt(keys[slot], low), block.le(keys[slot], high)};
+        for (auto [mask, test] : llvm::zip_equal(state, tests)) {
+          Value votes = block.buildBallot(test);
+          mask = block.lanes == 1
+                     ? block.bitOr(mask, block.shiftLeft(votes, slot))
+                     : block.select(block.eq(ownSlot, slot), votes, mask);
+        }
+      });
+  Value ones = block.sub(block.shiftLeft(1, width), 1);
+  Value firstLane = block.bitAnd(start, block.lanes - 1);
+  for (Value &mask : masks)
+    mask = block.bitAnd(block.shiftRight(mask, firstLane), ones);
+  return block.bitOr(masks[0], block.shiftLeft(masks[1], kHalfBits));
+}
+
+/// Keeps a chunk's keys below the range, and the first that are needed from it.
+/// They pass through a list, so that `keep` runs on neighbouring threads.
+RadixSelect::Progress
+RadixSelect::buildRanks(Value marks, Value width, Progress progress,
+                        function_ref<void(Value, Value)> keep) {
+  Value below = block.bitAnd(marks, kHalfMask);
+  Value candidates = block.shiftRight(marks, kHalfBits);
+  Value numBelow = math::CtPopOp::create(b, below);
+  Value numTied =
+      block.sub(Value(math::CtPopOp::create(b, candidates)), numBelow);
+  BlockBuilder::Sums sums = block.buildSums(
+      block.bitOr(numBelow, block.shiftLeft(numTied, kHalfBits)), scratch);
+  auto advance = [&](Value counts) {
+    Value tied = block.min(block.shiftRight(counts, kHalfBits), progress.need);
+    Value rank = block.add(block.bitAnd(counts, kHalfMask), tied);
+    return Progress{rank, block.sub(progress.need, tied)};
+  };
+
+  Progress own = advance(sums.before);
+  Value start = block.mul(block.thread, width);
+  block.buildWhile(
+      {candidates, own.rank, own.need},
+      [&](ValueRange state) { return block.ne(state[0], 0); },
+      [&](ValueRange state) {
+        Value rest = state[0], rank = state[1], need = state[2];
+        Value bit = math::CountTrailingZerosOp::create(b, rest);
+        Value isBelow = block.bitAnd(block.shiftRight(below, bit), 1);
+        Value isKept = block.min(block.bitOr(isBelow, need), 1);
+        block.buildIf(block.ne(isKept, 0), [&] {
+          block.store(
+              arith::TruncIOp::create(b, b.getI16Type(), block.add(start, bit)),
+              list, rank);
+        });
+        return Values{block.bitAnd(rest, block.sub(rest, 1)),
+                      block.add(rank, isKept),
+                      block.sub(need, block.sub(isKept, isBelow))};
+      });
+
+  Progress all = advance(sums.total);
+  block.buildBarrier();
+  block.buildFor(block.thread, all.rank, block.threads, [&](Value rank) {
+    Value offset =
+        arith::ExtUIOp::create(b, b.getI32Type(), block.load(list, rank));
+    keep(block.add(progress.rank, rank), offset);
+  });
+  return {block.add(progress.rank, all.rank), all.need};
+}
+
+//===----------------------------------------------------------------------===//
+// Passes
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// What is carried from pass to pass, and from chunk to chunk, before the keys.
+/// The range is `2^Shift` keys from `Low` on, of which `Need` are kept.
+enum State : uint8_t { Low, Shift, Need, Rank, IsSettled, IsDone, Keys };
+} // namespace
+
+// The rounds and the last pass are one loop, so that the keys are loaded in one
+// place: the kernel is too short to hide the fetching of more code.
+void RadixSelect::build(Value first, Value count, Value need,
+                        function_ref<void(Value, Value)> keep) {
+  int64_t chunkSize = kSlots * block.threads;
+  Value width = block.get(kLeastWidth);
+  for (int64_t slots = kLeastWidth; slots < kSlots; slots *= 2)
+    width =
+        block.select(block.lt(slots * block.threads, count), 2 * slots, width);
+
+  auto buildPass = [&](ValueRange state) {
+    Value low = state[Low], shift = state[Shift];
+    Value isSettled = block.ne(state[IsSettled], 0);
+    Value isCounting = block.eq(state[IsSettled], 0);
+    Value isStale =
+        block.bitOr(block.eq(shift, kKeyBits), block.lt(chunkSize, count));
+    int64_t digitBits = llvm::Log2_64(numBins);
+    Value finer = block.sub(block.max(shift, digitBits), digitBits);
+
+    Values next = block.buildFor(
+        0, count, chunkSize, state, [&](Value chunk, ValueRange carried) {
+          Values keys = block.buildIf(isStale, carried.drop_front(Keys), [&] {
+            return buildKeys(block.ib.add(first, block.toIndex(chunk)),
+                             block.sub(count, chunk), width);
+          });
+          block.buildIf(isCounting,
+                        [&] { buildCounts(keys, width, low, finer); });
+          Values result = carried.take_front(Keys);
+          result = block.buildIf(isSettled, result, [&] {
+            Value high =
+                block.add(low, block.sub(block.shiftLeft(1, shift), 1));
+            Progress progress = buildRanks(
+                buildMarks(keys, width, low, high), width,
+                {result[Rank], result[Need]}, [&](Value rank, Value offset) {
+                  keep(rank, block.add(chunk, offset));
+                });
+            Values ranked = result;
+            ranked[Rank] = progress.rank;
+            ranked[Need] = progress.need;
+            return ranked;
+          });
+          result.append(keys);
+          return result;
+        });
+
+    next[IsDone] = state[IsSettled];
+    return block.buildIf(isCounting, next, [&] {
+      Values bin = buildSearch(state[Need]);
+      Values narrowed = next;
+      narrowed[Low] = block.add(low, block.shiftLeft(bin[0], finer));
+      narrowed[Shift] = finer;
+      narrowed[Need] = bin[1];
+      narrowed[IsSettled] = block.select(
+          block.bitOr(block.eq(bin[1], bin[2]), block.eq(finer, 0)), 1, 0);
+      return narrowed;
+    });
+  };
+
+  Values start(Keys + kSlots, block.get(0));
+  start[Shift] = block.get(kKeyBits);
+  start[Need] = need;
+  block.buildWhile(
+      start, [&](ValueRange state) { return block.eq(state[IsDone], 0); },
+      buildPass);
+}

@@ -1,0 +1,60 @@
+//===- RadixSelect.h - Finds the best scores of one row -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_SELECTION_RADIXSELECT_H
+#define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_SELECTION_RADIXSELECT_H
+
+#include "BlockBuilder.h"
+
+namespace mlir::vortex::tile {
+
+/// Builds an exact selection among a run of scores, by a whole block.
+///
+/// Scores become keys, of which the smaller is the better. Each round counts
+/// the keys by their next digit, and narrows a range to the bin that holds the
+/// last key to keep. That ends once the whole bin is kept, or its keys are
+/// equal. A last pass ranks what is kept. A *chunk* of keys stays in registers;
+/// a longer run is read again in each pass, so nothing can overflow.
+class RadixSelect {
+public:
+  /// Builds what is needed once for all rows. A barrier must follow.
+  RadixSelect(BlockBuilder &block, Value scores);
+
+  /// Selects `need` of the `count` scores from index `first` on, where
+  /// `0 < need < count`. `keep` builds what a thread does with one of them,
+  /// given its rank in position order, and its distance from `first`.
+  void build(Value first, Value count, Value need,
+             function_ref<void(Value rank, Value offset)> keep);
+
+private:
+  using Values = BlockBuilder::Values;
+
+  /// How many keys are kept so far, and how many more from the last range.
+  struct Progress {
+    Value rank, need;
+  };
+
+  void clearBins();
+  Values updateSlots(Value width, ValueRange state,
+                     function_ref<void(int64_t slot, Values &state)> update);
+  Value buildKey(Value bits);
+  Values buildKeys(Value first, Value count, Value width);
+  void buildCounts(ValueRange keys, Value width, Value low, Value shift);
+  Values buildSearch(Value need);
+  Value buildMarks(ValueRange keys, Value width, Value low, Value high);
+  Progress buildRanks(Value marks, Value width, Progress progress, function_ref<void(Value, Value)> keep);
+
+  BlockBuilder &block;
+  ImplicitLocOpBuilder &b;
+  Value scores;
+  int64_t binsPerThread, numBins;
+  /// The block's memory.
+  Value bins, found, scratch, list;
+};
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_SELECTION_RADIXSELECT_H

@@ -1,0 +1,201 @@
+//===- TopK.cpp - The kernel that makes a table of the best pages ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Lanes.h"
+#include "Bodies.h"
+#include "RadixSelect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+using Row = BlockBuilder::Row;
+using Values = BlockBuilder::Values;
+
+namespace {
+/// Blocks take rows in turn, which spreads long neighbours. How much a row
+/// keeps does not depend on its scores, so each block works out for itself
+/// where its rows start in the new table.
+class TopKBuilder {
+public:
+  TopKBuilder(BlockBuilder &block, TopKOp op)
+      : block(block), b(block.b), ib(b), op(op),
+        table(op.getTable().getDefiningOp<TableOpInterface>()),
+        kept(op.getKept().getDefiningOp<CsrTableOp>()),
+        pageSize(kept.getType().getPageSize()), select(block, op.getScores()),
+        scratch(block.allocate(block.lanes, b.getI32Type())),
+        capacity(block.toWord(kept.buildCapacity(b))) {}
+
+  void build(bool readsEarly);
+
+private:
+  /// A row, and the `count` pages that it keeps, from `start` on.
+  struct Output {
+    Row row;
+    Value start, count, lastPageLen;
+  };
+
+  Value buildBudget(Value row);
+  Value buildCount(Row row);
+  Value buildStart(Value row, Value previousStart);
+  void buildKeep(const Output &output, Value rank, Value position);
+  void buildRowEnd(const Output &output);
+  void buildPages(const Output &output);
+
+  BlockBuilder &block;
+  ImplicitLocOpBuilder &b;
+  IndexBuilder ib;
+  TopKOp op;
+  TableOpInterface table;
+  CsrTableOp kept;
+  int64_t pageSize;
+  RadixSelect select;
+  Value scratch, capacity;
+};
+} // namespace
+
+Value TopKBuilder::buildBudget(Value row) {
+  Value k = block.get(op.getKAttr().getInt());
+  Value budgets = op.getBudgets();
+  if (!budgets)
+    return k;
+  Value isGiven = ib.lt(row, b.createOrFold<memref::DimOp>(budgets, 0));
+  Value own = block.buildIf(
+      isGiven, k, [&] { return Values{block.load(budgets, row)}; })[0];
+  return block.select(block.signedLt(own, 0), 0, block.min(own, k));
+}
+
+Value TopKBuilder::buildCount(Row row) {
+  auto edges = static_cast<int64_t>(op.getKeepFirst() + op.getKeepLast());
+  Value count =
+      block.add(buildBudget(row.number), std::min<int64_t>(edges, INT32_MAX));
+  if (!op.getRatio().isZero()) {
+    Value pages = arith::UIToFPOp::create(b, b.getF32Type(), row.length);
+    Value part = arith::MulFOp::create(
+        b, pages,
+        arith::ConstantFloatOp::create(b, b.getF32Type(), op.getRatio()));
+    part = arith::FPToUIOp::create(b, b.getI32Type(), part);
+    count = block.max(count, part);
+  }
+  return block.min(count, row.length);
+}
+
+/// Adds what the rows keep from the block's previous one up to `row`. Only a
+/// bad table, which is reported, can make the sum wrap round.
+Value TopKBuilder::buildStart(Value row, Value previousStart) {
+  Value previous = ib.max(ib.sub(row, block.numBlocks), 0);
+  Value own = block.buildFor(
+      ib.add(previous, block.toIndex(block.thread)), row, block.threads,
+      block.get(0), [&](Value other, ValueRange sum) {
+        return Values{
+            block.add(sum[0], buildCount(block.buildRow(table, other)))};
+      })[0];
+  return block.min(
+      block.add(previousStart, block.buildSums(own, scratch).total), capacity);
+}
+
+void TopKBuilder::buildKeep(const Output &output, Value rank, Value position) {
+  const Row &row = output.row;
+  Value id = table.buildPageId(b, row.number,
+                               ib.add(row.begin, block.toIndex(position)));
+  if (!id.getType().isInteger(32)) {
+    Value wide = ib.fromInteger(id);
+    Value isTooLarge = ib.lt(INT32_MAX, wide);
+    ReportOp::create(b, Fault::PageOutsidePool, wide, isTooLarge);
+    id = block.select(isTooLarge, -1, block.toWord(wide));
+  }
+  Value place = block.add(output.start, rank);
+  block.buildIf(block.lt(place, capacity), [&] {
+    block.store(id, kept.getIndices(), place);
+    if (Value positions = op.getPositions())
+      block.store(position, positions, place);
+  });
+  block.buildIf(block.eq(block.add(rank, 1), output.count), [&] {
+    Value isLast = block.eq(block.add(position, 1), row.length);
+    block.store(block.select(isLast, output.lastPageLen, pageSize),
+                kept.getLastPageLen(), row.number);
+  });
+}
+
+/// What one thread does for the whole row.
+void TopKBuilder::buildRowEnd(const Output &output) {
+  Value row = output.row.number;
+  Value end = block.add(output.start, output.count);
+  block.store(block.min(end, capacity), kept.getIndptr(), ib.add(row, 1));
+  ReportOp::create(b, Fault::PastCapacity, block.toIndex(block.sub(end, 1)),
+                   block.lt(capacity, end));
+  table.buildRowCheck(b, row, /*poolTiles=*/Value());
+
+  block.buildIf(block.eq(output.count, 0), [&] {
+    // An empty row hands on whatever length it was given.
+    Value length = block.get(pageSize);
+    if (auto source = dyn_cast<CsrTableOp>(table.getOperation())) {
+      Value lengths = source.getLastPageLen();
+      Value isGiven = ib.lt(row, b.createOrFold<memref::DimOp>(lengths, 0));
+      length = block.buildIf(
+          block.bitAnd(isGiven, block.eq(output.row.length, 0)), length,
+          [&] { return Values{block.load(lengths, row)}; })[0];
+    }
+    block.store(length, kept.getLastPageLen(), row);
+  });
+}
+
+void TopKBuilder::buildPages(const Output &output) {
+  Value length = output.row.length;
+  Value keepsAll = block.eq(output.count, length);
+  Value head = block.select(keepsAll, length, op.getKeepFirstAttr().getInt());
+  Value tail = block.select(keepsAll, 0, op.getKeepLastAttr().getInt());
+  Value edges = block.add(head, tail);
+
+  Value need = block.sub(output.count, edges);
+  block.buildIf(block.ne(need, 0), [&] {
+    Value first = ib.add(output.row.begin, block.toIndex(head));
+    select.build(first, block.sub(length, edges), need,
+                 [&](Value rank, Value offset) {
+                   rank = block.add(head, rank);
+                   buildKeep(output, rank, block.add(head, offset));
+                 });
+  });
+
+  // The last threads do the rest, while the first copy what was selected.
+  Value fromLast = block.sub(block.threads - 1, block.thread);
+  block.buildFor(fromLast, edges, block.threads, [&](Value i) {
+    Value isHead = block.lt(i, head);
+    Value rank = block.add(i, block.select(isHead, 0, need));
+    Value skipped = block.select(isHead, 0, block.sub(length, edges));
+    buildKeep(output, rank, block.add(i, skipped));
+  });
+  block.buildIf(block.eq(fromLast, block.lanes % block.threads),
+                [&] { buildRowEnd(output); });
+}
+
+void TopKBuilder::build(bool readsEarly) {
+  if (!readsEarly)
+    buildLaunchWait(b, block.target);
+  block.buildFor(block.block, block.numRows, block.numBlocks, block.get(0),
+                 [&](Value number, ValueRange previousStart) {
+                   Value start = buildStart(number, previousStart[0]);
+                   Row row = block.buildRow(table, number);
+                   Output output{
+                       row, start, buildCount(row),
+                       block.toWord(table.buildLastPageLen(b, number))};
+                   if (readsEarly)
+                     buildLaunchWait(b, block.target);
+                   buildPages(output);
+                   block.buildBarrier();
+                   return Values{start};
+                 });
+  // There may be no row.
+  if (readsEarly)
+    buildLaunchWait(b, block.target);
+  block.buildIf(block.bitAnd(ib.eq(block.block, 0), block.eq(block.thread, 0)),
+                [&] { block.store(block.get(0), kept.getIndptr(), 0); });
+}
+
+void tile::buildTopK(BlockBuilder &block, TopKOp op, bool readsEarly) {
+  TopKBuilder(block, op).build(readsEarly);
+}
