@@ -36,7 +36,7 @@ __device__ uint4 load(const uint4 *address) {
   return words;
 }
 
-template <int Pools, int Unroll, bool EvictFirst>
+template <int Pools, int Unroll, bool EvictFirst, bool Listed>
 __global__ void __launch_bounds__(kThreads, 1) gather(Arguments arguments) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -50,8 +50,10 @@ __global__ void __launch_bounds__(kThreads, 1) gather(Arguments arguments) {
     // Clamped, so that no branch keeps the loads from being issued together.
     int64_t ids[Unroll];
 #pragma unroll
-    for (int i = 0; i < Unroll; ++i)
-      ids[i] = arguments.indices[min(first + i, arguments.pages - 1)];
+    for (int i = 0; i < Unroll; ++i) {
+      int position = min(first + i, arguments.pages - 1);
+      ids[i] = Listed ? arguments.indices[position] : position;
+    }
     uint4 words[Unroll * Pools];
 #pragma unroll
     for (int i = 0; i < Unroll * Pools; ++i)
@@ -70,17 +72,17 @@ __global__ void __launch_bounds__(kThreads, 1) gather(Arguments arguments) {
 
 using Kernel = void (*)(Arguments);
 
-template <int Pools, bool EvictFirst>
+template <int Pools, bool EvictFirst, bool Listed = true>
 Kernel select(int unroll) {
   switch (unroll) {
   case 2:
-    return gather<Pools, 2, EvictFirst>;
+    return gather<Pools, 2, EvictFirst, Listed>;
   case 4:
-    return gather<Pools, 4, EvictFirst>;
+    return gather<Pools, 4, EvictFirst, Listed>;
   case 8:
-    return gather<Pools, 8, EvictFirst>;
+    return gather<Pools, 8, EvictFirst, Listed>;
   case 16:
-    return gather<Pools, 16, EvictFirst>;
+    return gather<Pools, 16, EvictFirst, Listed>;
   default:
     return nullptr;
   }
@@ -89,7 +91,8 @@ Kernel select(int unroll) {
 } // namespace
 
 /// Launches at most `maxBlocks` blocks, or with zero as many as cover the pages
-/// in one step. `second` and `checksum` may be null. Returns an error or null.
+/// in one step. `second` and `checksum` may be null. With null `indices`, the
+/// first pool is read from end to end. Returns an error or null.
 extern "C" const char *launchGather(const uint4 *first, const uint4 *second,
                                     const int *indices, unsigned *checksum,
                                     unsigned *sink, cudaStream_t stream,
@@ -98,6 +101,8 @@ extern "C" const char *launchGather(const uint4 *first, const uint4 *second,
   auto selectKernel = second
                           ? (evictFirst ? select<2, true> : select<2, false>)
                           : (evictFirst ? select<1, true> : select<1, false>);
+  if (!indices)
+    selectKernel = evictFirst ? select<1, true, false> : select<1, false, false>;
   int step = kThreads / kLanes * unroll;
   int blocks = (pages + step - 1) / step;
 

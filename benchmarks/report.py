@@ -1,6 +1,7 @@
 """Collects and prints a benchmark's results."""
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 
@@ -31,6 +32,34 @@ class Report:
         """Shows progress, with the times in the order of the final table."""
         times = (f"{t[workload]:.1f}" if workload in t else "-" for t in self.microseconds.values())
         print(f"{workload}: {' '.join(times)}", flush=True)
+
+    def print_times(self, workloads: list[str]) -> None:
+        versions = map(" ".join, self.versions.items())
+        print(f"\n{self.device}, target {self.target}", *versions, sep=", ")
+        rows = {side: cells(times, workloads, 2) for side, times in self.microseconds.items()}
+        for side, seconds in self.compile_seconds.items():
+            rows.setdefault(side, cells({}, workloads, 0)).append(f"{seconds:.2f} s")
+        print_table("Microseconds for each layer", [*workloads, "compile"], rows)
+
+    def print_ratios(
+        self,
+        title: str,
+        pairs: Mapping[str, tuple[str, str]],
+        workloads: list[str],
+        worst: Callable[[Iterable[float]], float],
+    ) -> None:
+        """Prints a line for each pair of sides that ran: the first's time over the second's."""
+        rows = {}
+        for name, pair in pairs.items():
+            over, under = (self.microseconds.get(side, {}) for side in pair)
+            if values := {w: over[w] / under[w] for w in over if w in under}:
+                summary = (statistics.geometric_mean(values.values()), worst(values.values()))
+                rows[name] = [*cells(values, workloads, 3), *(f"{x:.3f}" for x in summary)]
+        print_table(title, [*workloads, "geomean", "worst"], rows)
+
+
+def cells(values: Mapping[str, float], workloads: list[str], digits: int) -> list[str]:
+    return [f"{values[w]:.{digits}f}" if w in values else "-" for w in workloads]
 
 
 def print_table(title: str, columns: list[str], rows: Mapping[str, list[str]]) -> None:

@@ -11,16 +11,14 @@ import dataclasses
 import importlib.metadata
 import json
 import os
-import statistics
 import sys
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
-from report import Report, print_table
+from report import Report, cells, print_table
 from workloads import CENTROID_BYTES, FORMULAS, REQUESTS, Variant, make_indptr
 
 
@@ -71,46 +69,21 @@ def compile_all(variants: list[Variant], report: Report) -> dict[Variant, vx.Pro
 
 
 def print_report(report: Report, variants: list[Variant], workloads: list[str]) -> None:
-    times = report.microseconds
-
-    def cells(values: Mapping[str, float], digits: int) -> list[str]:
-        return [f"{values[w]:.{digits}f}" if w in values else "-" for w in workloads]
-
-    def ratios(pairs: Mapping[str, tuple[str, str]], high_is_bad: bool) -> dict[str, list[str]]:
-        rows = {}
-        for name, pair in pairs.items():
-            over, under = (times.get(side, {}) for side in pair)
-            if values := {w: over[w] / under[w] for w in over if w in under}:
-                mean = statistics.geometric_mean(values.values())
-                worst = (max if high_is_bad else min)(values.values())
-                rows[name] = [*cells(values, 3), f"{mean:.3f}", f"{worst:.3f}"]
-        return rows
-
     print()
     for side, chosen in report.configurations.items():
         if not side.startswith("vortex") or side in {Variant(f).name for f in FORMULAS}:
             print(f"{side}: {'; '.join(dict.fromkeys(chosen.values()))}")
-    print(
-        f"\n{report.device}, target {report.target}",
-        *map(" ".join, report.versions.items()),
-        sep=", ",
-    )
-
-    rows = {side: cells(values, 2) for side, values in times.items()}
-    for side, seconds in report.compile_seconds.items():
-        rows.setdefault(side, cells({}, 0)).append(f"{seconds:.2f} s")
-    print_table("Microseconds for each layer", [*workloads, "compile"], rows)
+    report.print_times(workloads)
 
     limit = "stream" if report.target == "cpu" else "gather"
-    if limit in times:
-        rates = {w: make_indptr(w)[-1] * CENTROID_BYTES / t / 1e3 for w, t in times[limit].items()}
-        print_table("GB/s", workloads, {limit: cells(rates, 0)})
-    columns = [*workloads, "geomean", "worst"]
+    if times := report.microseconds.get(limit):
+        rates = {w: make_indptr(w)[-1] * CENTROID_BYTES / t / 1e3 for w, t in times.items()}
+        print_table("GB/s", workloads, {limit: cells(rates, workloads, 0)})
     pairs = {v.name: (v.name, limit + ", two pools" * (v.formula == "quest")) for v in variants}
-    print_table(f"Time over the {limit} limit", columns, ratios(pairs, high_is_bad=True))
+    report.print_ratios(f"Time over the {limit} limit", pairs, workloads, worst=max)
     for suffix in ("", ", dependent launch"):
         pairs = {v.name: (f"triton {v.formula}{suffix}", v.name) for v in variants}
-        print_table(f"Speed against Triton{suffix}", columns, ratios(pairs, high_is_bad=False))
+        report.print_ratios(f"Speed against Triton{suffix}", pairs, workloads, worst=min)
     for failure in report.failures:
         print(f"failed: {failure}")
 

@@ -8,7 +8,7 @@ import statistics
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -122,6 +122,14 @@ def vortex_candidates(
     yield Candidate(f"{profile.workspace_bytes} B of workspace", graph, calls)
 
 
+class Summaries(Protocol):
+    """Each layer's page ids, and its part of each pool."""
+
+    pages: int
+    indices: list[Any]
+    pools: list[list[Any]]
+
+
 class Gather:
     """gather.cu, which nvcc builds in the background."""
 
@@ -143,7 +151,12 @@ class Gather:
         launch.argtypes = [ctypes.c_void_p] * 6 + [ctypes.c_int] * 5
         return launch
 
-    def candidates(self, pools: int, dependent: bool, inputs: Inputs) -> Iterator[Candidate]:
+    def launch(self, *arguments: int) -> None:
+        """Takes the arguments of `launchGather`, but for the stream."""
+        if error := self._launch(*arguments[:5], current_stream(), *arguments[5:]):
+            raise RuntimeError(error.decode())
+
+    def candidates(self, pools: int, dependent: bool, inputs: Summaries) -> Iterator[Candidate]:
         processors = torch.cuda.get_device_properties(0).multi_processor_count
         word = torch.zeros(1, device="cuda", dtype=torch.int32)
         # The table lists each page once.
@@ -152,8 +165,7 @@ class Gather:
         def launch(shape: tuple[int, int, int], layer: int, checksum: int = 0) -> None:
             first, second, *_ = [*(pool[layer].data_ptr() for pool in inputs.pools[:pools]), 0]
             addresses = (first, second, inputs.indices[layer].data_ptr(), checksum, word.data_ptr())
-            if error := self._launch(*addresses, current_stream(), inputs.pages, *shape, dependent):
-                raise RuntimeError(error.decode())
+            self.launch(*addresses, inputs.pages, *shape, dependent)
 
         for unroll, blocks, evict in itertools.product((2, 4, 8, 16), (0, 1, 2, 4, 8), (0, 1)):
             shape = (unroll, blocks * processors, evict)

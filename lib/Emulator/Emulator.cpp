@@ -190,9 +190,9 @@ static void exchange(Lane *const *warp) {
 static std::string describe(const Lane &lane) {
   if (lane.stop == Stop::End)
     return "the end of the kernel";
-  constexpr const char *kNames[] = {"",        "block barrier", "warp barrier",
-                                    "ballot", "sum", "shuffle",       "mma.sync",
-                                    "ldmatrix"};
+  constexpr const char *kNames[] = {"",         "block barrier", "warp barrier",
+                                    "ballot",   "sum",           "shuffle",
+                                    "mma.sync", "ldmatrix"};
   return "collective " + std::to_string(lane.site) + " (" +
          kNames[static_cast<int>(lane.stop)] + ")";
 }

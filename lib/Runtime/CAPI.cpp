@@ -291,7 +291,8 @@ VortexStatus vortexModuleGetTableInfo(const VortexModule *module,
     whole.pageSize = found.pageSize;
     whole.kvHeads = found.kvHeads;
     whole.isSelection = found.isSelection();
-    writeGrownStruct(whole, info, "info", offsetof(VortexTableInfo, isSelection));
+    writeGrownStruct(whole, info, "info",
+                     offsetof(VortexTableInfo, isSelection));
   });
 }
 

@@ -182,10 +182,12 @@ void Profile::checkSelected(const abi::Parameter &parameter, int64_t tiles,
                             const abi::Table &table) {
   const std::optional<TableSummary> &source = bindings[table.parameter].summary;
   if (source && parameter.access == abi::Access::Result)
-    if (int64_t most = getRoom(table, getRows(table), source->pages); tiles < most)
+    if (int64_t most = getRoom(table, getRows(table), source->pages);
+        tiles < most)
       refuseData("'", parameter.name, "' has room for ", tiles,
                  " pages, but the selection from '",
-                 function.parameters[table.parameter].name, "' may list ", most);
+                 function.parameters[table.parameter].name, "' may list ",
+                 most);
   int64_t &capacity = getArrays(table)[kIndices].size;
   capacity = std::min(capacity, tiles);
 }

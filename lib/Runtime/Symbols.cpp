@@ -40,7 +40,9 @@ Symbols Symbols::getCapacities(const abi::Function &function,
     const abi::Table &table = function.tables[use.table];
     int64_t entries = options.rows;
     if (function.parameters[table.parameter].kind == abi::Kind::Slots)
-      entries = checkedMul(options.tokens, table.isSelection() ? table.kvHeads : 1, parameter.name);
+      entries =
+          checkedMul(options.tokens, table.isSelection() ? table.kvHeads : 1,
+                     parameter.name);
     int64_t &least = implied[parameter.shape[0].symbol];
     least = std::max(least, entries);
   }

@@ -217,7 +217,8 @@ Error Invocation::addResult(const VortexParameterInfo &parameter,
   auto size = makeStruct<VortexResultSize>();
   if (Error error = toError(vortexProfileGetResultSize(
           profile.get(),
-          static_cast<int64_t>(operands.size()) - signature.numArguments, &size)))
+          static_cast<int64_t>(operands.size()) - signature.numArguments,
+          &size)))
     return error;
   auto [rows, tiles] = getExtent(parameter.tables[0]);
   tiles = std::min(tiles, size.tiles);

@@ -160,8 +160,8 @@ void DescriptorEmitter::append(Array<abi::Function> &array,
   }
   Array<abi::Table> tables;
   for (tile::TableAttr table : signature.getTables())
-    tables.append(table.getParameter(), table.getPageSize(),
-                  table.getKvHeads(), table.getPerRow(), table.getShare(), table.getResult());
+    tables.append(table.getParameter(), table.getPageSize(), table.getKvHeads(),
+                  table.getPerRow(), table.getShare(), table.getResult());
   Array<abi::Use> uses;
   for (tile::UseAttr use : signature.getUses())
     uses.append(use.getParameter(), use.getTable());

@@ -160,11 +160,12 @@ void LaneEmulation::checkVectorAccess(Op op, Value mask) {
 
 void LaneEmulation::checkAccesses(Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<memref::AtomicRMWOp, memref::LoadOp, memref::StoreOp>([&](auto access) {
-        int64_t bytes = getElementBytes(access.getMemref());
-        check(access.getMemref(), access.getIndices(), createI64(b, bytes),
-              bytes);
-      })
+      .Case<memref::AtomicRMWOp, memref::LoadOp, memref::StoreOp>(
+          [&](auto access) {
+            int64_t bytes = getElementBytes(access.getMemref());
+            check(access.getMemref(), access.getIndices(), createI64(b, bytes),
+                  bytes);
+          })
       .Case<vector::LoadOp, vector::StoreOp>(
           [&](auto access) { checkVectorAccess(access); })
       .Case<vector::MaskedLoadOp, vector::MaskedStoreOp>(
@@ -274,7 +275,8 @@ LaneEmulation::Results LaneEmulation::emulate(gpu::ShuffleOp op) {
 }
 
 LaneEmulation::Results LaneEmulation::emulate(NVVM::ReduxOp op) {
-  return {callEmulator(b, "Sum", {createSite(), op.getMaskAndClamp(), op.getVal()},
+  return {callEmulator(b, "Sum",
+                       {createSite(), op.getMaskAndClamp(), op.getVal()},
                        b.getI32Type())};
 }
 
@@ -349,7 +351,8 @@ static bool isEmulated(Operation *op) {
         Type type = shuffle.getValue().getType();
         return type.isF32() || type.isSignlessInteger(32);
       })
-      .Case([](NVVM::ReduxOp op) { return op.getKind() == NVVM::ReduxKind::ADD; })
+      .Case(
+          [](NVVM::ReduxOp op) { return op.getKind() == NVVM::ReduxKind::ADD; })
       .Case([](nvgpu::LdMatrixOp load) { return load.getNumTiles() == 4; })
       .Case([](nvgpu::MmaSyncOp mma) {
         unsigned bits = mma.getMatrixA().getType().getElementTypeBitWidth();
@@ -395,7 +398,8 @@ void LaneEmulation::run() {
         .Case<gpu::BarrierOp, gpu::DynamicSharedMemoryOp, gpu::LaneIdOp,
               gpu::ShuffleOp, nvgpu::DeviceAsyncCopyOp,
               nvgpu::DeviceAsyncCreateGroupOp, nvgpu::DeviceAsyncWaitOp,
-              nvgpu::LdMatrixOp, nvgpu::MmaSyncOp, NVVM::MmaOp, NVVM::ReduxOp, NVVM::SyncWarpOp, NVVM::VoteSyncOp>([&](auto typed) {
+              nvgpu::LdMatrixOp, nvgpu::MmaSyncOp, NVVM::MmaOp, NVVM::ReduxOp,
+              NVVM::SyncWarpOp, NVVM::VoteSyncOp>([&](auto typed) {
           op->replaceAllUsesWith(emulate(typed));
           op->erase();
         });

@@ -102,7 +102,8 @@ static LogicalResult convertSignature(gpu::GPUFuncOp kernel,
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     b.getI32IntegerAttr(1));
   kernel.walk([&](Operation *op) {
-    if (auto limit = op->getAttrOfType<IntegerAttr>(tile::kMaxRegistersAttrName))
+    if (auto limit =
+            op->getAttrOfType<IntegerAttr>(tile::kMaxRegistersAttrName))
       function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
   });
   // This one gives the thread's index a range.
@@ -263,9 +264,9 @@ struct ConvertKernelsToNVVMPass
     // These include calls to libdevice, which must lose to LLVM's intrinsics.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
     populateNVGPUToNVVMConversionPatterns(converter, patterns);
-    patterns.add<EvictFirstCopyLowering, Exp2Lowering, PrefetchLowering, SharedAtomicAddLowering>(
-        converter,
-        /*benefit=*/2);
+    patterns.add<EvictFirstCopyLowering, Exp2Lowering, PrefetchLowering,
+                 SharedAtomicAddLowering>(converter,
+                                          /*benefit=*/2);
     if (failed(lowerToLLVM(module, converter, std::move(patterns),
                            {LLVM::LLVMDialect::getDialectNamespace(),
                             NVVM::NVVMDialect::getDialectNamespace()})))

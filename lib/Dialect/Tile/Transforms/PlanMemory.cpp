@@ -439,8 +439,9 @@ void MemoryPlanner::setSignature(ArrayRef<ScratchAttr> scratch) {
                           t.perRow, t.share, t.result);
   });
   function->setAttr(SignatureAttr::kAttrName,
-                    SignatureAttr::get(b.getContext(), parameterAttrs, tableAttrs,
-                                       uses.getArrayRef(), temporaries, scratch));
+                    SignatureAttr::get(b.getContext(), parameterAttrs,
+                                       tableAttrs, uses.getArrayRef(),
+                                       temporaries, scratch));
 }
 
 /// Whether the function is ours to compile, and is not planned yet.

@@ -45,7 +45,8 @@ private:
   void buildCounts(ValueRange keys, Value width, Value low, Value shift);
   Values buildSearch(Value need);
   Value buildMarks(ValueRange keys, Value width, Value low, Value high);
-  Progress buildRanks(Value marks, Value width, Progress progress, function_ref<void(Value, Value)> keep);
+  Progress buildRanks(Value marks, Value width, Progress progress,
+                      function_ref<void(Value, Value)> keep);
 
   BlockBuilder &block;
   ImplicitLocOpBuilder &b;
