@@ -43,6 +43,27 @@ def test_hopper_configs(device, rng, config, transpose_b):
     check(device, rng, edges(config, transpose_b=transpose_b, result=result), exact=True)
 
 
+@pytest.mark.devices("cuda")
+@pytest.mark.parametrize("cluster", [[2, 1], [1, 2], [2, 2], [8, 1], [2, 4]], ids=str)
+@pytest.mark.parametrize(
+    ("fields", "config"),
+    [
+        # Whole blocks of a cluster lie past the edge.
+        ({"result": "bf16"}, HOPPER[0]),
+        ({"m": 5, "dynamic": "", "transpose_b": False}, HOPPER[1]),
+        ({"batch": 3}, HOPPER[2]),
+        ({}, f"{HOPPER[2]}, k_partitions = 3"),
+        # Each cluster takes several tiles.
+        ({"m": 1700, "n": 1100}, "block = [64, 64, 64], tile_order = 3"),
+    ],
+    ids=["edges", "short", "batch", "split", "persistent"],
+)
+def test_clusters(device, rng, cluster, fields, config):
+    if device.target != "sm_90a":
+        pytest.skip("no Hopper GPU")
+    check(device, rng, replace(edges(f"{config}, cluster = {cluster}"), **fields), exact=True)
+
+
 @pytest.mark.parametrize(
     ("config", "transpose_b"), [*((c, True) for c in MMA_SYNC), (MMA_SYNC[0], False)]
 )
@@ -109,7 +130,7 @@ def test_too_much_shared_memory_is_refused(target, element, config, need, limit)
     [
         ({"a": "f32", "b": "f32", "config": "mma = [16, 8, 8]"}, "exact f32"),
         ({"a": "i8", "b": "i8", "result": "i32", "config": "mma = [16, 8, 16]"}, "16, 8, 32"),
-        ({"config": "cluster = [2, 1]"}, r"\[2, 1\].*\[1, 1\]"),
+        ({"config": f"{MMA_SYNC[0]}, cluster = [2, 1]"}, "cluster.*takes only"),
         ({"config": "k_partitions = 2", "batch": 2}, "k_partitions = 2"),
         ({"config": HOPPER[-1], "transpose_b": False}, r"\[64, 16, 64\].*\[64, 64, 64\]"),
     ],

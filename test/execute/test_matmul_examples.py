@@ -66,3 +66,11 @@ def test_mlp_block(device, rng, tokens):
     hidden = normal @ up
     hidden = round_to(hidden / (1 + np.exp(-hidden)), "bf16").astype(np.float64)
     assert_matches(got, x + hidden @ down, "f32")
+
+
+@pytest.mark.devices("emulated", "cuda", "cuda-sm_80")
+def test_stages(device, rng):
+    x, w, y = (rng.integers(-3, 4, shape) for shape in [(70, 328), (72, 328), (70, 72)])
+    inputs = {"x": round_to(x, "bf16"), "w": round_to(w, "bf16"), "y": round_to(y, "f32")}
+    (got,) = run_example(device, "stages", inputs)
+    assert_matches(got, y + x @ w.T, "f32", exact=True)

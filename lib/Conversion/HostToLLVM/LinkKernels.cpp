@@ -34,8 +34,7 @@ static FailureOr<LaunchShape> getLaunchShape(gpu::LaunchFuncOp launch) {
   if (!llvm::all_of(ValueRange{launch.getGridSizeY(), launch.getGridSizeZ(),
                                launch.getBlockSizeY(), launch.getBlockSizeZ()},
                     isOneInteger) ||
-      launch.hasClusterSize() || launch.getAsyncToken() ||
-      launch.getAsyncObject())
+      launch.getAsyncToken() || launch.getAsyncObject())
     return launch.emitOpError(
         "expected a synchronous launch of a 1-D grid of 1-D blocks");
 
@@ -52,6 +51,29 @@ static FailureOr<LaunchShape> getLaunchShape(gpu::LaunchFuncOp launch) {
                                 << " threads in a block, but got " << *threads;
   return LaunchShape{static_cast<int32_t>(*threads),
                      static_cast<int32_t>(*bytes)};
+}
+
+/// The runtime passes no cluster size, so the kernel itself requires it.
+static LogicalResult attachClusterSize(gpu::GPUFuncOp kernel,
+                                       ArrayRef<gpu::LaunchFuncOp> launches) {
+  auto getSize = [](gpu::LaunchFuncOp launch) -> int64_t {
+    if (!launch.hasClusterSize())
+      return 1;
+    if (!isOneInteger(launch.getClusterSizeY()) ||
+        !isOneInteger(launch.getClusterSizeZ()))
+      return 0;
+    return getConstantIntValue(launch.getClusterSizeX()).value_or(0);
+  };
+  constexpr int64_t kMaxBlocks = 8;
+  int64_t size = getSize(launches.front());
+  for (gpu::LaunchFuncOp launch : launches)
+    if (size < 1 || size > kMaxBlocks || getSize(launch) != size)
+      return launch.emitOpError()
+             << "expected a 1-D cluster of 1 to " << kMaxBlocks
+             << " blocks, and the same constant in each launch of its kernel";
+  if (size > 1)
+    kernel.setKnownClusterSize(ArrayRef({static_cast<int32_t>(size), 1, 1}));
+  return success();
 }
 
 /// Records on `kernel` the shape that all its launches have.
@@ -105,7 +127,8 @@ static LogicalResult linkKernels(ModuleOp module) {
   for (auto &[kernel, uses] : launches) {
     if (!kernel)
       return uses.front().emitOpError("expected to launch a gpu.func");
-    if (failed(attachLaunchShape(kernel, uses)))
+    if (failed(attachLaunchShape(kernel, uses)) ||
+        failed(attachClusterSize(kernel, uses)))
       return failure();
   }
 

@@ -98,6 +98,8 @@ static LogicalResult convertSignature(gpu::GPUFuncOp kernel,
                     b.getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     kernel.getKnownBlockSizeAttr());
+  if (DenseI32ArrayAttr cluster = kernel.getKnownClusterSizeAttr())
+    function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(), cluster);
   // Otherwise ptxas spills a few registers to fit one more block.
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     b.getI32IntegerAttr(1));

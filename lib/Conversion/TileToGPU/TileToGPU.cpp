@@ -116,12 +116,26 @@ static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
   Value blocks = ib.mul(*processors, schedule.blocks);
   if (Value useful = kernel.getMaxWorkers())
     blocks = ib.max(ib.min(blocks, ib.ceilDiv(useful, schedule.warps)), one);
+  MatmulConfigAttr config = kernel.getConfigAttr();
+  int64_t cluster = config ? llvm::product_of(config.getCluster()) : 1;
+  if (cluster > 1)
+    blocks = ib.mul(ib.max(ib.div(blocks, cluster), one), cluster);
   Value threads = ib.get(schedule.warps * target.lanes);
   Value shared;
   if (sharedBytes > 0)
     shared = arith::ConstantIntOp::create(b, b.getI32Type(), sharedBytes);
   auto launch =
       gpu::LaunchOp::create(b, blocks, one, one, threads, one, one, shared);
+  if (cluster > 1) {
+    b.setInsertionPoint(launch);
+    launch.getClusterSizeXMutable().assign(ib.get(cluster));
+    launch.getClusterSizeYMutable().assign(one);
+    launch.getClusterSizeZMutable().assign(one);
+    // The body also takes the cluster's id and size, which upstream's builder
+    // leaves out.
+    for ([[maybe_unused]] int argument : llvm::seq(6))
+      launch.getBody().addArgument(b.getIndexType(), b.getLoc());
+  }
 
   b.setInsertionPointToStart(&launch.getBody().front());
   Value warp = target.isGpu() ? ib.div(launch.getThreadIds().x, target.lanes)

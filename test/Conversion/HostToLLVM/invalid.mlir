@@ -47,6 +47,20 @@ module attributes {gpu.container_module} {
   gpu.module @m {
     gpu.func @k() kernel { gpu.return }
   }
+  func.func @cluster(%n: index) {
+    %c1 = arith.constant 1 : index
+    // expected-error @below {{'gpu.launch_func' op expected a 1-D cluster of 1 to 8 blocks, and the same constant in each launch of its kernel}}
+    gpu.launch_func @m::@k clusters in (%n, %c1, %c1) blocks in (%n, %c1, %c1) threads in (%c1, %c1, %c1)
+    return
+  }
+}
+
+// -----
+
+module attributes {gpu.container_module} {
+  gpu.module @m {
+    gpu.func @k() kernel { gpu.return }
+  }
   func.func @plane(%n: index) {
     %c1 = arith.constant 1 : index
     // expected-error @below {{'gpu.launch_func' op expected a synchronous launch of a 1-D grid of 1-D blocks}}

@@ -11,8 +11,18 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
+#include "vortex/Dialect/Tile/IR/StageEnums.cpp.inc"
+
 #define GET_OP_CLASSES
 #include "vortex/Dialect/Tile/IR/StageOps.cpp.inc"
+
+bool tile::hasStages(KernelOp kernel) {
+  auto find = [](Operation *op) {
+    return isa<FillStageOp, StageMatmulOp>(op) ? WalkResult::interrupt()
+                                               : WalkResult::advance();
+  };
+  return kernel.walk(find).wasInterrupted();
+}
 
 LogicalResult FillStageOp::verify() {
   MemRefType buffer = getBuffer().getType();
@@ -28,6 +38,13 @@ LogicalResult FillStageOp::verify() {
   if (getOffsets().size() != buffer.getShape().size())
     return emitOpError() << "expected " << buffer.getRank()
                          << " offsets, but got " << getOffsets().size();
+  int64_t piece = StageRing::kPieceBytes / getElementBytes(buffer);
+  if (int64_t column = getConstantIntValue(getOffsets().back()).value_or(0);
+      column % piece != 0)
+    return emitOpError() << "expected a last offset that is a multiple of "
+                         << piece << ", but got " << column;
+  if (bool(getPart()) != bool(getNumParts()))
+    return emitOpError() << "expected both a part and their number, or neither";
   return success();
 }
 
@@ -85,14 +102,59 @@ LogicalResult StageMatmulOp::verify() {
   if (rows > lhs.getLines() || columns > width)
     return emitOpError() << "expected an accumulator within " << lhs.getLines()
                          << "x" << width << ", but got " << getType();
-  if (getWarpgroup() && (rows != 16 || columns != width || width > 256 ||
-                         lhs.getLines() % 64 != 0 ||
-                         lhs.getPanelBytes() != StageRing::kMaxPanelBytes ||
-                         rhs.getPanelBytes() != StageRing::kMaxPanelBytes))
+  if (getWarpgroup() && !fitsWarpgroup())
     return emitOpError()
            << "expected a warpgroup to take panels of 128 bytes and 64 rows at "
               "a time, and each warp 16 rows of all columns, at most 256";
+  if (getWarpgroup() && !getListener().empty())
+    return emitOpError() << "expected no listener on a warpgroup, which loads "
+                            "no tiles and does not wait for its products";
+  for (Operation &op : getListener().getOps())
+    if (!isa<OnEventOp>(op))
+      return op.emitOpError() << "stands in a listener, which holds only "
+                                 "'tile.on_event'";
   return success();
+}
+
+bool StageMatmulOp::fitsWarpgroup() {
+  MemRefType left = getLhs().getType(), right = getRhs().getType();
+  Type element = left.getElementType();
+  bool isNative =
+      isPromoted(left)
+          ? isPromoted(right)
+          : element == right.getElementType() && element.isF32() == getTf32() &&
+                element.isInteger() == getType().getElementType().isInteger();
+  StageRing lhs(left), rhs(right);
+  int64_t width = getTransposeB() ? rhs.getLines() : rhs.getColumns();
+  return isNative && getType().getShape().take_back(2).equals({16, width}) &&
+         width <= 256 && lhs.getLines() % 64 == 0 &&
+         lhs.getPanelBytes() == StageRing::kMaxPanelBytes &&
+         rhs.getPanelBytes() == StageRing::kMaxPanelBytes;
+}
+
+OnEventOp StageMatmulOp::addHandler(StageEvent event) {
+  if (getListener().empty())
+    getListener().emplaceBlock();
+  auto b = OpBuilder::atBlockEnd(&getListener().front());
+  auto handler = OnEventOp::create(b, getLoc(), event);
+  b.createBlock(&handler.getBodyRegion(), {},
+                {b.getIndexType(), b.getIndexType()}, {getLoc(), getLoc()});
+  return handler;
+}
+
+LogicalResult OnEventOp::verifyRegions() {
+  if (getBody()->getNumArguments() != 2 ||
+      !llvm::all_of(getBody()->getArgumentTypes(), llvm::IsaPred<IndexType>))
+    return emitOpError() << "expected two 'index' arguments: the event's index "
+                            "and the total";
+  WalkResult walk = getBody()->walk([](Operation *op) -> WalkResult {
+    if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>) ||
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>))
+      return op->emitOpError()
+             << "works on vectors, but a listener holds only scalar code";
+    return success();
+  });
+  return failure(walk.wasInterrupted());
 }
 
 LogicalResult AwaitMatmulOp::verify() {

@@ -62,12 +62,15 @@ SmallVector<Value> StageRing::buildIndices(ImplicitLocOpBuilder &b, Value slot,
 }
 
 Value StageRing::buildPanel(ImplicitLocOpBuilder &b, Value ring, Value slot,
-                            int64_t panel, int64_t lines, int64_t rank) {
+                            int64_t panel, int64_t lines, int64_t rank,
+                            Value firstLine) {
   auto type = cast<MemRefType>(ring.getType());
   SmallVector<int64_t> shape{1, 1, lines, StageRing(type).getPanelColumns()};
   SmallVector<OpFoldResult> offsets =
       getAsIndexOpFoldResult(b.getContext(), {0, panel, 0, 0});
   offsets.front() = slot;
+  if (firstLine)
+    offsets[2] = getAsOpFoldResult(firstLine);
   SmallVector<OpFoldResult> sizes =
       getAsIndexOpFoldResult(b.getContext(), shape);
   SmallVector<OpFoldResult> strides(4, b.getIndexAttr(1));

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
@@ -44,13 +45,17 @@ static LogicalResult assignTiles(KernelOp kernel, const Schedule &schedule) {
     counts.push_back(ib.ceilDiv(bound, step));
     total = ib.mul(total, counts.back());
   }
-  kernel.getMaxWorkersMutable().assign(total);
+  // Warps that share stages share a tile too, and their back end has the wait.
+  bool isStaged = hasStages(kernel);
+  int64_t sharers = isStaged ? schedule.warps : 1;
+  kernel.getMaxWorkersMutable().assign(ib.mul(total, sharers));
 
   b.setInsertionPointToStart(kernel.getBody());
-  buildLaunchWait(b, *schedule.target);
+  if (!isStaged)
+    buildLaunchWait(b, *schedule.target);
   b.setInsertionPoint(forall);
-  Value first = kernel.getWorker(), end = total;
-  Value stride = kernel.getNumWorkers();
+  Value first = ib.div(kernel.getWorker(), sharers), end = total;
+  Value stride = ib.div(kernel.getNumWorkers(), sharers);
   if (!schedule.target->isGpu()) {
     Value share = ib.ceilDiv(total, kernel.getNumWorkers());
     first = ib.mul(first, share);

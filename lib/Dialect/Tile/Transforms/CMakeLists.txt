@@ -29,10 +29,11 @@ vortex_add_library(VortexTileTransforms
   Matmul/SpecializeWarps.cpp
   Matmul/SplitK.cpp
   Matmul/StageFragments.cpp
-  Matmul/StageLoop.cpp
+  Matmul/StageGroups.cpp
   Matmul/StageMatmul.cpp
   Matmul/WarpMma.cpp
   Matmul/WarpgroupMma.cpp
+  Matmul/WrittenStages.cpp
   Pipeline.cpp
   Pipelining.cpp
   PlanMemory.cpp

@@ -162,9 +162,13 @@ LogicalResult DenseSizes::visit(Operation *op) {
       })
       .Case<tensor::CastOp, memref::CastOp, bufferization::ToBufferOp,
             bufferization::ToTensorOp, LoadOp>([&](Operation *) {
+        if (isa<LoadOp>(op) && op->getNumOperands() > 1)
+          return success();
         return unifyShapes(op, op->getOperand(0), op->getResult(0));
       })
       .Case([&](SaveOp save) {
+        if (!save.getOffsets().empty())
+          return success();
         return unifyShapes(op, save.getValue(), save.getBuffer());
       })
       .Case([&](tensor::CollapseShapeOp reshape) {

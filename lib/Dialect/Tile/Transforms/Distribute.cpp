@@ -78,6 +78,7 @@ private:
   void computeContraction(vector::ContractionOp op, const MmaLayouts &mma,
                           Fragment &result);
   void deliver(const Fragment &sums, Fragment &result);
+  void distributeSums(Operation *op);
 
   ImplicitLocOpBuilder b;
   IndexBuilder ib;
@@ -328,6 +329,21 @@ void Distributor::deliver(const Fragment &sums, Fragment &result) {
   buildLayoutChange(b, sums, result, lane);
 }
 
+/// An op on a stage's sums runs once, however many layouts its result takes.
+void Distributor::distributeSums(Operation *op) {
+  auto matmul = dyn_cast<StageMatmulOp>(op);
+  Fragment sums =
+      matmul ? buildStageMatmul(b, matmul, lane,
+                                getOperand(matmul.getAccMutable(), {}))
+             : buildAwaitMatmul(b, getOperand(op->getOpOperand(0), {}));
+  Value value = op->getResult(0);
+  for (const Layout &layout : layouts.getLayouts(value)) {
+    Fragment fragment(cast<VectorType>(value.getType()).getShape(), layout);
+    deliver(sums, fragment);
+    fragments[value].push_back(std::move(fragment));
+  }
+}
+
 LogicalResult Distributor::compute(OpResult value, Fragment &result) {
   Operation *op = value.getOwner();
   const Layout &layout = result.layout;
@@ -356,13 +372,6 @@ LogicalResult Distributor::compute(OpResult value, Fragment &result) {
                          buildRingIndices(stage.getRing(), stage.getSlot(),
                                           layout, position),
                          /*nontemporal=*/false, llvm::Align(width * bytes)));
-  } else if (auto matmul = dyn_cast<StageMatmulOp>(op)) {
-    deliver(buildStageMatmul(b, matmul, lane,
-                             getOperand(matmul.getAccMutable(), layout)),
-            result);
-  } else if (auto await = dyn_cast<AwaitMatmulOp>(op)) {
-    deliver(buildAwaitMatmul(b, getOperand(await.getAccMutable(), layout)),
-            result);
   } else if (auto pageIds = dyn_cast<PageIdsOp>(op)) {
     FailureOr<SmallVector<Value>> ids =
         buildPageIds(b, pageIds, layout.front(), lane);
@@ -463,7 +472,7 @@ LogicalResult Distributor::distribute(Block &block) {
       continue;
     if (llvm::none_of(op->getOperands(), isVector) &&
         llvm::none_of(op->getResults(), isVector) &&
-        !isa<TransferOpInterface, FillStageOp>(op)) {
+        !isa<TransferOpInterface>(op)) {
       for (Region &region : op->getRegions())
         for (Block &nested : region)
           if (failed(distribute(nested)))
@@ -487,9 +496,9 @@ LogicalResult Distributor::distribute(Block &block) {
       distribute(scatter);
     if (auto save = dyn_cast<SaveAsyncOp>(op))
       buildSaveAsync(b, save, lane, getOperand(save.getValueMutable(), {}));
-    if (auto fill = dyn_cast<FillStageOp>(op)) {
-      Value first = ib.mul(ib.rem(kernel.getWorker(), warps), kWarpLanes);
-      buildStageCopies(b, fill, ib.add(first, lane), warps * kWarpLanes);
+    if (isa<StageMatmulOp, AwaitMatmulOp>(op)) {
+      distributeSums(op);
+      continue;
     }
     if (auto copy = dyn_cast<CopyAsyncOp>(op))
       distribute(copy);
@@ -525,6 +534,7 @@ LogicalResult Distributor::run() {
     op->dropAllReferences();
   for (Operation *op : replaced)
     op->erase();
+  distributeFills(kernel, lane, warps);
   for (Block *epilogue : epilogues)
     orderByStores(*epilogue);
   return success();

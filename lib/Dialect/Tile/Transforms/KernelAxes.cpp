@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "vortex/Dialect/Tile/IR/StageOps.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -82,6 +83,8 @@ FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel, SaveOp save) {
 }
 
 FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel) {
+  if (hasStages(kernel))
+    return KernelAxes();
   if (auto saves = kernel.getOps<SaveOp>(); !saves.empty())
     return get(kernel, *saves.begin());
   KernelAxes result;

@@ -427,7 +427,7 @@ LayoutAnalysis::LayoutAnalysis(KernelOp kernel, const Schedule &schedule,
     : schedule(&schedule), spreadsPages(spreadsPages) {
   kernel.walk([&](Operation *op) {
     if (isa<scf::ForOp, scf::YieldOp>(op) ||
-        llvm::any_of(op->getResults(), isVector))
+        (llvm::any_of(op->getResults(), isVector) && !isStageOp(op)))
       return;
     for (OpOperand &operand : op->getOpOperands())
       if (isVector(operand.get()))

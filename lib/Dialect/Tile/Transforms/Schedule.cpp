@@ -7,6 +7,7 @@
 #include "DenseTiles.h"
 #include "Footprint.h"
 #include "InPlace.h"
+#include "Matmul/WrittenStages.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "llvm/ADT/IntEqClasses.h"
 
@@ -400,6 +401,11 @@ struct TileSchedulePass : tile::impl::TileSchedulePassBase<TileSchedulePass> {
     if (!target)
       return signalPassFailure();
     for (KernelOp kernel : function.getOps<KernelOp>()) {
+      if (hasStages(kernel)) {
+        if (failed(scheduleWrittenStages(kernel, *target)))
+          return signalPassFailure();
+        continue;
+      }
       // A config, and the schedule that follows from it, are about a GPU.
       if (!target->isGpu() && kernel.removeConfigAttr())
         kernel.removeScheduleAttr();

@@ -12,6 +12,9 @@ vortex_tablegen(TileInterfacesIncGen TileInterfaces.td
 vortex_tablegen(TileOpsIncGen TileOps.td
   TileOps.h.inc -gen-op-decls
   TileOps.cpp.inc -gen-op-defs)
+vortex_tablegen(StageEnumsIncGen StageEnums.td
+  StageEnums.h.inc -gen-enum-decls
+  StageEnums.cpp.inc -gen-enum-defs)
 vortex_tablegen(StageOpsIncGen StageOps.td
   StageOps.h.inc -gen-op-decls
   StageOps.cpp.inc -gen-op-defs)

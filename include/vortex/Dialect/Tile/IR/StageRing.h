@@ -58,9 +58,11 @@ public:
                                   Value line, int64_t lineStep, Value column,
                                   int64_t columnStep) const;
 
-  /// Builds the first `lines` lines of one panel, as a memref of `rank` axes.
+  /// Builds `lines` lines of one panel, as a memref of `rank` axes. They start
+  /// at `firstLine`, or else at the top.
   static Value buildPanel(ImplicitLocOpBuilder &b, Value ring, Value slot,
-                          int64_t panel, int64_t lines, int64_t rank);
+                          int64_t panel, int64_t lines, int64_t rank,
+                          Value firstLine = {});
 
 private:
   MemRefType type;

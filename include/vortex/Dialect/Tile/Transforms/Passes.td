@@ -189,7 +189,8 @@ def TileAssignTilesPass : Tile_Pass<"tile-assign-tiles"> {
   let summary = "Deal the tiles of each `scf.forall` to the workers";
   let description = [{
     Tiles are numbered in row-major order. Warps take them in turn, so that
-    neighbours share cache lines; a CPU task takes a run of them.
+    neighbours share cache lines; a CPU task takes a run of them. In a kernel
+    with stages, a whole block takes each tile.
   }];
   let dependentDialects = ["::mlir::NVVM::NVVMDialect"];
 }
@@ -207,9 +208,11 @@ def TileStageMatmulPass : Tile_Pass<"tile-stage-matmul"> {
 def TileSpecializeWarpsPass : Tile_Pass<"tile-specialize-warps"> {
   let summary = "Split a `wgmma` matmul into a producer and its consumers";
   let description = [{
-    One lane of the last warpgroup fills the stages by TMA, and runs ahead into
-    the next tile. The other warpgroups multiply, run the epilogue, and save by
-    TMA where the result's lines are aligned. They meet at two mbarriers a slot.
+    Adds a warpgroup, one lane of which fills the stages by TMA and runs ahead
+    into the next tile. The other warpgroups multiply, run the epilogue, and save
+    by TMA where the result's lines are aligned. They meet at two mbarriers a
+    slot. The blocks of a cluster multicast the tiles that they have in common.
+    A remark says why a kernel without a config is left to `mma.sync`.
   }];
   let dependentDialects = [
     "::mlir::gpu::GPUDialect",

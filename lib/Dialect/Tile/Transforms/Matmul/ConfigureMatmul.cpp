@@ -101,7 +101,7 @@ static void setSchedule(KernelOp kernel, const MatmulConfig &config) {
   kernel.setConfigAttr(config.toAttr(kernel.getContext()));
   kernel.setScheduleAttr(ScheduleAttr::get(
       kernel.getContext(), tile, /*lanes=*/8, /*mma=*/true, /*stages=*/0,
-      config.getNumWarps(), config.blocksPerProcessor));
+      config.getNumMathWarps(), config.blocksPerProcessor));
 }
 
 static LogicalResult configure(KernelOp kernel, const Target &target) {

@@ -23,8 +23,6 @@ static constexpr int64_t kUsefulStages = 8;
 static constexpr int64_t kBandRows = 2048;
 /// What a dynamic size is taken to be.
 static constexpr int64_t kAssumedSize = 2048;
-/// The barriers, padded to the alignment of the rings.
-static constexpr int64_t kBarrierBytes = 1024;
 
 /// Up to this many lines of the other input, reading bytes costs more than
 /// multiplying them, so they are better widened in registers than repacked.
@@ -47,9 +45,15 @@ static std::string format(MatmulSizes sizes) {
 
 /// A field that `attr` leaves out is zero.
 static MatmulConfig readFields(MatmulConfigAttr attr) {
-  return {toSizes(attr.getBlock()),        toSizes(attr.getWarp()),
-          toSizes(attr.getMma()),          attr.getStages().value_or(0),
-          attr.getTileOrder().value_or(0), attr.getKPartitions().value_or(0)};
+  MatmulConfig config{
+      toSizes(attr.getBlock()),        toSizes(attr.getWarp()),
+      toSizes(attr.getMma()),          attr.getStages().value_or(0),
+      attr.getTileOrder().value_or(0), attr.getKPartitions().value_or(0)};
+  if (ArrayRef<int64_t> cluster = attr.getCluster(); !cluster.empty()) {
+    config.clusterM = cluster[0];
+    config.clusterN = cluster[1];
+  }
+  return config;
 }
 
 std::optional<MatmulConfig> MatmulConfig::get(MatmulConfigAttr attr) {
@@ -62,9 +66,10 @@ std::optional<MatmulConfig> MatmulConfig::get(MatmulConfigAttr attr) {
 }
 
 MatmulConfigAttr MatmulConfig::toAttr(MLIRContext *context) const {
-  return MatmulConfigAttr::get(
-      context, {block.m, block.n, block.k}, {warp.m, warp.n, warp.k},
-      {mma.m, mma.n, mma.k}, stages, partitions, /*cluster=*/{1, 1}, tileOrder);
+  return MatmulConfigAttr::get(context, {block.m, block.n, block.k},
+                               {warp.m, warp.n, warp.k}, {mma.m, mma.n, mma.k},
+                               stages, partitions, {clusterM, clusterN},
+                               tileOrder);
 }
 
 int64_t MatmulConfig::getStageBytes(const MatmulTypes &types) const {
@@ -163,6 +168,32 @@ static std::string findMmaSyncFault(const MatmulConfig &config,
   return "";
 }
 
+static std::string findClusterFault(const MatmulConfig &config,
+                                    const Target &target) {
+  constexpr int64_t kMaxBlocks = 8;
+  // The swizzle repeats after this many lines.
+  constexpr int64_t kLeastLines = 8;
+  int64_t size = config.getClusterSize();
+  if (size == 1)
+    return "";
+  std::string has = llvm::formatv("has cluster = [{0}, {1}]", config.clusterM,
+                                  config.clusterN);
+  if (!target.hasWgmma())
+    return llvm::formatv("{0}, but {1} takes only [1, 1]", has, target.name);
+  if (!config.usesWgmma())
+    return llvm::formatv("{0}, but mma = {1} takes only [1, 1]", has,
+                         format(config.mma));
+  if (!llvm::isPowerOf2_64(size) || size > kMaxBlocks)
+    return llvm::formatv("{0} of {1} blocks, but expected a power of two up to "
+                         "{2}",
+                         has, size, kMaxBlocks);
+  if (int64_t share = config.block.n / config.clusterM; share < kLeastLines)
+    return llvm::formatv("{0}, so each block loads {1} columns of B, but TMA "
+                         "takes at least {2}",
+                         has, share, kLeastLines);
+  return "";
+}
+
 /// Says which rule `config` breaks, or gives an empty string.
 static std::string findFault(const MatmulConfig &config,
                              const MatmulProblem &problem,
@@ -190,7 +221,7 @@ static std::string findFault(const MatmulConfig &config,
   if (config.stages < 2 || config.stages > kMaxStages)
     return llvm::formatv("has stages = {0}, but expected 2 to {1}",
                          config.stages, kMaxStages);
-  return "";
+  return findClusterFault(config, target);
 }
 
 //===----------------------------------------------------------------------===//
@@ -264,7 +295,8 @@ static bool prefersWgmma(const MatmulConfig &config,
   int64_t beside =
       types.rhs == types.factor ? problem.sizes.n : problem.sizes.m;
   if (!target.hasWgmma() || types.usesFma() ||
-      (types.widensBytes() && assume(beside) <= kMostLinesBesideBytes))
+      (types.widensBytes() && config.getClusterSize() == 1 &&
+       assume(beside) <= kMostLinesBesideBytes))
     return false;
   return (!warp.m || (warp.m == 64 && warp.n == block.n)) && block.m >= 64 &&
          (!block.k || block.k >= getShortestStage(types, true));
@@ -309,7 +341,7 @@ static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
   }
   // Four warps cannot hide their own latencies.
   if (!wgmma && config.getNumWarps() <= 4 &&
-      2 * (config.getSharedBytes(types) + kBarrierBytes) <=
+      2 * (config.getSharedBytes(types) + MatmulConfig::kBarrierBytes) <=
           target.sharedBytesPerProcessor)
     config.blocksPerProcessor = 2;
   return config;
@@ -326,9 +358,6 @@ FailureOr<MatmulConfig> MatmulConfig::complete(MatmulConfigAttr given,
       return emitError(loc)
              << "config has k_partitions = " << partial.partitions
              << ", but a GPU splits only a single matrix";
-    if (llvm::product_of(given.getCluster()) != 1)
-      return emitError(loc) << "config has cluster = [" << given.getCluster()
-                            << "], but a GPU takes only [1, 1]";
   }
 
   SmallVector<MatmulSizes> blocks{partial.block};

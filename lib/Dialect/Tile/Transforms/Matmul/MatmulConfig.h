@@ -35,6 +35,8 @@ struct MatmulProblem {
 struct MatmulConfig {
   static constexpr int64_t kWarpgroupWarps = 4;
   static constexpr int64_t kWarpgroupRows = 64;
+  /// The barriers, padded to the alignment of the rings.
+  static constexpr int64_t kBarrierBytes = 1024;
   /// Each warp that saves by TMA has two slots of 16 lines of 128 bytes.
   static constexpr int64_t kSaveBytesPerWarp = 4096;
 
@@ -60,6 +62,7 @@ struct MatmulConfig {
   int64_t getNumWarps() const {
     return getNumMathWarps() + (usesWgmma() ? kWarpgroupWarps : 0);
   }
+  int64_t getClusterSize() const { return clusterM * clusterN; }
   int64_t getStageBytes(const MatmulTypes &types) const;
   int64_t getSharedBytes(const MatmulTypes &types) const;
 
@@ -70,6 +73,8 @@ struct MatmulConfig {
   int64_t stages = 0;
   int64_t tileOrder = 0;
   int64_t partitions = 0;
+  /// How many blocks down and across load their common operands only once.
+  int64_t clusterM = 1, clusterN = 1;
   /// Not part of the attribute: it follows from the rest and the chip.
   int64_t blocksPerProcessor = 1;
 };

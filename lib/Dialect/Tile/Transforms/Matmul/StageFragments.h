@@ -23,9 +23,8 @@ Layout getAccumulatorLayout(VectorType type);
 /// Where value `i` of the m16n8 tile at (`m`, `n`) is among a lane's sums.
 int64_t locateSum(const Fragment &sums, int64_t m, int64_t n, int64_t i);
 
-/// `thread` numbers the block's `threads` lanes.
-void buildStageCopies(ImplicitLocOpBuilder &b, FillStageOp op, Value thread,
-                      int64_t threads);
+/// Replaces each fill by a lane's copies. Listeners must be expanded by now.
+void distributeFills(KernelOp kernel, Value lane, int64_t warps);
 
 /// These take and give fragments in the accumulator's layout.
 Fragment buildStageMatmul(ImplicitLocOpBuilder &b, StageMatmulOp op, Value lane,

@@ -35,9 +35,10 @@ public:
   LogicalResult run(scf::ForallOp forall, vector::ContractionOp contraction);
 
 private:
-  /// How many block tiles there are in the batch, down and across.
+  /// How many tiles of a cluster there are in the batch, down and across.
   SmallVector<Value> buildTileCounts(scf::ForallOp forall);
-  SmallVector<Value> buildOrigin(Value tile, ArrayRef<Value> counts);
+  SmallVector<Value> buildOrigin(Value tile, Value rank,
+                                 ArrayRef<Value> counts);
   scf::ForOp getDepthLoop(vector::ContractionOp contraction);
   Value buildRing(int64_t lines, int64_t columns, Type element);
 
@@ -52,14 +53,16 @@ SmallVector<Value> MatmulStager::buildTileCounts(scf::ForallOp forall) {
   SmallVector<Value> counts = forall.getUpperBound(b);
   if (counts.size() == 2)
     counts.insert(counts.begin(), ib.get(1));
-  counts[1] = ib.ceilDiv(counts[1], config.block.m);
-  counts[2] = ib.ceilDiv(counts[2], config.block.n);
+  counts[1] = ib.ceilDiv(counts[1], config.block.m * config.clusterM);
+  counts[2] = ib.ceilDiv(counts[2], config.block.n * config.clusterN);
   return counts;
 }
 
 /// Tiles run down bands of `tileOrder` rows of them, so that the blocks that
-/// run together find each other's operands in L2.
-SmallVector<Value> MatmulStager::buildOrigin(Value tile,
+/// run together find each other's operands in L2. The block of each `rank`
+/// has its own part of a cluster's tile. One that lies past the edge still
+/// runs, since it loads for the others.
+SmallVector<Value> MatmulStager::buildOrigin(Value tile, Value rank,
                                              ArrayRef<Value> counts) {
   // No memory holds 2^32 tiles, and a 64-bit division is a subroutine.
   Type i32 = b.getI32Type();
@@ -72,13 +75,17 @@ SmallVector<Value> MatmulStager::buildOrigin(Value tile,
   Value batch = ib.div(narrow(tile), perMatrix);
   Value inMatrix = ib.rem(narrow(tile), perMatrix);
 
-  Value bandHeight = ib.min(narrow(config.tileOrder), down);
+  Value bandHeight = ib.min(
+      narrow(llvm::divideCeilSigned(config.tileOrder, config.clusterM)), down);
   Value perBand = ib.mul(bandHeight, across);
   Value top = ib.mul(ib.div(inMatrix, perBand), bandHeight);
   Value inBand = ib.rem(inMatrix, perBand);
   Value height = ib.min(ib.sub(down, top), bandHeight);
   Value row = widen(ib.add(top, ib.rem(inBand, height)));
   Value column = widen(ib.div(inBand, height));
+  row = ib.add(ib.mul(row, config.clusterM), ib.rem(rank, config.clusterM));
+  column =
+      ib.add(ib.mul(column, config.clusterN), ib.div(rank, config.clusterM));
   return {widen(batch), ib.mul(row, config.block.m),
           ib.mul(column, config.block.n)};
 }
@@ -132,14 +139,15 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   scf::ForOp depthLoop = getDepthLoop(contraction);
 
   b.setInsertionPoint(kernel);
-  int64_t warps = config.getNumWarps();
+  int64_t warps = config.getNumMathWarps();
   IRRewriter rewriter(b.getContext());
   if (failed(moveValueDefinitions(rewriter, forall.getDynamicUpperBound(),
                                   kernel)))
     return forall.emitOpError() << "expected bounds that the host can compute";
   SmallVector<Value> counts = buildTileCounts(forall);
   Value numTiles = ib.mul(ib.mul(counts[0], counts[1]), counts[2]);
-  kernel.getMaxWorkersMutable().assign(ib.mul(numTiles, warps));
+  int64_t clusterSize = config.getClusterSize();
+  kernel.getMaxWorkersMutable().assign(ib.mul(numTiles, clusterSize * warps));
 
   b.setInsertionPoint(forall);
   Value block = ib.div(kernel.getWorker(), warps);
@@ -150,16 +158,18 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   Value warpRow = ib.mul(ib.div(warp, warpsAcross), part.m);
   Value warpColumn = ib.mul(ib.rem(warp, warpsAcross), part.n);
 
-  // Steps are counted across tiles, so that a ring need not drain between them.
-  auto tileLoop = scf::ForOp::create(b, block, numTiles, blocks, ib.get(0));
+  Value rank = ib.rem(block, clusterSize);
+  Value cluster = ib.div(block, clusterSize);
+  Value clusters = ib.div(blocks, clusterSize);
+  auto tileLoop = scf::ForOp::create(b, cluster, numTiles, clusters);
   b.setInsertionPointToStart(tileLoop.getBody());
-  Value firstStep = tileLoop.getRegionIterArg(0);
-  SmallVector<Value> origin = buildOrigin(tileLoop.getInductionVar(), counts);
+  SmallVector<Value> origin =
+      buildOrigin(tileLoop.getInductionVar(), rank, counts);
   SmallVector<Value> own{origin[0], ib.add(origin[1], warpRow),
                          ib.add(origin[2], warpColumn)};
-  auto yield = scf::YieldOp::create(b, firstStep);
   rewriter.eraseOp(forall.getTerminator());
-  rewriter.inlineBlockBefore(forall.getBody(), yield,
+  rewriter.inlineBlockBefore(forall.getBody(),
+                             tileLoop.getBody()->getTerminator(),
                              ArrayRef(own).take_back(forall.getRank()));
   forall.erase();
 
@@ -171,11 +181,10 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   steps = ib.max(steps, 1);
   Value depth = ib.mul(steps, config.block.k);
   depthLoop.setUpperBound(depth);
-  yield.setOperand(0, ib.add(firstStep, steps));
 
   b.setInsertionPoint(contraction);
   Value k = depthLoop.getInductionVar();
-  Value step = ib.add(firstStep, ib.div(k, config.block.k));
+  Value step = ib.div(k, config.block.k);
   if (config.partitions > 1)
     k = ib.add(k, ib.mul(origin[0], depth));
   auto fill = [&](LoadOp load, Value line, int64_t lines, Value column,
@@ -192,7 +201,7 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   Value right = transposeB ? fill(rhs, origin[2], sizes.n, k, sizes.k)
                            : fill(rhs, k, sizes.k, origin[2], sizes.n);
   contraction.replaceAllUsesWith(
-      StageMatmulOp::create(b, left, right, step, warpRow, warpColumn,
+      StageMatmulOp::create(b, left, step, right, step, warpRow, warpColumn,
                             contraction.getAcc(), transposeB,
                             /*warpgroup=*/false, config.usesTf32())
           .getResult());
@@ -209,7 +218,7 @@ static LogicalResult stageMatmul(KernelOp kernel, const Schedule &schedule) {
   SmallVector<vector::ContractionOp> contractions;
   kernel.walk([&](vector::ContractionOp op) { contractions.push_back(op); });
   if (!llvm::hasSingleElement(loops) || contractions.size() != 1 ||
-      schedule.warps != config->getNumWarps())
+      schedule.warps != config->getNumMathWarps())
     return kernel.emitOpError() << "expected one contraction, and the schedule "
                                    "that --tile-configure-matmul gives";
   return MatmulStager(kernel, *config)

@@ -22,10 +22,15 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
+WarpMma::Ring::Ring(ImplicitLocOpBuilder &b, TypedValue<MemRefType> memory,
+                    Value step)
+    : memory(memory),
+      slot(IndexBuilder(b).rem(step, StageRing(getType()).getSlots())) {}
+
 WarpMma::WarpMma(ImplicitLocOpBuilder &b, StageMatmulOp op, Value lane)
-    : b(b), op(op), lane(lane) {
-  MemRefType lhs = op.getLhs().getType(), rhs = op.getRhs().getType();
-  slot = IndexBuilder(b).rem(op.getStep(), StageRing(lhs).getSlots());
+    : b(b), op(op), lane(lane), leftRing(b, op.getLhs(), op.getLhsStep()),
+      rightRing(b, op.getRhs(), op.getRhsStep()) {
+  MemRefType lhs = leftRing.getType(), rhs = rightRing.getType();
   usesFma = lhs.getElementType().isF32() && !op.getTf32();
   int64_t narrowest = std::min(getElementBytes(lhs), getElementBytes(rhs));
   depth = (usesFma ? 1 : 2) * StageRing::kPieceBytes / narrowest;
@@ -64,18 +69,18 @@ Value WarpMma::loadMatrices(Ring ring, Index line, Index column,
   MemRefType type = ring.getType();
   return nvgpu::LdMatrixOp::create(
       b, VectorType::get({4, 4 / getElementBytes(type)}, type.getElementType()),
-      ring,
-      StageRing(type).buildIndices(b, slot, line.own, line.step, column.own,
-                                   column.step),
+      ring.memory,
+      StageRing(type).buildIndices(b, ring.slot, line.own, line.step,
+                                   column.own, column.step),
       transpose, 4);
 }
 
 Value WarpMma::loadRun(Ring ring, Index line, Index column, int64_t length) {
   MemRefType type = ring.getType();
   return vector::LoadOp::create(
-      b, VectorType::get(length, type.getElementType()), ring,
-      StageRing(type).buildIndices(b, slot, line.own, line.step, column.own,
-                                   column.step),
+      b, VectorType::get(length, type.getElementType()), ring.memory,
+      StageRing(type).buildIndices(b, ring.slot, line.own, line.step,
+                                   column.own, column.step),
       /*nontemporal=*/false, llvm::Align(length * getElementBytes(type)));
 }
 
@@ -83,7 +88,7 @@ Value WarpMma::loadRun(Ring ring, Index line, Index column, int64_t length) {
 /// across first on the right.
 Value WarpMma::loadKMajor(bool isLeft, int64_t line, int64_t k) {
   IndexBuilder ib(b);
-  Ring ring = isLeft ? op.getLhs() : op.getRhs();
+  Ring ring = isLeft ? leftRing : rightRing;
   Value down = ib.rem(ib.div(lane, 8), 2), across = ib.div(lane, 16);
   if (!isLeft)
     std::swap(down, across);
@@ -98,7 +103,7 @@ Value WarpMma::loadKMajor(bool isLeft, int64_t line, int64_t k) {
 std::array<WarpMma::Tile, 2> WarpMma::loadWidened(bool isLeft, int64_t line,
                                                   int64_t k) {
   IndexBuilder ib(b);
-  Ring ring = isLeft ? op.getLhs() : op.getRhs();
+  Ring ring = isLeft ? leftRing : rightRing;
   Type element = ring.getType().getElementType();
   Value bytes = element == widened ? Value() : loadKMajor(isLeft, line, k);
   auto type = VectorType::get(4, widened);
@@ -122,8 +127,8 @@ WarpMma::Tile WarpMma::loadLeft(int64_t m, int64_t k) {
   if (usesFma) {
     IndexBuilder ib(b);
     Value own = ib.add(op.getRow(), ib.div(lane, 4));
-    return {loadRun(op.getLhs(), {own, m}, {ib.get(0), k}, depth),
-            loadRun(op.getLhs(), {own, m + 8}, {ib.get(0), k}, depth)};
+    return {loadRun(leftRing, {own, m}, {ib.get(0), k}, depth),
+            loadRun(leftRing, {own, m + 8}, {ib.get(0), k}, depth)};
   }
   if (!widened)
     return {loadKMajor(/*isLeft=*/true, m, k)};
@@ -146,7 +151,7 @@ std::array<WarpMma::Tile, 2> WarpMma::loadRightByColumns(int64_t n, int64_t k) {
   Value column = ib.add(op.getColumn(), ib.mul(ib.div(lane, 16), 8));
   std::array<Tile, 2> tiles;
   for (int64_t step = 0; step < depth; step += 16) {
-    Value pair = loadMatrices(op.getRhs(), {line, k + step}, {column, n},
+    Value pair = loadMatrices(rightRing, {line, k + step}, {column, n},
                               /*transpose=*/true);
     for (int64_t half : {0, 1})
       tiles[half].push_back(slice(b, pair, 2 * half));
@@ -161,11 +166,11 @@ std::array<WarpMma::Tile, 2> WarpMma::loadRightForFma(int64_t n, int64_t k) {
   auto load = [&](int64_t first) -> Tile {
     if (op.getTransposeB())
       return {
-          loadRun(op.getRhs(), {own, first}, {ib.get(0), k}, depth),
-          loadRun(op.getRhs(), {ib.add(own, 1), first}, {ib.get(0), k}, depth)};
+          loadRun(rightRing, {own, first}, {ib.get(0), k}, depth),
+          loadRun(rightRing, {ib.add(own, 1), first}, {ib.get(0), k}, depth)};
     std::array<SmallVector<Value>, 2> columns;
     for (int64_t line : llvm::seq(k, k + depth)) {
-      Value pair = loadRun(op.getRhs(), {ib.get(line % 8), line - line % 8},
+      Value pair = loadRun(rightRing, {ib.get(line % 8), line - line % 8},
                            {own, first}, 2);
       for (int64_t i : {0, 1})
         columns[i].push_back(vector::ExtractOp::create(b, pair, i));

@@ -35,7 +35,14 @@ public:
                 MutableArrayRef<Value> sums);
 
 private:
-  using Ring = TypedValue<MemRefType>;
+  /// A ring, and the slot of it that is read.
+  struct Ring {
+    Ring(ImplicitLocOpBuilder &b, TypedValue<MemRefType> memory, Value step);
+    MemRefType getType() const { return memory.getType(); }
+
+    TypedValue<MemRefType> memory;
+    Value slot;
+  };
 
   /// An index that is the sum of the lane's own part and a constant.
   struct Index {
@@ -52,7 +59,8 @@ private:
 
   ImplicitLocOpBuilder &b;
   StageMatmulOp op;
-  Value lane, slot;
+  Value lane;
+  Ring leftRing, rightRing;
   bool usesFma;
   /// The 16-bit type to which bytes are widened, or null.
   Type widened;

@@ -112,9 +112,9 @@ WarpgroupMma::WarpgroupMma(ImplicitLocOpBuilder &b, StageMatmulOp op)
     : b(b), op(op), lhs(op.getLhs().getType()), rhs(op.getRhs().getType()) {
   IndexBuilder ib(b);
   Value groupRow = ib.mul(ib.div(op.getRow(), 64), 64);
-  left = buildDescriptor(b, op.getLhs(), op.getStep(),
+  left = buildDescriptor(b, op.getLhs(), op.getLhsStep(),
                          ib.mul(groupRow, StageRing(lhs).getPanelBytes()));
-  right = buildDescriptor(b, op.getRhs(), op.getStep(), ib.get(0));
+  right = buildDescriptor(b, op.getRhs(), op.getRhsStep(), ib.get(0));
 }
 
 void WarpgroupMma::start(MutableArrayRef<Value> sums, int64_t n, int64_t k,

@@ -21,7 +21,7 @@
 // STAGE-NOT: tile.load
 // STAGE: tile.fill_stage %[[A]][%[[STEP:[0-9]+]]]
 // STAGE: tile.fill_stage %[[B]][%[[STEP]]]
-// STAGE: tile.stage_matmul %[[A]], %[[B]][%[[STEP]]] at [{{.+}}] into %[[ACC]]
+// STAGE: tile.stage_matmul %[[A]][%[[STEP]]], %[[B]][%[[STEP]]] at [{{.+}}] into %[[ACC]]
 // STAGE: arith.truncf %[[SUMS]]
 // STAGE: tile.save
 
@@ -60,21 +60,34 @@
 
 // Two steps are in flight before the loop, and one stays so at its wait.
 // RING: scf.for
+// RING: gpu.barrier
 // RING-COUNT-2: nvgpu.device_async_create_group
 // RING: scf.for
 // RING: nvgpu.device_async_wait %{{.+}} {numGroups = 1 : i32}
 // RING-NEXT: gpu.barrier
-// RING-COUNT-2: tile.fill_stage
+// RING-NOT: tile.fill_stage
+// RING: tile.stage_matmul {{.+}} into vector<64x64xf32> listener {
+// RING-NEXT: tile.on_event matmul_done {
+// RING-NEXT: ^bb0(%[[INDEX:.+]]: index, %[[TOTAL:.+]]: index):
+// RING-COUNT-2: tile.fill_stage {{.+}} part %[[INDEX]] of %[[TOTAL]] {async}
 // RING: nvgpu.device_async_create_group
-// RING: tile.stage_matmul {{.+}} into vector<64x64xf32>
-// RING: gpu.barrier
+// RING: nvgpu.device_async_wait %{{.+}} {numGroups = 0 : i32}
 // RING: tile.save
 
-// SYNC: gpu.barrier
-// SYNC-COUNT-16: nvgpu.device_async_copy {{.+}}, 8, %{{.+}} {bypassL1}
+// Two depths of fragments come before the first MMA, and a lane's 16 copies are spread over the 128 MMAs.
+// SYNC: nvgpu.device_async_wait
+// SYNC-NEXT: gpu.barrier
+// SYNC-NOT: nvgpu.device_async_copy
 // SYNC-COUNT-4: nvgpu.ldmatrix {{.+}}transpose = false
 // SYNC-COUNT-4: nvgpu.ldmatrix {{.+}}transpose = true
-// SYNC-COUNT-128: nvgpu.mma.sync
+// SYNC-NOT: nvgpu.mma.sync
+// SYNC-COUNT-8: nvgpu.ldmatrix
+// SYNC: nvgpu.mma.sync
+// SYNC-COUNT-2: nvgpu.device_async_copy {{.+}}, 8, %{{.+}} {bypassL1}
+// SYNC-NOT: nvgpu.device_async_copy
+// SYNC-COUNT-16: nvgpu.mma.sync
+// SYNC-COUNT-2: nvgpu.device_async_copy
+// SYNC-COUNT-111: nvgpu.mma.sync
 // SYNC-NOT: nvgpu.mma.sync
 func.func @matmul(%a: tensor<?x512xbf16>, %b: tensor<512x256xbf16>) -> tensor<?x256xbf16> {
   %c = vortex.matmul %a, %b {config = #vortex.matmul_config<block = [128, 128, 64], stages = 3>}

@@ -83,8 +83,26 @@ func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x2
 // -----
 
 func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x256xf32> {
-  // expected-error @below {{config has cluster = [2, 1], but a GPU takes only [1, 1]}}
-  %c = vortex.matmul %a, %b {config = #vortex.matmul_config<cluster = [2, 1]>}
+  // expected-error @below {{config has cluster = [2, 1], but mma = [16, 8, 16] takes only [1, 1]}}
+  %c = vortex.matmul %a, %b {config = #vortex.matmul_config<mma = [16, 8, 16], block = [64, 64, 64], cluster = [2, 1]>}
+      : tensor<256x256xbf16>, tensor<256x256xbf16> -> tensor<256x256xf32>
+  return %c : tensor<256x256xf32>
+}
+
+// -----
+
+func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x256xf32> {
+  // expected-error @below {{config has cluster = [4, 4] of 16 blocks, but expected a power of two up to 8}}
+  %c = vortex.matmul %a, %b {config = #vortex.matmul_config<block = [64, 64, 64], cluster = [4, 4]>}
+      : tensor<256x256xbf16>, tensor<256x256xbf16> -> tensor<256x256xf32>
+  return %c : tensor<256x256xf32>
+}
+
+// -----
+
+func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x256xf32> {
+  // expected-error @below {{config has cluster = [4, 1], so each block loads 4 columns of B, but TMA takes at least 8}}
+  %c = vortex.matmul %a, %b {transpose_b, config = #vortex.matmul_config<block = [64, 16, 64], cluster = [4, 1]>}
       : tensor<256x256xbf16>, tensor<256x256xbf16> -> tensor<256x256xf32>
   return %c : tensor<256x256xf32>
 }

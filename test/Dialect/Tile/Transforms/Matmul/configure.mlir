@@ -7,7 +7,7 @@
 
 // CHECK-LABEL: @large
 // HOPPER: config = #vortex.matmul_config<block = [128, 256, 64], warp = [64, 256, 64], mma = [64, 256, 16], stages = 4, k_partitions = 1,
-// HOPPER-SAME: #vortex.schedule<tile = [16, 256, 64], lanes = 8, mma = true, stages = 0, warps = 12, blocks = 1>
+// HOPPER-SAME: #vortex.schedule<tile = [16, 256, 64], lanes = 8, mma = true, stages = 0, warps = 8, blocks = 1>
 // AMPERE: config = #vortex.matmul_config<block = [128, {{128|256}}, 64], warp = [64, 64, 64], mma = [16, 8, 16],
 // AMPERE-SAME: #vortex.schedule<tile = [64, 64, 64],
 func.func @large(%a: tensor<4096x4096xbf16>, %b: tensor<4096x4096xbf16>) -> tensor<4096x4096xbf16> {
