@@ -39,6 +39,7 @@ def describe(tensor: Any) -> vx.Tensor:
         torch.float32: np.float32,
         torch.int8: np.int8,
         torch.int32: np.int32,
+        torch.int64: np.int64,
     }
     return vx.Tensor(
         tensor.data_ptr(), "cuda", dtypes[tensor.dtype], tuple(tensor.shape), owner=tensor

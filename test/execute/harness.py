@@ -119,6 +119,9 @@ class Run:
                 self._add_result(parameter, index - len(function.arguments))
             elif parameter.kind == "table":
                 self._add_table(inputs[parameter.name])
+            elif parameter.kind == "scalar":
+                self.memory.append([])
+                self.operands.append(vx.Tensor.of(inputs[parameter.name]))
             else:
                 self._add_tensor(parameter, (strides or {}).get(parameter.name))
         self.call = vx.Call(self.profile, self.operands)
@@ -150,7 +153,7 @@ class Run:
         """Changes the inputs in place, and poisons the results again."""
         self.inputs |= inputs
         for name, buffers in zip(self.function.arguments, self.memory, strict=False):
-            for buffer, array in zip(buffers, _vectors(self.inputs[name]), strict=True):
+            for buffer, array in zip(buffers, _vectors(self.inputs[name]), strict=bool(buffers)):
                 buffer.write(array)
         for buffers in self.memory[len(self.function.arguments) :]:
             for buffer in buffers:
@@ -167,7 +170,7 @@ class Run:
 
     def verify_arguments(self, want):
         for name, buffers in zip(self.function.arguments, self.memory, strict=False):
-            for buffer, array in zip(buffers, _vectors(want[name]), strict=True):
+            for buffer, array in zip(buffers, _vectors(want[name]), strict=bool(buffers)):
                 got = buffer.read().reshape(array.shape)
                 if not same_bits(got, array) and array.dtype in DTYPES.values():
                     assert_close(got, array, name, exact=True)

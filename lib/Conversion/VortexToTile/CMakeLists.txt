@@ -1,7 +1,9 @@
 vortex_add_library(VortexToTile
+  Append.cpp
   ElementOps.cpp
   Lowerings.cpp
   MatmulToLinalg.cpp
+  Rearrangements.cpp
   RowsBuilder.cpp
   Selections.cpp
   VortexToTile.cpp

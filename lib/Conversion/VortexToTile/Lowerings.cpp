@@ -57,6 +57,15 @@ Value mlir::vortex::roundElement(OpBuilder &b, Location loc, Value element,
   return arith::TruncFOp::create(b, loc, type, element);
 }
 
+Value mlir::vortex::convertElement(OpBuilder &b, Location loc, Value element,
+                                   FloatType type) {
+  // The infinities of this one type saturate.
+  if (element.getType() == type && !isa<Float8E5M2Type>(type))
+    return element;
+  element = widen(b, loc, element);
+  return type.isF32() ? element : roundElement(b, loc, element, type);
+}
+
 /// Rounds a tensor of `f32` to the element type of `result`.
 static Value roundTiles(RowsBuilder &b, Value tiles, VTensorType result) {
   auto type = cast<FloatType>(result.getElementType());
@@ -150,6 +159,11 @@ static void lowerProduct(ProductOp op) {
 
 static void lower(GemvOp op) { lowerProduct(op); }
 static void lower(GemmOp op) { lowerProduct(op); }
+static void lower(TransposeOp op) { lowerTranspose(op); }
+static void lower(ReshapeOp op) { lowerReshape(op); }
+static void lower(RepeatOp op) { lowerRepeat(op); }
+static void lower(ShiftOp op) { lowerShift(op); }
+static void lower(AppendOp op) { lowerAppend(op); }
 static void lower(MapOp op) { lowerMap(op); }
 static void lower(StoreOp op) { lowerStore(op); }
 
@@ -198,16 +212,20 @@ static void lower(UnionOp op) { lowerUnion(op); }
 
 LogicalResult mlir::vortex::lowerToTile(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<CompletedPagesOp, FillOp, FillTailOp, GemmOp, GemvOp, MapOp,
-            StoreOp, TopKOp, UnionOp>([](auto known) {
+      .Case<AppendOp, CompletedPagesOp, FillOp, FillTailOp, GemmOp, GemvOp,
+            MapOp, RepeatOp, ReshapeOp, ShiftOp, StoreOp, TopKOp, TransposeOp,
+            UnionOp>([](auto known) {
         lower(known);
         known.erase();
         return success();
       })
       .Case([](ReduceOp reduce) -> LogicalResult {
-        if (reduce.getAxis() == 0 || reduce.getGroup())
+        if (reduce.getAxis() == 0)
           return reduce.emitOpError("has no lowering to the tile dialect");
-        lowerTileReduction(reduce);
+        if (reduce.getGroup())
+          lowerGroupReduction(reduce);
+        else
+          lowerTileReduction(reduce);
         reduce.erase();
         return success();
       })

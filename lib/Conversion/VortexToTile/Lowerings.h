@@ -20,6 +20,12 @@ Value widen(OpBuilder &b, Location loc, Value element);
 /// Rounds an `f32` to a narrower `type`, to nearest even. fp8 saturates.
 Value roundElement(OpBuilder &b, Location loc, Value element, FloatType type);
 
+/// Widens an element and rounds it to `type`, unless that would change nothing.
+Value convertElement(OpBuilder &b, Location loc, Value element, FloatType type);
+
+/// Gives the `f32` that a scale holds, in the body of a loop. Null stays null.
+Value buildScale(ImplicitLocOpBuilder &b, Value scale);
+
 /// Reduces a `dimension` of a tensor with an axis of pages, or else each of its
 /// elements alone, to rounded tiles of type `result`.
 Value buildTileReduction(RowsBuilder &b, ReduceKind kind, Value tiles,
@@ -30,6 +36,12 @@ void lowerMap(MapOp op);
 void lowerStore(StoreOp op);
 /// For a whole axis of the tile.
 void lowerTileReduction(ReduceOp op);
+void lowerGroupReduction(ReduceOp op);
+void lowerTranspose(TransposeOp op);
+void lowerReshape(ReshapeOp op);
+void lowerRepeat(RepeatOp op);
+void lowerShift(ShiftOp op);
+void lowerAppend(AppendOp op);
 
 /// Replaces a dense matmul by linalg ops.
 LogicalResult lowerToLinalg(MatmulOp op);

@@ -13,12 +13,12 @@
 using namespace mlir;
 using namespace mlir::vortex;
 
-static RankedTensorType getTensorType(VTensorType type, Type elementType,
+static RankedTensorType getTensorType(ArrayRef<int64_t> tile, Type elementType,
                                       bool hasPageAxis) {
   SmallVector<int64_t> shape;
   if (hasPageAxis)
     shape.push_back(ShapedType::kDynamic);
-  for (int64_t size : {type.getLines(), type.getColumns()})
+  for (int64_t size : tile)
     if (size != 1)
       shape.push_back(size);
   return RankedTensorType::get(shape, elementType);
@@ -50,16 +50,28 @@ Value RowsBuilder::getBuffer(Value vtensor) {
 
 Value RowsBuilder::gather(Value vtensor) {
   auto type = cast<VTensorType>(vtensor.getType());
-  return tile::GatherOp::create(
-      *this, getTensorType(type, type.getElementType(), hasPageAxis(type)),
+  return gather(vtensor, {type.getLines(), type.getColumns()});
+}
+
+Value RowsBuilder::gather(Value vtensor, ArrayRef<int64_t> shape,
+                          int64_t shift) {
+  auto type = cast<VTensorType>(vtensor.getType());
+  auto op = tile::GatherOp::create(
+      *this, getTensorType(shape, type.getElementType(), hasPageAxis(type)),
       getAccessFormat(type), getBuffer(vtensor), rows);
+  op.setShift(shift);
+  return op;
 }
 
 Value RowsBuilder::createEmpty(VTensorType type, Type elementType) {
+  return createEmpty({type.getLines(), type.getColumns()}, elementType);
+}
+
+Value RowsBuilder::createEmpty(ArrayRef<int64_t> shape, Type elementType) {
   if (!numPages)
     numPages = arith::SubIOp::create(*this, rows.getTo(), rows.getFrom());
   return tensor::EmptyOp::create(
-      *this, getTensorType(type, elementType, /*hasPageAxis=*/true), numPages);
+      *this, getTensorType(shape, elementType, /*hasPageAxis=*/true), numPages);
 }
 
 Value RowsBuilder::createSplat(VTensorType type, FloatAttr value) {

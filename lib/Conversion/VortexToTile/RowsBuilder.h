@@ -49,8 +49,13 @@ public:
   /// Reads the tiles of a vtensor.
   Value gather(Value vtensor);
 
+  /// The same, with each tile regrouped to `shape`, and taken from `shift`
+  /// positions earlier in the row.
+  Value gather(Value vtensor, ArrayRef<int64_t> shape, int64_t shift = 0);
+
   /// An undefined tensor with a tile of `type`'s shape for each page.
   Value createEmpty(VTensorType type, Type elementType);
+  Value createEmpty(ArrayRef<int64_t> shape, Type elementType);
 
   /// The same, with `value` in every element.
   Value createSplat(VTensorType type, FloatAttr value);

@@ -170,8 +170,8 @@ func.func @element_type(%kv: !table, %pool: memref<?x2x8xf32>, %i: index) {
 
 !table = !vortex.page_table<page_size = 16>
 func.func @dropped_axis(%kv: !table, %pool: memref<?x2x8xf32>, %i: index) {
-  // expected-error @below {{'tile.gather' op expected an axis of pages and the axes of a 2x8 tile, but got 'tensor<?x8xf32>'}}
-  %page = tile.gather paged %pool[%kv, %i, %i, %i] : memref<?x2x8xf32>, !table -> tensor<?x8xf32>
+  // expected-error @below {{'tile.gather' op expected an axis of pages and the axes of a 2x8 tile, but got 'tensor<?x2xf32>'}}
+  %page = tile.gather paged %pool[%kv, %i, %i, %i] : memref<?x2x8xf32>, !table -> tensor<?x2xf32>
   return
 }
 

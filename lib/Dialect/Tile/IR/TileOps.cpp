@@ -162,7 +162,7 @@ static LogicalResult verifyAccess(Operation *op, MemRefType buffer,
       tiles.isRegrouping(value.getShape().take_back(rank)))
     return success();
   auto axes = tiles.getAxes(rank);
-  if (format == Format::Paged && hasPageAxis && tiles.isSeenByLine(rank))
+  if (format != Format::Batched && hasPageAxis && tiles.isSeenByLine(rank))
     axes.emplace(rank, TileBuffer::Axis::Columns);
   // Without offsets the value is the whole tile.
   auto isWhole = [&](auto axisAndSize) {

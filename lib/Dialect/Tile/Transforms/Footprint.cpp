@@ -61,6 +61,11 @@ struct TileAccess {
     elementBytes = getElementBytes(buffer);
     width = getAccessWidth(buffer, ArrayRef(shape).drop_front(hasPages()),
                            target.accessBytes);
+    // A regrouped tile's last axis may be shorter than its lines.
+    Value tensor = isRead ? use.op->getResult(0) : use.op->getOperand(0);
+    if (width > 1)
+      width =
+          std::gcd(width, cast<ShapedType>(tensor.getType()).getShape().back());
   }
 
   TileAccess(MemRefType buffer, ArrayRef<unsigned> axes,

@@ -27,6 +27,9 @@ static LogicalResult verifyBody(Block *body) {
     if (isa<PeekOp, PokeOp>(op) && isa<KernelOp>(body->getParentOp()) &&
         isa<linalg::GenericOp>(op->getParentOp()))
       return success();
+    // No gather or store reaches a buffer of rank 0.
+    if (auto peek = dyn_cast<PeekOp>(op); peek && peek.getIndices().empty())
+      return success();
     if (isMemoryEffectFree(op) &&
         llvm::none_of(op->getOperandTypes(), llvm::IsaPred<ShapedType>) &&
         llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>))

@@ -67,8 +67,7 @@ Value tile::buildIsOwner(ImplicitLocOpBuilder &b, const Layout &layout,
 /// How many of an op's numbers each tile has: one, or one for each line.
 static int64_t getNumbersPerTile(TransferOpInterface op) {
   TileBuffer tiles(op.getBuffer().getType());
-  bool isByLine = op.getFormat() == Format::Paged && op.getLive() &&
-                  op.getView().empty() &&
+  bool isByLine = op.getLive() && op.getView().empty() &&
                   tiles.isSeenByLine(op.getVectorType().getRank() - 1);
   return isByLine ? tiles.getLines() : 1;
 }

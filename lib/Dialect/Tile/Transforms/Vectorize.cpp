@@ -439,6 +439,12 @@ static WalkResult expand(Operation *op) {
 static LogicalResult vectorizeOps(KernelOp kernel, const Schedule &schedule) {
   if (kernel.walk(expand).wasInterrupted())
     return failure();
+  kernel.walk([](PeekOp peek) {
+    if (!peek.getIndices().empty() ||
+        isa<linalg::GenericOp>(peek->getParentOp()))
+      return;
+    IRRewriter(peek).replaceOpWithNewOp<memref::LoadOp>(peek, peek.getBuffer());
+  });
   SmallVector<Operation *> ops;
   kernel.walk([&](Operation *op) {
     if (isa<GatherOp, StoreOp, LoadOp, SaveOp, linalg::LinalgOp>(op))

@@ -238,7 +238,7 @@ static void appendBody(RowsOp rows, RowsOp source) {
 /// Whether all that the body does to memory is known here.
 static bool isPlain(RowsOp rows) {
   return llvm::all_of(*rows.getBody(), [](Operation &op) {
-    return isRoot(op) || isa<GatherOp>(op) || isMemoryEffectFree(&op);
+    return isRoot(op) || isa<GatherOp, PeekOp>(op) || isMemoryEffectFree(&op);
   });
 }
 
