@@ -6,7 +6,7 @@ import ptx
 import vortex_ctypes as vx
 from generate import make_inputs
 from paged_ir import Tiles
-from reference import DTYPES, Table, assert_close, evaluate
+from reference import DTYPES, Table, assert_close, assert_tiles_close, evaluate
 
 #: A byte that makes a NaN of every float type, and -1 of every integer type.
 POISON = 0xFF
@@ -189,7 +189,11 @@ class Run:
             if isinstance(want, Table):
                 _verify_table(Table(*arrays), want, self.function.page_size)
                 continue
-            assert_close(arrays[0][want.written], want.values[want.written], name, exact)
+            got, right = arrays[0][want.written], want.values[want.written]
+            if want.limit:
+                assert_tiles_close(got, right, name, want.limit)
+            else:
+                assert_close(got, right, name, exact)
             rest = np.delete(arrays[0], want.written, axis=0)
             assert same_bits(rest, poisoned(rest.shape, rest.dtype)), f"{name}: wrote a dead tile"
 

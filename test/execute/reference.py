@@ -60,6 +60,8 @@ class Result:
 
     values: np.ndarray
     written: np.ndarray
+    #: If set, the most relative error of each tile, in place of the usual limits.
+    limit: float | None = None
 
 
 def round_to(values, element):
@@ -179,3 +181,11 @@ def assert_close(got, want, name, exact=False, f32_limit=LIMITS[4]):
     if limit := (LIMITS | {4: f32_limit}).get(dtype.itemsize):
         error, size = np.linalg.norm(got[finite] - want[finite]), np.linalg.norm(want[finite])
         assert error <= limit * size, f"{name}: the relative error is {error / size:.3g}"
+
+
+def assert_tiles_close(got, want, name, limit):
+    __tracebackhide__ = True
+    got, want = got.astype(np.float64), want.astype(np.float64)
+    errors, sizes = (np.linalg.norm(x, axis=(1, 2)) for x in (got - want, want))
+    wrong = np.flatnonzero(~(errors <= limit * sizes))
+    assert not wrong.size, f"{name}: tiles {wrong} have errors {errors[wrong]} of {sizes[wrong]}"

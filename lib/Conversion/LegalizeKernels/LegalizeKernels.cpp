@@ -115,9 +115,10 @@ static bool isNative(Operation *op) {
   // LLVM ends the process when it meets an intrinsic that the target lacks.
   if (isa_and_present<LLVM::LLVMDialect>(op->getDialect()))
     return isa<LLVM::AddrSpaceCastOp, LLVM::BitcastOp, LLVM::ConstantOp,
-               LLVM::ExtractValueOp, LLVM::GEPOp, LLVM::InlineAsmOp,
-               LLVM::InsertValueOp, LLVM::IntToPtrOp, LLVM::PoisonOp,
-               LLVM::PtrToIntOp, LLVM::UndefOp, LLVM::ZeroOp>(op);
+               LLVM::ExtractValueOp, LLVM::FenceOp, LLVM::GEPOp,
+               LLVM::InlineAsmOp, LLVM::InsertValueOp, LLVM::IntToPtrOp,
+               LLVM::PoisonOp, LLVM::PtrToIntOp, LLVM::UndefOp, LLVM::ZeroOp>(
+        op);
   return !isa<arith::RemFOp>(op);
 }
 

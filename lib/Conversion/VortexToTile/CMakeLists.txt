@@ -1,9 +1,12 @@
 vortex_add_library(VortexToTile
   Append.cpp
+  Attention.cpp
   ElementOps.cpp
+  FoldBuilder.cpp
   Lowerings.cpp
   MatmulToLinalg.cpp
   Rearrangements.cpp
+  RowReductions.cpp
   RowsBuilder.cpp
   Selections.cpp
   VortexToTile.cpp

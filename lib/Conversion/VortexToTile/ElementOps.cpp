@@ -153,21 +153,19 @@ void mlir::vortex::lowerMap(MapOp op) {
 // ReduceOp
 //===----------------------------------------------------------------------===//
 
-static float getIdentity(ReduceKind kind) {
+float mlir::vortex::getIdentity(ReduceKind kind) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   if (kind == ReduceKind::Max)
     return -kInfinity;
   return kind == ReduceKind::Min ? kInfinity : 0;
 }
 
-static Value buildStep(OpBuilder &b, Location loc, ReduceKind kind, Value sum,
-                       Value term) {
+Value mlir::vortex::buildCombination(OpBuilder &b, Location loc,
+                                     ReduceKind kind, Value sum, Value term) {
   if (kind == ReduceKind::Max)
     return arith::MaximumFOp::create(b, loc, sum, term);
   if (kind == ReduceKind::Min)
     return arith::MinimumFOp::create(b, loc, sum, term);
-  if (kind == ReduceKind::L2Norm)
-    term = arith::MulFOp::create(b, loc, term, term);
   return arith::AddFOp::create(b, loc, sum, term);
 }
 
@@ -186,8 +184,10 @@ Value mlir::vortex::buildTileReduction(RowsBuilder &b, ReduceKind kind,
       ArrayRef{all, dimension ? all.dropResult(*dimension) : all}, iterators,
       [&](OpBuilder &body, Location loc, ValueRange elements) {
         Value term = widen(body, loc, elements[0]);
-        linalg::YieldOp::create(body, loc,
-                                buildStep(body, loc, kind, elements[1], term));
+        if (kind == ReduceKind::L2Norm)
+          term = arith::MulFOp::create(body, loc, term, term);
+        linalg::YieldOp::create(
+            body, loc, buildCombination(body, loc, kind, elements[1], term));
       });
 
   auto finish = [&](ImplicitLocOpBuilder &body, ValueRange sums) -> Value {

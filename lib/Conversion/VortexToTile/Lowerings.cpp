@@ -166,6 +166,18 @@ static void lower(ShiftOp op) { lowerShift(op); }
 static void lower(AppendOp op) { lowerAppend(op); }
 static void lower(MapOp op) { lowerMap(op); }
 static void lower(StoreOp op) { lowerStore(op); }
+static void lower(SoftmaxOp op) { lowerSoftmax(op); }
+static void lower(AttentionOp op) { lowerAttention(op); }
+
+static void lower(ReduceOp op) {
+  if (op.getAxis() == 0)
+    lowerRowReduction(op);
+  else if (op.getGroup())
+    lowerGroupReduction(op);
+
+  else
+    lowerTileReduction(op);
+}
 
 //===----------------------------------------------------------------------===//
 // Fills
@@ -211,22 +223,13 @@ static void lower(UnionOp op) { lowerUnion(op); }
 //===----------------------------------------------------------------------===//
 
 LogicalResult mlir::vortex::lowerToTile(Operation *op) {
+
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<AppendOp, CompletedPagesOp, FillOp, FillTailOp, GemmOp, GemvOp,
-            MapOp, RepeatOp, ReshapeOp, ShiftOp, StoreOp, TopKOp, TransposeOp,
-            UnionOp>([](auto known) {
+      .Case<AppendOp, AttentionOp, CompletedPagesOp, FillOp, FillTailOp, GemmOp,
+            GemvOp, MapOp, ReduceOp, RepeatOp, ReshapeOp, ShiftOp, SoftmaxOp,
+            StoreOp, TopKOp, TransposeOp, UnionOp>([](auto known) {
         lower(known);
         known.erase();
-        return success();
-      })
-      .Case([](ReduceOp reduce) -> LogicalResult {
-        if (reduce.getAxis() == 0)
-          return reduce.emitOpError("has no lowering to the tile dialect");
-        if (reduce.getGroup())
-          lowerGroupReduction(reduce);
-        else
-          lowerTileReduction(reduce);
-        reduce.erase();
         return success();
       })
       .Case([](MatmulOp matmul) { return lowerToLinalg(matmul); })

@@ -26,6 +26,12 @@ Value convertElement(OpBuilder &b, Location loc, Value element, FloatType type);
 /// Gives the `f32` that a scale holds, in the body of a loop. Null stays null.
 Value buildScale(ImplicitLocOpBuilder &b, Value scale);
 
+/// Where a reduction starts, and how it joins two values. For `l2norm` those
+/// are squares.
+float getIdentity(ReduceKind kind);
+Value buildCombination(OpBuilder &b, Location loc, ReduceKind kind, Value sum,
+                       Value term);
+
 /// Reduces a `dimension` of a tensor with an axis of pages, or else each of its
 /// elements alone, to rounded tiles of type `result`.
 Value buildTileReduction(RowsBuilder &b, ReduceKind kind, Value tiles,
@@ -42,6 +48,9 @@ void lowerReshape(ReshapeOp op);
 void lowerRepeat(RepeatOp op);
 void lowerShift(ShiftOp op);
 void lowerAppend(AppendOp op);
+void lowerRowReduction(ReduceOp op);
+void lowerSoftmax(SoftmaxOp op);
+void lowerAttention(AttentionOp op);
 
 /// Replaces a dense matmul by linalg ops.
 LogicalResult lowerToLinalg(MatmulOp op);

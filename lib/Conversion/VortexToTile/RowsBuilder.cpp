@@ -33,6 +33,9 @@ RowsBuilder::RowsBuilder(Operation *anchor, Value table, Domain domain,
     walked = tile::RowTableOp::create(*this, table.getType(), table);
   else if (domain == Domain::LastPages)
     walked = tile::LastPagesOp::create(*this, table.getType(), table);
+  else if (domain == Domain::Tokens)
+    walked =
+        tile::TokenTableOp::create(*this, getType<PageTableType>(1), table);
   rows = tile::RowsOp::create(*this, walked, schedule);
   setInsertionPointToEnd(rows.getBody());
 }

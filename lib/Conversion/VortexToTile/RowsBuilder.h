@@ -27,6 +27,8 @@ public:
     Rows,
     /// The last page of each row.
     LastPages,
+    /// Every token of the table. The tokens take the place of pages.
+    Tokens,
   };
 
   /// Builds the loop just before `anchor`, and with its location.
@@ -66,7 +68,7 @@ public:
   /// Writes `tiles` to new memory, and returns that as a vtensor.
   Value storeResult(Value tiles, VTensorType type);
 
-private:
+protected:
   Format getAccessFormat(VTensorType type) const;
   Value getBuffer(Value vtensor);
 

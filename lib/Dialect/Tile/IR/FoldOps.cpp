@@ -28,6 +28,11 @@ MemRefType FoldOp::getPartialsType(Type state) {
   return MemRefType::get(shape, getElementTypeOrSelf(state));
 }
 
+MemRefType FoldOp::getCountersType(MLIRContext *context) {
+  return MemRefType::get({ShapedType::kDynamic, 1, 4},
+                         IntegerType::get(context, 32));
+}
+
 static LogicalResult verifyShapes(FoldOp op) {
   size_t count = op.getState().size();
   if (count == 0 || op.getIdentity().size() != count)
@@ -63,9 +68,7 @@ static LogicalResult verifyShapes(FoldOp op) {
       llvm::map_to_vector(op.getState().getTypes(), [](Type type) -> Type {
         return FoldOp::getPartialsType(type);
       });
-  partials.push_back(
-      MemRefType::get({ShapedType::kDynamic, FoldOp::kCounterWords},
-                      IntegerType::get(op.getContext(), 32)));
+  partials.push_back(FoldOp::getCountersType(op.getContext()));
   if (op.getPartials().getTypes() != TypeRange(partials) || !op.getSlots())
     return op.emitOpError()
            << "expected a number of slots, and partials of types " << partials;

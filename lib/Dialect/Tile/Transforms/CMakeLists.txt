@@ -9,6 +9,8 @@ vortex_add_library(VortexTileTransforms
   DenseNormalForm.cpp
   DenseSizes.cpp
   Distribute.cpp
+  FoldMerge.cpp
+  FoldShares.cpp
   Footprint.cpp
   FormKernels.cpp
   Fragments.cpp

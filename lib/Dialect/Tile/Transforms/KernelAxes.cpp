@@ -93,16 +93,20 @@ FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel) {
   KernelAxes result;
   SmallVector<StoreOp> stores;
   kernel.walk([&](StoreOp store) { stores.push_back(store); });
-  if (stores.empty())
+  FoldOp fold;
+  kernel.walk([&](FoldOp op) { fold = op; });
+  if (stores.empty() && !fold)
     return result;
-  StoreOp first = stores.front();
-  if (failed(verifyBody<GatherOp, StoreOp>(first->getBlock())))
+  Block *body = fold ? fold->getBlock() : stores.front()->getBlock();
+  Value from = fold ? fold.getFrom() : stores.front().getFrom();
+  Value to = fold ? fold.getTo() : stores.front().getTo();
+  if (failed(verifyBody<GatherOp, StoreOp, RunningOp, FoldOp>(body)))
     return failure();
 
-  result.findPerRowOps(*first->getBlock());
+  result.findPerRowOps(*body);
   for (StoreOp store : stores) {
-    if (store->getBlock() != first->getBlock() ||
-        store.getFrom() != first.getFrom() || store.getTo() != first.getTo())
+    if (store->getBlock() != body || store.getFrom() != from ||
+        store.getTo() != to)
       return store.emitOpError()
              << "expected the stores of a kernel to cover the same positions";
     RankedTensorType type = store.getValue().getType();
@@ -113,6 +117,8 @@ FailureOr<KernelAxes> KernelAxes::get(KernelOp kernel) {
     if (failed(result.visit(store.getValue(), axes, store)))
       return failure();
   }
+  if (fold && failed(result.visit(fold)))
+    return failure();
   return result;
 }
 
@@ -129,6 +135,18 @@ void KernelAxes::findPerRowOps(Block &body) {
       perRow.insert(&op);
 }
 
+LogicalResult KernelAxes::visit(FoldOp op) {
+  fold.op = op;
+  for (int64_t size : op.getShape())
+    fold.axes.push_back(addAxis(size));
+  for (Value state : op.getState()) {
+    int64_t rank = cast<ShapedType>(state.getType()).getRank();
+    if (failed(visit(state, ArrayRef(fold.axes).take_front(rank), op)))
+      return failure();
+  }
+  return success();
+}
+
 unsigned KernelAxes::addAxis(int64_t size) {
   sizes.push_back(size);
   return sizes.size() - 1;
@@ -137,6 +155,8 @@ unsigned KernelAxes::addAxis(int64_t size) {
 Value KernelAxes::buildSize(ImplicitLocOpBuilder &b, unsigned axis) const {
   if (ShapedType::isStatic(sizes[axis]))
     return arith::ConstantIndexOp::create(b, sizes[axis]);
+  if (FoldOp op = fold.op)
+    return b.createOrFold<arith::SubIOp>(op.getTo(), op.getFrom());
   auto [source, dimension] = sizeSources.at(axis);
   if (source.getType().isIndex())
     return source;
@@ -171,6 +191,10 @@ LogicalResult KernelAxes::visit(Value value, ArrayRef<unsigned> axes,
     return user->emitOpError() << "expected tensors from inside the kernel";
   if (auto op = dyn_cast<linalg::LinalgOp>(producer))
     return visit(op, cast<OpResult>(value), axes);
+  if (isa<RunningOp>(producer) &&
+      (!fold.op || axes != ArrayRef(fold.axes).take_front(axes.size())))
+    return user->emitOpError() << "expected each element of a running state to "
+                                  "lead only to the same element of the next";
   if (auto gather = dyn_cast<GatherOp>(producer))
     insertUse(gathers, gather, axes);
   if (auto load = dyn_cast<LoadOp>(producer)) {
@@ -209,11 +233,13 @@ LogicalResult KernelAxes::visit(linalg::LinalgOp op, OpResult result,
       loopAxes.push_back(axes[*position]);
       continue;
     }
-    if (!isDense() && ShapedType::isDynamic(ranges[loop]))
+    // The stores are visited before there is a fold.
+    bool isPages = !isDense() && ShapedType::isDynamic(ranges[loop]);
+    if (isPages && !fold.op)
       return op.emitOpError() << "cannot reduce along the pages of a row";
     auto [entry, isNew] = reducedAxes.try_emplace({op, loop});
     if (isNew)
-      entry->second = addAxis(ranges[loop]);
+      entry->second = isPages ? kPages : addAxis(ranges[loop]);
     loopAxes.push_back(entry->second);
   }
   if (!insertUse(computations, op, loopAxes))
@@ -267,6 +293,9 @@ int64_t KernelAxes::countInnerSteps(ArrayRef<int64_t> tile) const {
       if (isPerRow(use.op) != perPage)
         for (unsigned axis : use.axes)
           isPerPage[axis] = perPage;
+  // The tiles of a state each have a loop over pages of their own.
+  for (unsigned axis : fold.axes)
+    isPerPage.reset(axis);
   uint64_t steps = 1;
   for (unsigned axis : llvm::seq<unsigned>(1, sizes.size()))
     if (isPerPage[axis])

@@ -8,15 +8,16 @@
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_KERNELAXES_H
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Dialect/Tile/IR/FoldOps.h"
 
 namespace mlir::vortex::tile {
 
 /// The iteration space of a kernel that is not tiled yet. Its axes are the
-/// pages, then each store's tile axes and each loop that a linalg op reduces,
-/// in the order that a walk back from the stores meets them. Every other loop
-/// follows one of these. A dense kernel has the axes of its saved tensor in
-/// place of the pages and tile axes, and any of its axes may be dynamic.
+/// pages, then the axes of each store's tile and of a fold's state, and each
+/// loop that a linalg op reduces, in the order that a walk back from the stores
+/// meets them. Every other loop follows one of these. A dense kernel has the
+/// axes of its saved tensor in place of the pages and tile axes, and any of its
+/// axes may be dynamic.
 class KernelAxes {
 public:
   static constexpr unsigned kPages = 0;
@@ -65,6 +66,8 @@ public:
   /// The size of each axis; dynamic for the pages.
   SmallVector<int64_t> sizes{ShapedType::kDynamic};
   SmallVector<Use<StoreOp>> stores;
+  /// The op is null in a kernel without one. The axes are its last state's.
+  Use<FoldOp> fold;
   SmallVector<Use<GatherOp>> gathers;
   SmallVector<Use<SaveOp>, 1> saves;
   SmallVector<Use<LoadOp>> loads;
@@ -74,6 +77,7 @@ private:
   static FailureOr<KernelAxes> get(KernelOp kernel, SaveOp save);
   unsigned addAxis(int64_t size);
   void findPerRowOps(Block &body);
+  LogicalResult visit(FoldOp op);
   LogicalResult visit(Value value, ArrayRef<unsigned> axes, Operation *user);
   LogicalResult visit(linalg::LinalgOp op, OpResult result,
                       ArrayRef<unsigned> axes);

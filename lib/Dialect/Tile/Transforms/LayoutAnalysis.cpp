@@ -119,6 +119,16 @@ std::optional<MmaLayouts> MmaLayouts::get(vector::ContractionOp op) {
   Layout b = plan->getLoopLayout(Operand::B, sizes, run);
   Layout c = plan->getLoopLayout(Operand::Accumulator, sizes, run);
 
+  // If A lies in memory along M instead, its runs go that way. K then takes the
+  // pairs that the instruction does, which is also how another's result is
+  // held.
+  unsigned along =
+      maps[plan->inputA].getDimPosition(maps[plan->inputA].getNumResults() - 1);
+  if (along != plan->k && plan->m.size() == 1) {
+    a[along].run = c[along].run = std::min(run, sizes[along] / a[along].lanes);
+    a[plan->k].run = b[plan->k].run = 2;
+  }
+
   MmaLayouts result{*plan, getLocalShape(sizes, a), {}};
   result.localSizes[plan->n] /= MmaPlan::kN;
   for (auto [i, layout] : {std::pair(plan->inputA, &a),

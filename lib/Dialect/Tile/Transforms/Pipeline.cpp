@@ -9,6 +9,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
@@ -41,6 +42,16 @@ private:
   /// The parts of a step, in the order in which the pipelined loop runs them.
   /// The ids come first, so that they arrive while the warp waits for its slot.
   enum Part { LoadIds, Receive, Fetch, Compute, NumParts };
+
+  /// A loop that carries a large state has no registers for a whole slot. It
+  /// reads each operand when it needs it, and runs `Fetch` after `Compute`.
+  bool refillsLate() {
+    return llvm::any_of(loop.getResultTypes(), [](Type type) {
+      auto vector = dyn_cast<VectorType>(type);
+      return vector && vector.getNumElements() >= kLargeState;
+    });
+  }
+  static constexpr int64_t kLargeState = 256;
 
   /// Puts the ops that `build` makes in `part`.
   void addTo(Part part, function_ref<void()> build);
@@ -89,6 +100,20 @@ Value LoopPipeliner::buildSlot() {
   return ib.rem(ib.div(distance, loop.getStep()), schedule.stages);
 }
 
+/// Whether a contraction takes `value`, and keeps the axis along its lines.
+static bool isSummedOverLines(Value value) {
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
+    if (auto widening = dyn_cast<arith::ExtFOp>(use.getOwner()))
+      return isSummedOverLines(widening);
+    auto contraction = dyn_cast<vector::ContractionOp>(use.getOwner());
+    if (!contraction)
+      return false;
+    SmallVector<AffineMap> maps = contraction.getIndexingMapsArray();
+    return llvm::is_contained(maps[2].getResults(),
+                              maps[use.getOperandNumber()].getResults().back());
+  });
+}
+
 RingOp LoopPipeliner::buildRing(ReadOp read) {
   VectorType type = read.getType();
   SmallVector<int64_t> shape{schedule.stages};
@@ -98,8 +123,11 @@ RingOp LoopPipeliner::buildRing(ReadOp read) {
   auto ringType = MemRefType::get(shape, type.getElementType(),
                                   MemRefLayoutAttrInterface(), space);
 
-  // An MMA's operands have four lanes on a line, each reading 16 bytes.
+  // An MMA's operands have four lanes on a line, each reading 16 bytes, or else
+  // each of those lanes on another line.
   int64_t pieceBytes = 16 * (schedule.mma ? 4 : schedule.lanes);
+  if (isSummedOverLines(read))
+    pieceBytes = 16;
   int64_t lineBytes = shape.back() * getElementBytes(type);
   IntegerAttr swizzle;
   if (pieceBytes < 128 && lineBytes % 128 == 0 && type.getRank() > 1)
@@ -130,10 +158,16 @@ void LoopPipeliner::buildCopies(ArrayRef<ReadOp> reads) {
     buildCopyWait(b, group, schedule.stages - 1);
     SyncOp::create(b);
     Value slot = buildSlot();
-    for (auto [read, ring] : llvm::zip_equal(llvm::to_vector(reads), rings))
+    OpBuilder::InsertionGuard guard(b);
+    for (auto [read, ring] : llvm::zip_equal(llvm::to_vector(reads), rings)) {
+      if (refillsLate())
+        b.setInsertionPoint(read);
       read.replaceAllUsesWith(
           ReadStageOp::create(b, read.getType(), ring, slot).getResult());
+    }
     // The slot is refilled next.
+    if (refillsLate())
+      b.setInsertionPoint(loop.getBody()->getTerminator());
     SyncOp::create(b);
   });
 }
@@ -177,10 +211,13 @@ LogicalResult LoopPipeliner::run(ArrayRef<ReadOp> reads) {
 
   unsigned fetchStage = isGpu ? 1 : 0;
   unsigned lastStage = fetchStage + schedule.stages;
+  std::array sequence{std::pair(LoadIds, 0U), std::pair(Receive, lastStage),
+                      std::pair(Fetch, fetchStage),
+                      std::pair(Compute, lastStage)};
+  if (isGpu && refillsLate())
+    std::swap(sequence[Fetch], sequence[Compute]);
   StagedOps order;
-  for (auto [part, stage] :
-       {std::pair(LoadIds, 0U), std::pair(Receive, lastStage),
-        std::pair(Fetch, fetchStage), std::pair(Compute, lastStage)})
+  for (auto [part, stage] : sequence)
     for (Operation &op : loop.getBody()->without_terminator())
       if (parts.lookup_or(&op, Compute) == part)
         order.emplace_back(&op, stage);

@@ -7,6 +7,7 @@
 #include "Declarations.h"
 #include "DenseFunction.h"
 #include "DenseMemory.h"
+#include "FoldShares.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -296,12 +297,14 @@ LogicalResult MemoryPlanner::planWorkspace(Value workspace, Value processors) {
 
     Part *part = llvm::find_if(parts, [&](Part &part) {
       AllocOp other = part.temporaries.front();
-      return other.getTable() == alloc.getTable() &&
+      return !holdsCounters(other) && !holdsCounters(alloc) &&
+             other.getTable() == alloc.getTable() &&
              getExtent(other) == getExtent(alloc) &&
              part.lastUser->isBeforeInBlock(alloc);
     });
+    // Counters go first, where the sizes of the tables do not move them.
     if (part == parts.end())
-      part = &parts.emplace_back();
+      part = parts.insert(holdsCounters(alloc) ? parts.begin() : part, Part());
     part->temporaries.push_back(alloc);
     part->tileBytes =
         std::max(part->tileBytes, TileBuffer(alloc.getType()).getTileBytes());
@@ -311,6 +314,7 @@ LogicalResult MemoryPlanner::planWorkspace(Value workspace, Value processors) {
   IndexBuilder ib(b);
   constexpr int64_t alignment = ::vortex::abi::kWorkspaceAlignment;
   IndexBuilder::Operand offset = 0;
+  Operation &firstOp = body.front();
   for (Part &part : parts) {
     AllocOp first = part.temporaries.front();
     FailureOr<int64_t> tableNumber = findTable(first.getTable(), first);
@@ -320,7 +324,10 @@ LogicalResult MemoryPlanner::planWorkspace(Value workspace, Value processors) {
     temporaries.push_back(TemporaryAttr::get(b.getContext(), *tableNumber,
                                              getExtent(first), part.tileBytes));
 
-    b.setInsertionPoint(first);
+    if (holdsCounters(first))
+      b.setInsertionPoint(&firstOp);
+    else
+      b.setInsertionPoint(first);
     Value tiles = buildNumTiles(first, processors);
     Value start = ib.get(offset);
     Value blocks = ib.ceilDiv(ib.mul(tiles, part.tileBytes), alignment);
@@ -366,6 +373,11 @@ LogicalResult MemoryPlanner::run() {
   if (!declared || failed(dense.analyze()))
     return failure();
   parameters = std::move(*declared);
+
+  function.walk([](FoldOp fold) {
+    if (fold->getParentOfType<KernelOp>() && fold.getPartials().empty())
+      addPartials(fold);
+  });
 
   unsigned numDeclared = body.getNumArguments();
   for (unsigned i = 0; i < numDeclared; ++i)

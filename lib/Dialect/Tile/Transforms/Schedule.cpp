@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "DenseTiles.h"
+#include "FoldShares.h"
 #include "Footprint.h"
 #include "InPlace.h"
 #include "Matmul/WrittenStages.h"
@@ -42,6 +43,13 @@ constexpr double kLightInstructions = 256;
 /// By how much of its budget a step may be over, if no single change helps.
 constexpr double kMaxExcess = 1;
 
+// A large state wants all the registers that a lane can have, so half as many
+// warps each keep twice the bytes in flight.
+constexpr Budget kGpuFoldBudget{8192, 224, 1280};
+constexpr double kGpuFoldRingBytes = 16384;
+constexpr int64_t kMaxFoldStages = 4;
+constexpr Budget kCpuFoldBudget{4096, 8192, 8192};
+
 constexpr Budget kCpuBudget{256, 1024, 1280};
 constexpr double kCpuPrefetchBytes = 4096;
 /// More tasks than threads, in case a thread is held up.
@@ -64,6 +72,8 @@ public:
         schedule{&target, {}, 1, false, 0, 1, kCpuBlocks} {
     if (!given)
       given = ScheduleAttr::get(kernel.getContext(), {}, {}, {}, {}, {}, {});
+    if (hasLargeState())
+      budget = target.isGpu() ? kGpuFoldBudget : kCpuFoldBudget;
   }
 
   LogicalResult run();
@@ -71,6 +81,9 @@ public:
 private:
   using Tile = SmallVector<int64_t>;
 
+  bool hasLargeState() const {
+    return axes.fold.op && !hasSmallState(axes.fold.op);
+  }
   void chooseMma();
   void padForMma(Tile &tile) const;
   double getExcess(const Tile &tile) const;
@@ -105,10 +118,11 @@ static bool isTooSmallForMma(linalg::LinalgOp op, bool isDense) {
   double products = 1;
   for (int64_t range : op.getStaticLoopRanges())
     products *= ShapedType::isDynamic(range) ? 1 : static_cast<double>(range);
-  // Pages fill the instruction's rows if only one operand depends on them.
-  if (llvm::count_if(op.getDpsInputs(), [](Value input) {
-        return !cast<ShapedType>(input.getType()).hasStaticShape();
-      }) == 1)
+  // Pages fill the instruction's rows if only one operand depends on them, and
+  // its depth if they are summed.
+  if (llvm::count_if(op->getOperandTypes(), [](Type type) {
+        return !cast<ShapedType>(type).hasStaticShape();
+      }) == 2)
     products *= MmaPlan::kM;
   return 4 * products < MmaPlan::kM * MmaPlan::kN * MmaPlan::kK;
 }
@@ -255,10 +269,11 @@ Scheduler::Tile Scheduler::chooseTile() const {
          shrink(tile, /*shortenLines=*/true) || shrinkLongest(tile))
     ;
 
-  if (axes.stores.empty())
+  if (axes.stores.empty() && !axes.fold.op)
     return tile;
-  StoreOp store = axes.stores.front().op;
-  auto table = store.getTable().getDefiningOp<TableOpInterface>();
+  Value walked = axes.fold.op ? FoldOp(axes.fold.op).getTable()
+                              : StoreOp(axes.stores.front().op).getTable();
+  auto table = walked.getDefiningOp<TableOpInterface>();
   if (table && table.hasOnePositionPerRow())
     return tile;
   for (;;) {
@@ -303,6 +318,9 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
   // A ring in an inner loop would drain at every page.
   bool wantsRing = slotBytes > 0 && axes.countInnerSteps(tile) == 1;
   schedule.stages = given.getStages().value_or(wantsRing ? kGpuStages : 0);
+  if (hasLargeState() && wantsRing && !given.getStages())
+    schedule.stages = std::clamp<int64_t>(
+        static_cast<int64_t>(kGpuFoldRingBytes / slotBytes), 1, kMaxFoldStages);
   auto getBlockBytes = [&] {
     return slotBytes * static_cast<double>(schedule.stages) *
            static_cast<double>(schedule.warps);
@@ -311,11 +329,14 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
     return getBlockBytes() > static_cast<double>(target.maxSharedBytesPerBlock);
   };
 
-  bool isLight = schedule.stages > 0 &&
+  bool isLight = schedule.stages > 0 && !hasLargeState() &&
                  footprint.registers <= kLightRegisters &&
                  footprint.instructions <= kLightInstructions;
   schedule.warps =
       given.getWarps().value_or(kWarpsPerProcessor / (isLight ? 1 : 2));
+  while (hasLargeState() && !given.getStages() && schedule.stages > 1 &&
+         overflows())
+    --schedule.stages;
   while (!given.getWarps() && schedule.warps > 1 && overflows())
     schedule.warps /= 2;
   while (!given.getStages() && schedule.stages > 0 && overflows())
@@ -324,7 +345,8 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
   auto resident =
       static_cast<int64_t>(static_cast<double>(target.sharedBytesPerProcessor) /
                            (getBlockBytes() + kReservedSharedBytes));
-  int64_t wanted = kWarpsPerProcessor / schedule.warps;
+  int64_t wanted =
+      kWarpsPerProcessor / (hasLargeState() ? 2 : 1) / schedule.warps;
   schedule.blocks = given.getBlocks().value_or(
       std::max<int64_t>(std::min(wanted, resident), 1));
 }
@@ -333,6 +355,9 @@ Scheduler::Tile Scheduler::schedulePaged() {
   for (const auto &store : axes.stores)
     if (canWriteInOnePiece(store.op) && findOvertakenGather(store.op))
       llvm::append_range(wholeAxes, llvm::drop_begin(store.axes));
+  // Stores would be repeated for each tile of a state.
+  if (!axes.stores.empty())
+    llvm::append_range(wholeAxes, axes.fold.axes);
   tieAxes();
   Tile tile = chooseLanesAndTile();
   if (target.isGpu()) {
@@ -344,6 +369,9 @@ Scheduler::Tile Scheduler::schedulePaged() {
         axes.gathers.empty() ? 0 : std::min<int64_t>(steps, 16));
     schedule.blocks = given.getBlocks().value_or(kCpuBlocks);
   }
+  if (axes.fold.op && !given.getBlocks())
+    schedule.blocks = std::clamp<int64_t>(
+        getMostBlocks(axes, tile, schedule.warps), 1, schedule.blocks);
   return tile;
 }
 

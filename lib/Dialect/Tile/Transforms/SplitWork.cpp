@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "FoldMerge.h"
+#include "FoldShares.h"
 #include "Lanes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -36,14 +38,14 @@ class WorkSplitter {
 public:
   WorkSplitter(Operation *op, KernelOp kernel, const Schedule &schedule,
                TableOpInterface table)
-      : b(op->getLoc(), op), ib(b), kernel(kernel), target(*schedule.target),
-        table(table), step(schedule.tile.front()) {
+      : b(op->getLoc(), op), ib(b), kernel(kernel), schedule(schedule),
+        target(*schedule.target), table(table), step(schedule.tile.front()) {
     lane = buildLaneId(b, target);
     numRows = table.buildNumRows(b);
   }
 
-  void split(RowsOp rows);
-  void split(ExportTableOp exported);
+  LogicalResult split(RowsOp rows);
+  LogicalResult split(ExportTableOp exported);
 
 private:
   using Operand = IndexBuilder::Operand;
@@ -51,6 +53,8 @@ private:
   /// A worker's stretch of the line, and the row in which it starts.
   struct Share {
     Value begin, size, firstRow;
+    /// The first round of any search.
+    Value stride, firstProbe;
   };
 
   /// These leave the builder inside the new op.
@@ -70,16 +74,20 @@ private:
   void buildPrefetches(RowsOp rows);
   void inlineBody(RowsOp rows, Value row, Value from, Value to);
   void splitByRows(RowsOp rows);
-  void splitByPositions(RowsOp rows);
+  void splitByPositions(RowsOp rows, const Share &share);
+  void splitFold(RowsOp rows, FoldOp fold);
 
   ImplicitLocOpBuilder b;
   IndexBuilder ib;
   KernelOp kernel;
+  const Schedule &schedule;
   const Target &target;
   TableOpInterface table;
   int64_t step;
   /// Starting a row takes two trips to memory: for ids, and for pages.
   int64_t gap = 2 * step;
+  /// How many workers take the same share.
+  int64_t team = 1;
   Value lane;
   Value numRows;
 };
@@ -161,9 +169,11 @@ WorkSplitter::Share WorkSplitter::buildShare() {
   Value stride = ib.ceilDiv(numRows, target.lanes + 1);
   Value firstProbe = buildProbe(ib.get(0), stride);
   Value steps = ib.ceilDiv(buildLineStart(numRows), step);
-  Value size = ib.mul(ib.ceilDiv(steps, kernel.getNumWorkers()), step);
-  Value begin = ib.mul(kernel.getWorker(), size);
-  return {begin, size, buildSearch(begin, stride, firstProbe)};
+  Value teams = ib.div(kernel.getNumWorkers(), team);
+  Value size = ib.mul(ib.ceilDiv(steps, teams), step);
+  Value begin = ib.mul(ib.div(kernel.getWorker(), team), size);
+  return {begin, size, buildSearch(begin, stride, firstProbe), stride,
+          firstProbe};
 }
 
 /// Prefetches the pages of the worker's first steps. The table may be changing
@@ -221,13 +231,7 @@ void WorkSplitter::splitByRows(RowsOp rows) {
   inlineBody(rows, row, row, table.buildRowEnd(b, row));
 }
 
-void WorkSplitter::splitByPositions(RowsOp rows) {
-  setMaxWorkers([&] {
-    Value steps = ib.ceilDiv(table.buildCapacity(b), step);
-    return ib.add(steps, ib.mul(table.buildNumRows(b), gap / step));
-  });
-
-  Share share = buildShare();
+void WorkSplitter::splitByPositions(RowsOp rows, const Share &share) {
   Value shareEnd = ib.add(share.begin, share.size);
 
   // Walk on while the row before left something of the share.
@@ -255,19 +259,60 @@ void WorkSplitter::splitByPositions(RowsOp rows) {
       });
 }
 
-void WorkSplitter::split(RowsOp rows) {
-  if (target.hasDependentLaunch() && !table.hasOnePositionPerRow())
+/// Every launch has all its workers, since each keeps a word of the counters.
+void WorkSplitter::splitFold(RowsOp rows, FoldOp fold) {
+  FoldMerger merger(b, kernel, schedule, fold, team, lane);
+  {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(fold);
+    Value ownTeam = ib.div(kernel.getWorker(), team);
+    fold.getSlotMutable().assign(merger.buildSlot(ownTeam, rows.getRow()));
+  }
+  Share share = buildShare();
+  splitByPositions(rows, share);
+  auto findRow = [&](Value point) {
+    return buildSearch(point, share.stride, share.firstProbe);
+  };
+  merger.run({table, gap, share.size, findRow});
+}
+
+LogicalResult WorkSplitter::split(RowsOp rows) {
+  FoldOp fold;
+  rows.walk([&](FoldOp op) { fold = op; });
+  if (fold) {
+    if (fold.getPartials().empty())
+      return fold.emitOpError() << "expected partials; run --tile-plan-memory";
+    FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
+    if (failed(axes))
+      return failure();
+    FailureOr<SmallVector<int64_t>> tile =
+        axes->expandTile(schedule.tile, kernel.getLoc());
+    if (failed(tile))
+      return failure();
+    team = getTeamSize(*axes, *tile, schedule.warps);
+  }
+  // The pages that attention reads have mostly just been chosen.
+  if (target.hasDependentLaunch() && !table.hasOnePositionPerRow() &&
+      !isa<TokenTableOp>(table))
     buildPrefetches(rows);
   buildLaunchWait(b, target);
   buildTableCheck();
-  if (table.hasOnePositionPerRow())
+  if (fold) {
+    splitFold(rows, fold);
+  } else if (table.hasOnePositionPerRow()) {
     splitByRows(rows);
-  else
-    splitByPositions(rows);
+  } else {
+    setMaxWorkers([&] {
+      Value steps = ib.ceilDiv(table.buildCapacity(b), step);
+      return ib.add(steps, ib.mul(table.buildNumRows(b), gap / step));
+    });
+    splitByPositions(rows, buildShare());
+  }
+  return success();
 }
 
 /// One worker scans the rows' lengths, a lane for each row.
-void WorkSplitter::split(ExportTableOp exported) {
+LogicalResult WorkSplitter::split(ExportTableOp exported) {
   setMaxWorkers([&] { return ib.get(1); });
   buildLaunchWait(b, target);
   buildTableCheck();
@@ -311,15 +356,16 @@ void WorkSplitter::split(ExportTableOp exported) {
   ReportOp::create(b, Fault::PageOutsidePool, id, isTooLarge);
   store(ib.select(isTooLarge, -1, id), exported.getIndices(),
         ib.add(start, page));
+  return success();
 }
 
 template <typename OpTy>
 static LogicalResult splitAll(KernelOp kernel, const Schedule &schedule) {
   for (OpTy op : llvm::to_vector(kernel.getOps<OpTy>())) {
     FailureOr<TableOpInterface> table = getTableOp(op.getTable(), op);
-    if (failed(table))
+    if (failed(table) ||
+        failed(WorkSplitter(op, kernel, schedule, *table).split(op)))
       return failure();
-    WorkSplitter(op, kernel, schedule, *table).split(op);
     op.erase();
   }
   return success();

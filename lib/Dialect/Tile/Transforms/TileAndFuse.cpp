@@ -9,10 +9,13 @@
 // the last tile, whereas all stores share one loop over pages and every tile
 // keeps its static size.
 
+#include "FoldShares.h"
 #include "KernelAxes.h"
+#include "WholeTensors.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
@@ -52,7 +55,7 @@ public:
   Tiler(KernelOp kernel, const KernelAxes &axes, ArrayRef<int64_t> tile)
       : b(kernel.getLoc(), kernel), kernel(kernel), axes(axes), tile(tile) {}
 
-  LogicalResult run();
+  LogicalResult run(int64_t warps);
 
 private:
   using BodyFn = function_ref<SmallVector<Value>(const Window &, ValueRange)>;
@@ -61,7 +64,10 @@ private:
 
   SmallVector<Value> buildLoops(Window window, ArrayRef<LoopAxis> loops,
                                 ValueRange carried, BodyFn buildBody);
-  void tileStores();
+  scf::ForOp enterPageLoop(Value from, Value to, ValueRange carried);
+  void tileStores(scf::ForOp pageLoop);
+  Window enterStateTiles(int64_t team);
+  void tileFold(int64_t team);
   void tileSave();
   Operation *buildTiledOp(Operation *op, const Window &window);
   void leaveInvariantLoops(Operation *op, const Window &window);
@@ -95,6 +101,12 @@ SmallVector<Value> Tiler::buildLoops(Window window, ArrayRef<LoopAxis> loops,
   auto [loop, axis] = loops.front();
   window.offsets[loop] = b.getIndexAttr(0);
   window.sizes[loop] = tile[axis];
+  // The loop over pages is there already, and a fold carries the result round
+  // it.
+  if (axes.fold.op && axis == KernelAxes::kPages) {
+    window.offsets[loop] = cast<scf::ForOp>(outerLoop).getInductionVar();
+    return buildLoops(window, loops.drop_front(), carried, buildBody);
+  }
   // The back ends of a config look for the loop.
   if (axes.sizes[axis] > 0 && tile[axis] >= axes.sizes[axis] &&
       !kernel.getConfig())
@@ -356,15 +368,80 @@ void Tiler::tileSave() {
     untiled.walk([](PokeOp poke) { poke.erase(); });
 }
 
-void Tiler::tileStores() {
+scf::ForOp Tiler::enterPageLoop(Value from, Value to, ValueRange carried) {
   IndexBuilder ib(b);
-  StoreOp last = axes.stores.back().op;
-  b.setInsertionPoint(last);
-  Value zero = ib.get(0), pages = ib.sub(last.getTo(), last.getFrom());
-  auto pageLoop =
-      scf::ForOp::create(b, zero, pages, ib.get(tile[KernelAxes::kPages]));
-  outerLoop = pageLoop;
-  b.setInsertionPointToStart(pageLoop.getBody());
+  Value zero = ib.get(0), pages = ib.sub(to, from);
+  auto loop = scf::ForOp::create(
+      b, zero, pages, ib.get(tile[KernelAxes::kPages]), carried,
+      [](OpBuilder &body, Location loc, Value, ValueRange state) {
+        scf::YieldOp::create(body, loc, state);
+      });
+  outerLoop = loop;
+  b.setInsertionPointToStart(loop.getBody());
+  return loop;
+}
+
+/// Loops over the tiles of the state that fall to this member of its team.
+Window Tiler::enterStateTiles(int64_t team) {
+  IndexBuilder ib(b);
+  Value number = ib.get(0);
+  if (int64_t count = countStateTiles(axes, tile); count > 1) {
+    Value first = ib.rem(kernel.getWorker(), team), end = ib.get(count);
+    auto loop = scf::ForOp::create(b, first, end, ib.get(team));
+    b.setInsertionPointToStart(loop.getBody());
+    number = loop.getInductionVar();
+  }
+  Window window{{}, axes.fold.select(tile)};
+  for (unsigned axis : axes.fold.axes) {
+    int64_t steps = llvm::divideCeilSigned(axes.sizes[axis], tile[axis]);
+    window.offsets.push_back(
+        getAsOpFoldResult(ib.mul(ib.rem(number, steps), tile[axis])));
+    number = ib.div(number, steps);
+  }
+  return window;
+}
+
+void Tiler::tileFold(int64_t team) {
+  FoldOp fold = axes.fold.op;
+
+  b.setInsertionPoint(fold->getBlock()->getTerminator());
+  Window whole = enterStateTiles(team);
+  SmallVector<Window> windows;
+  SmallVector<Value> identities;
+  for (auto [state, identity] :
+       llvm::zip_equal(fold.getState(), fold.getIdentity())) {
+    int64_t rank = cast<ShapedType>(state.getType()).getRank();
+    windows.push_back(whole.select(
+        b.getMultiDimIdentityMap(whole.sizes.size()).getSliceMap(0, rank)));
+    auto type = VectorType::get(windows.back().sizes, b.getF32Type());
+    identities.push_back(
+        arith::ConstantOp::create(b, SplatElementsAttr::get(type, identity)));
+  }
+
+  scf::ForOp loop = enterPageLoop(fold.getFrom(), fold.getTo(), identities);
+  if (RunningOp running = fold.getRunning())
+    for (auto [state, window, carried] :
+         llvm::zip_equal(running.getState(), windows, loop.getRegionIterArgs()))
+      fused[state].emplace_back(
+          window, writeTensor(b, carried,
+                              tensor::EmptyOp::create(b, window.sizes,
+                                                      b.getF32Type())));
+  for (auto [state, window, next] : llvm::zip_equal(
+           fold.getState(), windows, *loop.getYieldedValuesMutable()))
+    next.set(readTensor(b, fuse(state, window)));
+  tileStores(loop);
+
+  b.setInsertionPointAfter(loop);
+  for (auto [state, window, partials] :
+       llvm::zip(loop.getResults(), windows, fold.getPartials()))
+    WriteOp::create(
+        b, Format::Batched, state, partials, fold.getSlot(), /*live=*/Value(),
+        getValueOrCreateConstantIndexOp(b, b.getLoc(), window.offsets),
+        /*first_line=*/Value());
+  fold.erase();
+}
+
+void Tiler::tileStores(scf::ForOp pageLoop) {
 
   SmallVector<Operation *> unnested;
   for (auto use : axes.stores) {
@@ -389,11 +466,18 @@ void Tiler::tileStores() {
     use.op.erase();
 }
 
-LogicalResult Tiler::run() {
-  if (axes.isDense())
+LogicalResult Tiler::run(int64_t warps) {
+  if (FoldOp fold = axes.fold.op) {
+    if (!fold.getSlot())
+      return fold.emitOpError() << "expected a slot; run --tile-split-work";
+    tileFold(getTeamSize(axes, tile, warps));
+  } else if (axes.isDense()) {
     tileSave();
-  else if (!axes.stores.empty())
-    tileStores();
+  } else if (!axes.stores.empty()) {
+    StoreOp last = axes.stores.back().op;
+    b.setInsertionPoint(last);
+    tileStores(enterPageLoop(last.getFrom(), last.getTo(), {}));
+  }
   return failure(hasFailed);
 }
 
@@ -414,7 +498,7 @@ static LogicalResult tileAndFuse(KernelOp kernel, const Schedule &schedule) {
     return failure();
   FailureOr<SmallVector<int64_t>> tile =
       axes->expandTile(schedule.tile, kernel.getLoc());
-  if (failed(tile) || failed(Tiler(kernel, *axes, *tile).run()))
+  if (failed(tile) || failed(Tiler(kernel, *axes, *tile).run(schedule.warps)))
     return failure();
   (void)runRegionDCE(rewriter, kernel.getBodyRegion());
   return success();

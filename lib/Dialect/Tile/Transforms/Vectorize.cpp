@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "WholeTensors.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -28,28 +29,6 @@ using namespace mlir::vortex::tile;
 //===----------------------------------------------------------------------===//
 // One op at a time, between whole-tensor transfers that later cancel out
 //===----------------------------------------------------------------------===//
-
-static VectorType getVectorType(Value tensor) {
-  auto type = cast<RankedTensorType>(tensor.getType());
-  return VectorType::get(type.getShape(), type.getElementType());
-}
-
-static Value readTensor(ImplicitLocOpBuilder &b, Value tensor) {
-  VectorType type = getVectorType(tensor);
-  SmallVector<Value> origin(type.getRank(), IndexBuilder(b).get(0));
-  SmallVector<bool> inBounds(type.getRank(), true);
-  return vector::TransferReadOp::create(b, type, tensor, origin, std::nullopt,
-                                        ArrayRef(inBounds));
-}
-
-static Value writeTensor(ImplicitLocOpBuilder &b, Value vector, Value tensor) {
-  int64_t rank = getVectorType(tensor).getRank();
-  SmallVector<Value> origin(rank, IndexBuilder(b).get(0));
-  SmallVector<bool> inBounds(rank, true);
-  return vector::TransferWriteOp::create(b, vector, tensor, origin,
-                                         ArrayRef(inBounds))
-      .getResult();
-}
 
 /// Builds the tile numbers that a gather or store reaches, and how many count.
 template <typename OpTy>

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "FoldShares.h"
 #include "Footprint.h"
 #include "InPlace.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
@@ -59,6 +60,25 @@ static LogicalResult verifyInPlace(KernelAxes &axes, ArrayRef<int64_t> tile) {
   return success();
 }
 
+static LogicalResult verifyFold(const KernelAxes &axes, ArrayRef<int64_t> tile,
+                                const Schedule &schedule) {
+  FoldOp fold = axes.fold.op;
+  if (!fold)
+    return success();
+  if (int64_t tiles = countStateTiles(axes, tile);
+      tiles > 1 && !axes.stores.empty())
+    return emitError(fold.getLoc())
+           << "schedule takes " << tiles
+           << " steps for the state of a reduction along the row, but a kernel "
+              "that also stores must take 1";
+  if (int64_t most = getMostBlocks(axes, tile, schedule.warps);
+      schedule.blocks > most)
+    return emitError(fold.getLoc())
+           << "schedule has blocks = " << schedule.blocks
+           << ", but the partial results have room for " << most;
+  return success();
+}
+
 static LogicalResult verifySchedule(KernelOp kernel, const Schedule &schedule) {
   FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
   if (failed(axes))
@@ -70,7 +90,8 @@ static LogicalResult verifySchedule(KernelOp kernel, const Schedule &schedule) {
     return tile;
   if (failed(tile) ||
       (schedule.mma && failed(verifyMma(kernel, *axes, *tile))) ||
-      failed(verifyInPlace(*axes, *tile)))
+      failed(verifyInPlace(*axes, *tile)) ||
+      failed(verifyFold(*axes, *tile, schedule)))
     return failure();
 
   const Target &target = *schedule.target;

@@ -71,9 +71,6 @@ def Tile_FoldOp : Tile_Op<"fold", [AttrSizedOperandSegments]> {
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
-    /// The words of each worker among the counters.
-    static constexpr int64_t kCounterWords = 4;
-
     /// The shape of the last and largest state.
     ArrayRef<int64_t> getShape() {
       return ::llvm::cast<ShapedType>(getState().back().getType()).getShape();
@@ -82,6 +79,8 @@ def Tile_FoldOp : Tile_Op<"fold", [AttrSizedOperandSegments]> {
     RunningOp getRunning();
     /// The type of the buffer that holds partial results of a state.
     static MemRefType getPartialsType(Type state);
+    /// The type of the counters, which have a tile for each worker.
+    static MemRefType getCountersType(MLIRContext *context);
   }];
 }
 
