@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vortex_ctypes as vx
-from dense import check, make_inputs, run, verify
+from dense import DenseRun, check, make_inputs, run, verify
 from dense_ir import EPILOGUES, SCALES, STARTS, Matmul
 from generate import pick
 from reference import round_to
@@ -87,6 +87,17 @@ def test_awkward_shapes_stay_on_the_tensor_cores(device, rng, fields):
     if device.name == "cpu":
         assert "wgmma.mma_async" in compile_ptx(matmul, "sm_90a")
     check(device, rng, matmul, exact=True)
+
+
+@layouts
+@pytest.mark.parametrize("types", [TYPES[1], TYPES[5], TYPES[-2]], ids=name_of)
+def test_dynamic_lines_may_or_may_not_be_aligned(device, rng, types, transpose_b):
+    largest = typed(types, 20, 48, 160, dynamic="nk", transpose_b=transpose_b)
+    function = DenseRun(device, largest, make_inputs(rng, largest))
+    for n, k in [(48, 160), (47, 160), (48, 131), (5, 7), (16, 0), (32, 16)]:
+        matmul = replace(largest, n=n, k=k)
+        inputs = make_inputs(rng, matmul, integers=True)
+        verify(matmul, inputs, function(inputs), exact=True)
 
 
 @pytest.mark.devices("cuda", "cuda-sm_80")

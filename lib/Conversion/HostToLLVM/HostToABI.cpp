@@ -107,7 +107,7 @@ static Value loadSize(ImplicitLocOpBuilder &b, Value symbols, AffineExpr size) {
 static bool isHostOp(Operation *op) {
   if (isa_and_present<arith::ArithDialect>(op->getDialect()))
     return llvm::all_of(op->getResultTypes(), [](Type type) {
-      return type.isIndex() ||
+      return isa<IndexType, MemRefType>(type) ||
              (type.isInteger() && type.getIntOrFloatBitWidth() <= 64);
     });
   return isa<affine::AffineApplyOp, affine::AffineMaxOp, affine::AffineMinOp,

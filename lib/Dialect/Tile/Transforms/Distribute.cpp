@@ -182,12 +182,18 @@ void Distributor::distributeWrite(OpTy op, LaneTransfer transfer) {
   Layout layout = layouts.getTransferLayout(op);
   VectorType type = transfer.getPieceType();
   ArrayRef<Value> elements = lookup(op.getValue(), layout).elements;
-  for (const LaneTransfer::Piece &piece : transfer.getPieces()) {
-    transfer.buildStore(piece,
+  ArrayRef<LaneTransfer::Piece> pieces = transfer.getPieces();
+  auto order = llvm::to_vector(llvm::seq(pieces.size()));
+  // An epilogue is done with a column's bias and scale once all its rows left.
+  if (kernel.getConfig())
+    llvm::sort(order, [&](size_t x, size_t y) {
+      return std::pair(pieces[x].position.back(), x) < std::pair(pieces[y].position.back(), y);
+    });
+  size_t width = type.getNumElements();
+  for (size_t index : order)
+    transfer.buildStore(pieces[index],
                         b.createOrFold<vector::FromElementsOp>(
-                            type, elements.take_front(type.getNumElements())));
-    elements = elements.drop_front(type.getNumElements());
-  }
+                            type, elements.slice(index * width, width)));
 }
 
 void Distributor::distribute(CopyAsyncOp op) {

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DenseFunction.h"
 #include "DenseTiles.h"
 #include "FoldShares.h"
 #include "Footprint.h"
@@ -129,9 +130,16 @@ static bool isTooSmallForMma(linalg::LinalgOp op, bool isDense) {
 
 void Scheduler::chooseMma() {
   for (const auto &use : axes.computations) {
+    Operation *op = use.op;
+    auto generic = dyn_cast<linalg::GenericOp>(op);
     if (axes.isDense() && isSumOfIntegerProducts(use.op))
       emitRemark(use.op->getLoc()) << "contraction runs on integer units, not "
-                                      "tensor cores: it sums in i32";
+                                      "tensor cores: it is not staged";
+    else if (axes.isDense() && generic && isContraction(generic) &&
+             !isSumOfProducts(use.op))
+      emitRemark(use.op->getLoc())
+          << "contraction does not run on tensor cores: they sum floats or "
+             "signed i8 in f32, and signed i8 in i32";
     if (!isSumOfProducts(use.op))
       continue;
     std::string reason = explainMissingMma(use.op);
@@ -428,7 +436,9 @@ struct TileSchedulePass : tile::impl::TileSchedulePassBase<TileSchedulePass> {
         lookupTarget(targetName, [&] { return emitError(function.getLoc()); });
     if (!target)
       return signalPassFailure();
-    for (KernelOp kernel : function.getOps<KernelOp>()) {
+    SmallVector<KernelOp> kernels;
+    function.walk([&](KernelOp kernel) { kernels.push_back(kernel); });
+    for (KernelOp kernel : kernels) {
       if (hasStages(kernel)) {
         if (failed(scheduleWrittenStages(kernel, *target)))
           return signalPassFailure();

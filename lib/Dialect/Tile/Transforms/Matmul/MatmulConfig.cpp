@@ -31,8 +31,8 @@ static constexpr int64_t kMostLinesBesideBytes = 128;
 bool MatmulProblem::stagesKByN(bool wgmma) const {
   int64_t bytes = types.getStagedBytes(types.rhs, wgmma);
   return !transposeB && (bytes == 2 || types.usesFma()) &&
-         ShapedType::isStatic(sizes.n) &&
-         sizes.n % (StageRing::kPieceBytes / bytes) == 0;
+         (ShapedType::isDynamic(sizes.n) ||
+          sizes.n % (StageRing::kPieceBytes / bytes) == 0);
 }
 
 static MatmulSizes toSizes(ArrayRef<int64_t> list) {
@@ -320,12 +320,18 @@ static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
     while (wgmma && config.getStageBytes(types) < 24576 && block.k < 256 &&
            block.k < assume(problem.sizes.k))
       block.k *= 2;
-    if (!wgmma && (types.usesFma() || 3 * config.getStageBytes(types) >
-                                          target.maxSharedBytesPerBlock))
+    // FMAs, and a large tile of widened bytes, unroll into more instructions.
+    bool isLong = types.usesFma() ||
+                  (block.k > 4 * config.mma.k && block.m * block.n > 8192);
+    if (!wgmma && (isLong || 3 * config.getStageBytes(types) >
+                                 target.maxSharedBytesPerBlock))
       block.k /= 2;
   }
   // An FMA's operands take as many registers as a whole fragment of an MMA's.
   int64_t widest = types.usesFma() ? 32 : 64;
+  // With few rows, only many warps side by side hide each other's latencies.
+  if (block.m <= 32)
+    widest = std::clamp<int64_t>(block.m * block.n / 128, 16, widest);
   if (!config.warp.m && wgmma)
     config.warp = {64, block.n, block.k};
   else if (!config.warp.m)

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
@@ -25,18 +26,22 @@ struct Repacking {
   Repacking(linalg::LinalgOp contraction, OpOperand &input,
             const MatmulProblem &problem, bool wgmma);
 
-  bool isNeeded() const {
+  bool isAlwaysNeeded() const {
     return transposes || multiple != 1 ||
            element != buffer.getType().getElementType();
   }
+  bool isNeeded() const { return isAlwaysNeeded() || run != 1; }
 
   TypedValue<MemRefType> buffer;
   Type element;
   /// Whether the last two axes change places.
   bool transposes;
-  /// The copy's axis K, and the multiple that it is padded to.
+  /// The copy's axis K, and the multiple that a static one is padded to.
   unsigned summed;
   int64_t multiple = 1;
+  /// The multiple that lines of a dynamic length are padded to. The copy is then
+  /// longer than its loop, as if the zeros past its edge were stored.
+  int64_t run = 1;
 };
 } // namespace
 
@@ -53,11 +58,13 @@ Repacking::Repacking(linalg::LinalgOp contraction, OpOperand &input,
   summed = isKByN && !transposes ? last - 1 : last;
 
   // Lines are staged in whole pieces. A padded one is whole cache lines, which
-  // TMA reads fastest. Both inputs keep the same K.
+  // TMA reads fastest. Both inputs keep the same static K.
   int64_t bytes = problem.types.getNarrowestBytes(wgmma);
   int64_t k = problem.sizes.k;
-  if (ShapedType::isDynamic(k) || k % (StageRing::kPieceBytes / bytes) != 0)
+  if (ShapedType::isStatic(k) && k % (StageRing::kPieceBytes / bytes) != 0)
     multiple = StageRing::kMaxPanelBytes / bytes;
+  if (buffer.getType().isDynamicDim(transposes ? last - 1 : last))
+    run = StageRing::kMaxPanelBytes * 8 / element.getIntOrFloatBitWidth();
 }
 
 bool tile::mayFailToRepack(KernelOp kernel, linalg::LinalgOp contraction,
@@ -84,17 +91,17 @@ static AffineMap transpose(AffineMap map) {
                         map.getContext());
 }
 
-/// Builds the kernel that fills `to`, which has `sizes`. With `splitsK`, it has
-/// two axes for K.
+/// Builds the kernel that fills `to`, which has `sizes`. A line of a dynamic length
+/// is its last two axes.
 static void buildCopy(ImplicitLocOpBuilder &b, const Repacking &plan, Value to,
-                      ArrayRef<OpFoldResult> sizes, bool splitsK) {
+                      ArrayRef<OpFoldResult> sizes) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(KernelOp::create(b).getBody());
   Value empty = tensor::EmptyOp::create(b, sizes, plan.element);
   AffineMap identity = b.getMultiDimIdentityMap(sizes.size());
   SmallVector<AffineMap> maps;
   SmallVector<Value> inputs;
-  if (plan.multiple == 1) {
+  if (plan.multiple == 1 && plan.run == 1) {
     maps.push_back(plan.transposes ? transpose(identity) : identity);
     inputs.push_back(LoadOp::create(b, plan.buffer));
   }
@@ -106,10 +113,9 @@ static void buildCopy(ImplicitLocOpBuilder &b, const Repacking &plan, Value to,
     SmallVector<Value> indices;
     for (size_t axis : llvm::seq(sizes.size()))
       indices.push_back(linalg::IndexOp::create(inner, axis));
-    if (splitsK) {
-      Value *k = &indices[plan.summed];
-      k[0] = ib.add(ib.mul(k[0], plan.multiple), k[1]);
-      indices.erase(k + 1);
+    if (plan.run != 1) {
+      Value offset = indices.pop_back_val();
+      indices.back() = ib.add(ib.mul(indices.back(), plan.run), offset);
     }
     if (plan.transposes)
       swapLastTwo(indices);
@@ -147,7 +153,7 @@ static Value buildView(ImplicitLocOpBuilder &b, Value buffer,
                                            sizes, strides);
 }
 
-/// Returns the buffer that holds the copy.
+/// Returns the buffer to stage in place of the input.
 static Value repack(KernelOp kernel, const Repacking &plan, Location loc) {
   ImplicitLocOpBuilder b(loc, kernel);
   AffineMap symbolic = getSymbolicShape(kernel, plan.buffer);
@@ -157,36 +163,53 @@ static Value repack(KernelOp kernel, const Repacking &plan, Location loc) {
     swapLastTwo(shape);
     swapLastTwo(sizes);
   }
-
-  IndexBuilder ib(b);
-  bool splitsK = isa<Value>(sizes[plan.summed]);
-  Value runs =
-      ib.ceilDiv(getValueOrCreateConstantIndexOp(b, loc, sizes[plan.summed]),
-                 plan.multiple);
-  sizes[plan.summed] = getAsOpFoldResult(ib.mul(runs, plan.multiple));
-  SmallVector<OpFoldResult> stored = sizes;
-  AffineExpr depth = shape[plan.summed];
-  if (splitsK) {
-    // A signature can divide a symbol but not multiply it, so in the workspace
-    // a dynamic K is two axes.
-    int64_t divisor = plan.multiple;
-    if (auto quotient = dyn_cast<AffineBinaryOpExpr>(depth)) {
-      depth = quotient.getLHS();
-      divisor *= cast<AffineConstantExpr>(quotient.getRHS()).getValue();
-    }
-    shape[plan.summed] = b.getAffineConstantExpr(plan.multiple);
-    shape.insert(&shape[plan.summed], depth.ceilDiv(divisor));
-    stored[plan.summed] = b.getIndexAttr(plan.multiple);
-    stored.insert(&stored[plan.summed], runs);
-  } else {
-    shape[plan.summed] = depth.ceilDiv(plan.multiple) * plan.multiple;
+  if (plan.multiple != 1) {
+    int64_t depth = llvm::alignToPowerOf2(
+        cast<AffineConstantExpr>(shape[plan.summed]).getValue(), plan.multiple);
+    shape[plan.summed] = b.getAffineConstantExpr(depth);
+    sizes[plan.summed] = b.getIndexAttr(depth);
+  }
+  auto allocate = [&](ArrayRef<OpFoldResult> stored) {
+    return addScratch(
+        kernel,
+        MemRefType::get(decomposeMixedValues(stored).first, plan.element),
+        AffineMap::get(0, symbolic.getNumSymbols(), shape, b.getContext()));
+  };
+  if (plan.run == 1) {
+    Value copy = allocate(sizes);
+    buildCopy(b, plan, copy, sizes);
+    return copy;
   }
 
-  Value copy = addScratch(
-      kernel, MemRefType::get(decomposeMixedValues(stored).first, plan.element),
-      AffineMap::get(0, symbolic.getNumSymbols(), shape, b.getContext()));
-  buildCopy(b, plan, copy, stored, splitsK);
-  return splitsK ? buildView(b, copy, sizes) : copy;
+  // A dynamic line is saved as two axes, so that its runs are known to be
+  // aligned.
+  IndexBuilder ib(b);
+  auto length = cast<Value>(sizes.back());
+  Value runs = ib.ceilDiv(length, plan.run);
+  SmallVector<OpFoldResult> stored(ArrayRef(sizes).drop_back());
+  stored.append({runs, b.getIndexAttr(plan.run)});
+  shape.back() = shape.back().ceilDiv(plan.run);
+  shape.push_back(b.getAffineConstantExpr(plan.run));
+  sizes.back() = ib.mul(runs, plan.run);
+  Value copy = allocate(stored);
+  Value padded = buildView(b, copy, sizes);
+  if (plan.isAlwaysNeeded()) {
+    buildCopy(b, plan, copy, stored);
+    return padded;
+  }
+
+  // Lines that turn out to be aligned are staged where they lie.
+  int64_t piece =
+      StageRing::kPieceBytes / getElementBytes(plan.buffer.getType());
+  auto choice = scf::IfOp::create(b, padded.getType(),
+                                  ib.eq(ib.rem(length, piece), 0),
+                                  /*withElseRegion=*/true);
+  b.setInsertionPointToStart(choice.thenBlock());
+  scf::YieldOp::create(b, plan.buffer);
+  b.setInsertionPointToStart(choice.elseBlock());
+  buildCopy(b, plan, copy, stored);
+  scf::YieldOp::create(b, padded);
+  return choice.getResult(0);
 }
 
 linalg::LinalgOp tile::repackOperands(KernelOp kernel,

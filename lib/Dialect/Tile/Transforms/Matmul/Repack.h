@@ -19,7 +19,7 @@ bool mayFailToRepack(KernelOp kernel, linalg::LinalgOp contraction,
 
 /// Adds a kernel for each input of `contraction` that `config` cannot stage as
 /// it is, which copies it to the workspace: widened, transposed, or with zeros
-/// after the end of K. Returns the contraction, which may be a new op.
+/// after each line. Returns the contraction, which may be a new op.
 linalg::LinalgOp repackOperands(KernelOp kernel, linalg::LinalgOp contraction,
                                 const MatmulProblem &problem,
                                 const MatmulConfig &config);

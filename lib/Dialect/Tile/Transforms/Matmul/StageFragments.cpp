@@ -110,9 +110,11 @@ void tile::orderByStores(Block &block) {
   // more registers than a bias row does.
   constexpr int64_t kMostLoadedBytes = 256;
   int64_t loadedBytes = 0;
-  for (auto load : block.getOps<vector::MaskedLoadOp>())
-    loadedBytes +=
-        load.getType().getNumElements() * getElementBytes(load.getType());
+  for (auto load : block.getOps<vector::MaskedLoadOp>()) {
+    // A lone element takes one register, and its index another.
+    int64_t elements = load.getType().getNumElements();
+    loadedBytes += elements == 1 ? 8 : elements * getElementBytes(load.getType());
+  }
   auto isMovable = [&](Operation &op) {
     if (auto load = dyn_cast<vector::MaskedLoadOp>(op))
       return loadedBytes > kMostLoadedBytes &&

@@ -49,10 +49,15 @@ func.func @two_halves(%a: tensor<256x256xbf16>, %b: tensor<256x256xf16>) -> tens
   return %c : tensor<256x256xf32>
 }
 
+// Only lines that turn out to be unaligned are copied.
 // CHECK-LABEL: @dynamic_depth
-// CHECK: tile.save %{{.+}}, %[[A:.+]] : tensor<64x?x64xbf16>
-// CHECK: memref.reinterpret_cast %[[A]] {{.*}} to memref<64x?xbf16>
+// CHECK: %[[PADDED:.+]] = memref.reinterpret_cast %[[A:[^ ]+]] to {{.*}} to memref<64x?xbf16>
+// CHECK: %[[CHOSEN:.+]] = scf.if
+// CHECK-NEXT: scf.yield %arg0
+// CHECK: tile.save %{{.+}}, %[[A]] : tensor<64x?x64xbf16>
+// CHECK: scf.yield %[[PADDED]]
 // CHECK: tile.kernel attributes {config
+// CHECK: tile.load %[[CHOSEN]]
 func.func @dynamic_depth(%a: tensor<64x?xbf16>, %b: tensor<32x?xbf16>) -> tensor<64x32xf32> {
   %c = vortex.matmul %a, %b {transpose_b} : tensor<64x?xbf16>, tensor<32x?xbf16> -> tensor<64x32xf32>
   return %c : tensor<64x32xf32>
