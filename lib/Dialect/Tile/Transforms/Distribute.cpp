@@ -6,6 +6,7 @@
 
 #include "Fragments.h"
 #include "Lanes.h"
+#include "Matmul/MatmulConfig.h"
 #include "Matmul/StageFragments.h"
 #include "Products.h"
 #include "Transfers.h"
@@ -184,10 +185,14 @@ void Distributor::distributeWrite(OpTy op, LaneTransfer transfer) {
   ArrayRef<Value> elements = lookup(op.getValue(), layout).elements;
   ArrayRef<LaneTransfer::Piece> pieces = transfer.getPieces();
   auto order = llvm::to_vector(llvm::seq(pieces.size()));
-  // An epilogue is done with a column's bias and scale once all its rows left.
-  if (kernel.getConfig())
+  // A wgmma epilogue is ordered by its stores, and is done with a column's bias
+  // and scale once all its rows have left.
+  std::optional<MatmulConfig> config =
+      MatmulConfig::get(kernel.getConfigAttr());
+  if (config && config->usesWgmma())
     llvm::sort(order, [&](size_t x, size_t y) {
-      return std::pair(pieces[x].position.back(), x) < std::pair(pieces[y].position.back(), y);
+      return std::pair(pieces[x].position.back(), x) <
+             std::pair(pieces[y].position.back(), y);
     });
   size_t width = type.getNumElements();
   for (size_t index : order)

@@ -316,8 +316,9 @@ static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
     block.k = config.warp.k;
   } else if (!block.k) {
     // A stage is worth its barriers from about 24 KB, and three must fit.
-    block.k = getShortestStage(types, /*wgmma=*/true);
-    while (wgmma && config.getStageBytes(types) < 24576 && block.k < 256 &&
+    block.k = StageRing::kMaxPanelBytes / types.getNarrowestBytes(wgmma);
+    bool grows = wgmma || (block.m <= 32 && !types.usesFma());
+    while (grows && config.getStageBytes(types) < 24576 && block.k < 256 &&
            block.k < assume(problem.sizes.k))
       block.k *= 2;
     // FMAs, and a large tile of widened bytes, unroll into more instructions.

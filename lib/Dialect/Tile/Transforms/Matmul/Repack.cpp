@@ -39,8 +39,8 @@ struct Repacking {
   /// The copy's axis K, and the multiple that a static one is padded to.
   unsigned summed;
   int64_t multiple = 1;
-  /// The multiple that lines of a dynamic length are padded to. The copy is then
-  /// longer than its loop, as if the zeros past its edge were stored.
+  /// The multiple that lines of a dynamic length are padded to. The copy is
+  /// then longer than its loop, as if the zeros past its edge were stored.
   int64_t run = 1;
 };
 } // namespace
@@ -91,23 +91,42 @@ static AffineMap transpose(AffineMap map) {
                         map.getContext());
 }
 
-/// Builds the kernel that fills `to`, which has `sizes`. A line of a dynamic length
-/// is its last two axes.
+/// A warp's tile has short lines, so that its loads down the columns and its
+/// stores along them both cover whole sectors.
+static ScheduleAttr getTransposeSchedule(MLIRContext *context,
+                                         const Repacking &plan,
+                                         ArrayRef<OpFoldResult> sizes) {
+  constexpr int64_t kSectorBits = 256, kLines = 32;
+  SmallVector<int64_t> tile(sizes.size(), 1);
+  tile[plan.summed - 1] = kLines;
+  tile.back() = kSectorBits / plan.element.getIntOrFloatBitWidth();
+  SmallVector<int64_t> listed;
+  for (auto [size, part] : llvm::zip_equal(sizes, tile))
+    if (!isOneInteger(size))
+      listed.push_back(part);
+  return ScheduleAttr::get(context, listed, {}, {}, {}, {}, {});
+}
+
+/// Builds the kernel that fills `to`, which has `sizes`. A line of a dynamic
+/// length is its last two axes.
 static void buildCopy(ImplicitLocOpBuilder &b, const Repacking &plan, Value to,
                       ArrayRef<OpFoldResult> sizes) {
   OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(KernelOp::create(b).getBody());
+  auto kernel = KernelOp::create(b);
+  if (plan.transposes)
+    kernel.setScheduleAttr(getTransposeSchedule(b.getContext(), plan, sizes));
+  b.setInsertionPointToStart(kernel.getBody());
   Value empty = tensor::EmptyOp::create(b, sizes, plan.element);
   AffineMap identity = b.getMultiDimIdentityMap(sizes.size());
   SmallVector<AffineMap> maps;
   SmallVector<Value> inputs;
-  if (plan.multiple == 1 && plan.run == 1) {
-    maps.push_back(plan.transposes ? transpose(identity) : identity);
+  if (!plan.transposes && plan.multiple == 1 && plan.run == 1) {
+    maps.push_back(identity);
     inputs.push_back(LoadOp::create(b, plan.buffer));
   }
   maps.push_back(identity);
 
-  // A peek gives zeros past the edges.
+  // A peek gives zeros past the edges, and leaves the layout to the save.
   auto buildPeek = [&](ImplicitLocOpBuilder inner) -> Value {
     IndexBuilder ib(inner);
     SmallVector<Value> indices;
@@ -201,9 +220,9 @@ static Value repack(KernelOp kernel, const Repacking &plan, Location loc) {
   // Lines that turn out to be aligned are staged where they lie.
   int64_t piece =
       StageRing::kPieceBytes / getElementBytes(plan.buffer.getType());
-  auto choice = scf::IfOp::create(b, padded.getType(),
-                                  ib.eq(ib.rem(length, piece), 0),
-                                  /*withElseRegion=*/true);
+  auto choice =
+      scf::IfOp::create(b, padded.getType(), ib.eq(ib.rem(length, piece), 0),
+                        /*withElseRegion=*/true);
   b.setInsertionPointToStart(choice.thenBlock());
   scf::YieldOp::create(b, plan.buffer);
   b.setInsertionPointToStart(choice.elseBlock());

@@ -113,7 +113,8 @@ void tile::orderByStores(Block &block) {
   for (auto load : block.getOps<vector::MaskedLoadOp>()) {
     // A lone element takes one register, and its index another.
     int64_t elements = load.getType().getNumElements();
-    loadedBytes += elements == 1 ? 8 : elements * getElementBytes(load.getType());
+    loadedBytes +=
+        elements == 1 ? 8 : elements * getElementBytes(load.getType());
   }
   auto isMovable = [&](Operation &op) {
     if (auto load = dyn_cast<vector::MaskedLoadOp>(op))
