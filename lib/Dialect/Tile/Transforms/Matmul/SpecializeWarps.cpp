@@ -37,13 +37,6 @@ static constexpr int64_t kWarpgroupWarps = MatmulConfig::kWarpgroupWarps;
 // Which kernels
 //===----------------------------------------------------------------------===//
 
-static int64_t countRingBytes(KernelOp kernel) {
-  int64_t bytes = 0;
-  for (StageRingOp ring : kernel.getOps<StageRingOp>())
-    bytes += ring.getType().getNumElements() * getElementBytes(ring.getType());
-  return bytes;
-}
-
 /// Whether each warp has the next 16 of its warpgroup's rows, and all columns.
 static bool isDealtByRows(StageMatmulOp matmul, ArrayRef<WarpConstants> warps) {
   for (auto [index, warp] : llvm::enumerate(warps)) {
@@ -101,6 +94,16 @@ llvm::Expected<Division> Division::get(KernelOp kernel,
   if (countRingBytes(kernel) + MatmulConfig::kBarrierBytes >
       schedule.target->maxSharedBytesPerBlock)
     return refuse("the rings leave no room for barriers");
+  // A barrier, for one, would also wait for the producer.
+  auto findBlockOp = [](Operation *op) {
+    return isa_and_present<gpu::GPUDialect, NVVM::NVVMDialect>(
+               op->getDialect()) &&
+                   !isa<gpu::LaneIdOp, gpu::ShuffleOp>(op)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  if (!kernel.getConfig() && kernel.walk(findBlockOp).wasInterrupted())
+    return refuse("an op may depend on the number of warps in a block");
   llvm::Expected<SmallVector<StageGroup>> groups = findStageGroups(kernel);
   if (!groups)
     return groups.takeError();

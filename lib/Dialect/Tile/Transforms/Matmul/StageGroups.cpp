@@ -23,6 +23,13 @@ void StageGroup::setStep(Value step) {
   }
 }
 
+int64_t tile::countRingBytes(KernelOp kernel) {
+  int64_t bytes = 0;
+  for (StageRingOp ring : kernel.getOps<StageRingOp>())
+    bytes += ring.getType().getNumElements() * getElementBytes(ring.getType());
+  return bytes;
+}
+
 static Value getViewedBuffer(Value buffer) {
   while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
     buffer = view.getViewSource();

@@ -29,6 +29,9 @@ struct StageGroup {
 /// says why that cannot be done.
 llvm::Expected<SmallVector<StageGroup>> findStageGroups(KernelOp kernel);
 
+/// The shared memory that the rings of `kernel` take.
+int64_t countRingBytes(KernelOp kernel);
+
 /// Adds to `slice` the ops inside `scope` that compute `value`. Fails unless
 /// they are scalar arithmetic on induction variables and values from outside,
 /// which can run at any time and in any warp.

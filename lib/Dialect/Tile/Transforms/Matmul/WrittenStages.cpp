@@ -162,6 +162,12 @@ LogicalResult tile::scheduleWrittenStages(KernelOp kernel,
            << "expected a schedule without a tile, since its loops are "
               "already written";
 
+  if (int64_t bytes = countRingBytes(kernel);
+      bytes > target.maxSharedBytesPerBlock)
+    return kernel.emitOpError()
+           << "needs " << bytes << " bytes of shared memory, but "
+           << target.name << " allows " << target.maxSharedBytesPerBlock;
+
   kernel.setTarget(target.name);
   kernel.setScheduleAttr(ScheduleAttr::get(
       kernel.getContext(), /*tile=*/{1},

@@ -223,3 +223,20 @@ func.func @f(%a: !buffer, %n: index) {
   }
   return
 }
+
+// -----
+
+!ring = memref<64x1x64x64xbf16, #gpu.address_space<workgroup>>
+!buffer = memref<?x64xbf16>
+!sums = vector<16x64xf32>
+func.func @f(%a: !buffer, %n: index) {
+  %c0 = arith.constant 0 : index
+  // expected-error @below {{needs 524288 bytes of shared memory, but sm_80 allows 166912}}
+  tile.kernel attributes {schedule = #vortex.schedule<warps = 4>} {
+  ^bb0(%worker: index, %workers: index):
+    %ring = tile.stage_ring : !ring
+    tile.fill_stage %ring[%c0] from %a at [%c0, %c0] : !ring from !buffer
+  }
+  return
+}
+

@@ -114,3 +114,26 @@ func.func @f(%a: !buffer, %n: index) {
   }
   return
 }
+
+// -----
+
+!ring = memref<2x1x64x64xbf16, #gpu.address_space<workgroup>>
+!buffer = memref<?x64xbf16>
+!sums = vector<16x64xf32>
+func.func @f(%a: !buffer, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c16 = arith.constant 16 : index
+  // expected-remark @below {{stages use mma.sync, not wgmma: an op may depend on the number of warps in a block}}
+  tile.kernel attributes {schedule = #vortex.schedule<warps = 4>} {
+  ^bb0(%worker: index, %workers: index):
+    %ring = tile.stage_ring : !ring
+    %zeros = arith.constant dense<0.0> : !sums
+    %end = scf.for %k = %c0 to %n step %c16 iter_args(%acc = %zeros) -> !sums {
+      tile.fill_stage %ring[%c0] from %a at [%c0, %c0] : !ring from !buffer
+      %sums = tile.stage_matmul %ring[%c0], %ring[%c0] at [%c0, %c0] into %acc : !ring, !ring into !sums
+      gpu.barrier
+      scf.yield %sums : !sums
+    }
+  }
+  return
+}
