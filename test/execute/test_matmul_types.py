@@ -53,12 +53,13 @@ def compile_ptx(matmul, target):
 def test_each_type_has_its_instruction(types):
     matmul = typed(types, 256, 256, 256)
     hopper, ampere = compile_ptx(matmul, "sm_90a"), compile_ptx(matmul, "sm_80")
-    assert "cp.async" in hopper and "cp.async" in ampere
+
     for text, instruction, operands in zip(
         (hopper, ampere), ("wgmma.mma_async", "mma.sync"), types[3:], strict=True
     ):
         assert (instruction in text) == bool(operands)
         assert operands in text
+        assert "cp.async" in text
 
 
 @each_type
