@@ -24,6 +24,8 @@ using namespace mlir;
 using namespace mlir::vortex;
 
 void mlir::vortex::buildLowerToLinalgPipeline(OpPassManager &pm) {
+  // Nothing is simplified before the conversion has checked it.
+  pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createConvertVortexToTilePass());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());

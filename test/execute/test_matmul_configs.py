@@ -131,10 +131,9 @@ def test_too_much_shared_memory_is_refused(target, element, config, need, limit)
         ({"a": "f32", "b": "f32", "config": "mma = [16, 8, 8]"}, "exact f32"),
         ({"a": "i8", "b": "i8", "result": "i32", "config": "mma = [16, 8, 16]"}, "16, 8, 32"),
         ({"config": f"{MMA_SYNC[0]}, cluster = [2, 1]"}, "cluster.*takes only"),
-        ({"config": "k_partitions = 2", "batch": 2}, "k_partitions = 2"),
         ({"config": HOPPER[-1], "transpose_b": False}, r"\[64, 16, 64\].*\[64, 64, 64\]"),
     ],
-    ids=["f32", "i8", "cluster", "batched split", "narrow K x N"],
+    ids=["f32", "i8", "cluster", "narrow K x N"],
 )
 def test_a_gpu_never_ignores_a_config(fields, reason):
     matmul = replace(Matmul(256, 256, 256, config=HOPPER[0]), **fields)

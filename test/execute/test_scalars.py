@@ -54,13 +54,14 @@ MIXED = """
     %square = arith.mulf %scale, %scale : f32
     %between = tile.alloc ragged %kv {extent = #tile.extent<fixed = 64, per_row = 2,
         per_position = 1, per_processor = 8>} : !table -> !tiles
-    tile.rows %kv : !table {
+    // Different schedules keep the two loops apart.
+    tile.rows %kv {schedule = #vortex.schedule<blocks = 1>} : !table {
     ^bb0(%row: index, %from: index, %to: index):
       %page = tile.gather ragged %in[%kv, %row, %from, %to] : !tiles, !table -> tensor<?x8xf32>
       tile.store ragged %page, %between[%kv, %row, %from, %to] : tensor<?x8xf32>, !tiles, !table
     }
     %out = tile.alloc ragged %kv : !table -> !tiles
-    tile.rows %kv : !table {
+    tile.rows %kv {schedule = #vortex.schedule<blocks = 2>} : !table {
     ^bb0(%row: index, %from: index, %to: index):
       %page = tile.gather ragged %between[%kv, %row, %from, %to] : !tiles, !table -> tensor<?x8xf32>
       %p = tile.gather batched %biases[%kv, %row] : !tiles, !table -> tensor<8xf32>

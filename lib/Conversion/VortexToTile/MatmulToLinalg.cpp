@@ -7,12 +7,14 @@
 #include "Lowerings.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
-#include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Dialect/Tile/Utils/Groups.h"
 #include "vortex/Dialect/Tile/Utils/MatmulTypes.h"
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
 
@@ -65,6 +67,20 @@ static Value roundToTF32(ImplicitLocOpBuilder &b, Value element) {
   Value isNaN =
       arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, element, element);
   return arith::SelectOp::create(b, isNaN, element, rounded);
+}
+
+/// Divides by way of a reciprocal, which many elements share. A tiny divisor is
+/// first lifted, so that its reciprocal is finite.
+static Value divideByShared(ImplicitLocOpBuilder &b, Value element,
+                            Value divisor) {
+  Value one = buildF32(b, 1);
+  Value isTiny = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, divisor,
+                                       buildF32(b, 0x1p-64F));
+  Value lift = arith::SelectOp::create(b, isTiny, buildF32(b, 0x1p64F), one);
+  Value reciprocal =
+      arith::DivFOp::create(b, one, arith::MulFOp::create(b, divisor, lift));
+  return arith::MulFOp::create(b, arith::MulFOp::create(b, element, lift),
+                               reciprocal);
 }
 
 /// The largest value of `i8` or of an fp8 type.
@@ -137,8 +153,7 @@ private:
   Value scaleAndStart(Value sums);
   SmallVector<int64_t> findPlainAxes(tensor::ExtractOp extract, Value sums);
   Value applyEpilogue(Value sums);
-  Value findScales(Value values, Type quantised);
-  Value quantise(Value values, Value scales, Type quantised);
+  SmallVector<Value> requantise(Value values, Type quantised);
 
   MatmulOp op;
   ImplicitLocOpBuilder b;
@@ -329,54 +344,41 @@ Value MatmulLowering::applyEpilogue(Value sums) {
   return buildMap(sums, type, body, inputs);
 }
 
-Value MatmulLowering::findScales(Value values, Type quantised) {
+/// One op gives the elements and stores the scales, so that it is an epilogue.
+SmallVector<Value> MatmulLowering::requantise(Value values, Type quantised) {
   constexpr int64_t groupSize = MatmulOp::kScaleGroupSize;
   tile::IndexBuilder ib(b);
-  Value columns = buildSize(values, n);
+  Type f32 = b.getF32Type();
   SmallVector<OpFoldResult> sizes =
       tensor::getMixedSizes(b, b.getLoc(), values);
-  sizes[n] = getAsOpFoldResult(
-      b.createOrFold<arith::CeilDivUIOp>(columns, ib.get(groupSize)));
+  sizes[n] = getAsOpFoldResult(b.createOrFold<arith::CeilDivUIOp>(
+      buildSize(values, n), ib.get(groupSize)));
+  auto scales = memref::AllocOp::create(b, sizes, f32);
 
-  // The window only gives the reduced loop its size. A short last group reads
-  // its last column again.
-  Type f32 = b.getF32Type();
-  Value window = tensor::EmptyOp::create(b, ArrayRef(groupSize), f32);
-  Value largest = buildGeneric(
-      alongAxes(window, {k}, rank + 1), buildZeros(sizes, f32),
-      [&](ValueRange x) -> Value {
-        SmallVector<Value> indices;
-        for (int64_t loop = 0; loop <= k; ++loop)
-          indices.push_back(linalg::IndexOp::create(b, loop));
-        Value offset = indices.pop_back_val();
-        Value column = ib.add(ib.mul(indices[n], groupSize), offset);
-        indices[n] = ib.min(column, ib.sub(columns, 1));
-        Value element = tensor::ExtractOp::create(b, values, indices);
-        Value magnitude = math::AbsFOp::create(b, widen(b, element, f32));
-        return arith::MaximumFOp::create(b, x[1], magnitude);
-      });
-  return buildMap(largest, f32, [&](ValueRange x) -> Value {
+  Value elements = buildMap(values, quantised, [&](ValueRange x) {
+    Value element = widen(b, x[0], f32);
+    Value peak = tile::GroupMaxOp::create(b, math::AbsFOp::create(b, element),
+                                          groupSize);
     Value scale =
-        arith::DivFOp::create(b, x[0], buildF32(b, getLargest(quantised)));
+        arith::DivFOp::create(b, peak, buildF32(b, getLargest(quantised)));
     Value isZero = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, scale,
                                          buildF32(b, 0));
-    return arith::SelectOp::create(b, isZero, buildF32(b, 1), scale);
-  });
-}
+    scale = arith::SelectOp::create(b, isZero, buildF32(b, 1), scale);
 
-Value MatmulLowering::quantise(Value values, Value scales, Type quantised) {
-  return buildMap(values, quantised, [&](ValueRange x) {
     SmallVector<Value> indices;
     for (int64_t loop = 0; loop < rank; ++loop)
       indices.push_back(linalg::IndexOp::create(b, loop));
-    indices[n] =
-        tile::IndexBuilder(b).div(indices[n], MatmulOp::kScaleGroupSize);
-    Value scale = tensor::ExtractOp::create(b, scales, indices);
-    Value scaled =
-        arith::DivFOp::create(b, widen(b, x[0], b.getF32Type()), scale);
+    indices[n] = ib.div(indices[n], groupSize);
+    memref::StoreOp::create(b, scale, scales, indices)
+        ->setDiscardableAttr(tile::kOncePerGroupAttrName, b.getUnitAttr());
+
+    Value scaled = divideByShared(b, element, scale);
     return isa<IntegerType>(quantised) ? roundToI8(b, scaled)
                                        : convert(b, scaled, quantised);
   });
+  auto type = RankedTensorType::get(scales.getType().getShape(), f32);
+  return {elements, bufferization::ToTensorOp::create(b, type, scales,
+                                                      /*restrict=*/true)};
 }
 
 SmallVector<Value> MatmulLowering::run(MatmulConfigAttr config) {
@@ -387,8 +389,7 @@ SmallVector<Value> MatmulLowering::run(MatmulConfigAttr config) {
   Type element = getElementTypeOrSelf(op.getResult(0));
   SmallVector<Value> results = {values};
   if (op.isRequantised()) {
-    Value scales = findScales(values, element);
-    results = {quantise(values, scales, element), scales};
+    results = requantise(values, element);
   } else if (getElementTypeOrSelf(values) != element) {
     results[0] = buildMap(values, element, [&](ValueRange x) {
       return convert(b, x[0], element);

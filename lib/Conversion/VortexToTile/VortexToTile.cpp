@@ -91,7 +91,7 @@ static LogicalResult checkCall(Operation *call) {
   if (findVortexType(call->getOperandTypes(), call->getResultTypes()) ||
       (caller && usesDialect(caller)))
     return call->emitOpError("cannot be compiled with the vortex dialect; "
-                             "inline the call first, as '--inline' does");
+                             "only a call that '--inline' removes can be");
   return success();
 }
 

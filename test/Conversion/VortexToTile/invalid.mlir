@@ -25,7 +25,7 @@ func.func @branches(%kv: !vortex.page_table<page_size = 16>) {
 func.func private @callee()
 
 func.func @calls(%kv: !vortex.page_table<page_size = 16>) {
-  // expected-error @below {{'func.call' op cannot be compiled with the vortex dialect; inline the call first, as '--inline' does}}
+  // expected-error @below {{'func.call' op cannot be compiled with the vortex dialect; only a call that '--inline' removes can be}}
   call @callee() : () -> ()
   return
 }

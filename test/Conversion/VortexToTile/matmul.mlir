@@ -74,8 +74,9 @@ func.func @longer(%a: tensor<2x8xf32>, %b: tensor<8x4xf32>, %table: tensor<64xf3
 
 // CHECK-LABEL: func @requantised
 // CHECK: math.absf
-// CHECK: arith.maximumf
+// CHECK: tile.group_max %{{.+}} of 128
 // CHECK: arith.constant 1.270000e+02
+// CHECK: memref.store {{.*}} {tile.once_per_group}
 // CHECK: math.roundeven
 // CHECK: arith.fptosi %{{.+}} : f32 to i8
 func.func @requantised(%a: tensor<?x8xf16>, %b: tensor<8x200xf16>) -> (tensor<?x200xi8>, tensor<?x2xf32>) {

@@ -40,6 +40,8 @@ using namespace mlir::vortex::tile;
 static constexpr int64_t kBlockRows = 128, kBlockColumns = 128,
                          kBlockDepth = 128;
 static constexpr int64_t kCacheLineBytes = 64;
+/// The products of a wider tile are taken in strips of this many columns.
+static constexpr int64_t kStripColumns = 16;
 
 /// Collects all that `value` is computed from inside `scope`.
 static void collectSources(Value value, Operation *scope,
@@ -86,7 +88,7 @@ private:
   IRMapping mapTile(Value row, Value column);
   Value recompute(Value value, IRMapping &mapping);
   void store(Value vector, Value buffer, ArrayRef<Value> origin);
-  SmallVector<Value> loadSums(Value row, Value column);
+  SmallVector<Value> loadSums(Value row, Value column, int64_t count);
   Value buildOperand(unsigned input, ArrayRef<unsigned> order, Value row,
                      Value column, Value k);
   void buildProducts(Value row, Value column, Value length);
@@ -208,12 +210,12 @@ void Blocker::store(Value vector, Value buffer, ArrayRef<Value> origin) {
   }
 }
 
-SmallVector<Value> Blocker::loadSums(Value row, Value column) {
-  auto type = VectorType::get(columns, getElementTypeOrSelf(sums));
-  Value panel = ib.div(column, columns), zero = ib.get(0);
+SmallVector<Value> Blocker::loadSums(Value row, Value column, int64_t count) {
+  auto type = VectorType::get(count, getElementTypeOrSelf(sums));
+  Value panel = ib.div(column, columns), first = ib.rem(column, columns);
   return llvm::map_to_vector(llvm::seq(rows), [&](int64_t i) -> Value {
     return vector::LoadOp::create(b, type, sums,
-                                  ValueRange{panel, ib.add(row, i), zero});
+                                  ValueRange{panel, ib.add(row, i), first});
   });
 }
 
@@ -228,13 +230,15 @@ Value Blocker::buildOperand(unsigned input, ArrayRef<unsigned> order, Value row,
 
 void Blocker::buildProducts(Value row, Value column, Value length) {
   Value panel = ib.div(column, columns), zero = ib.get(0);
-  SmallVector<Value> lines = loadSums(row, column);
+  Value first = ib.rem(column, columns);
+  SmallVector<Value> lines =
+      loadSums(row, column, std::min(columns, kStripColumns));
   Type lineType = lines.front().getType();
   auto loop = scf::ForOp::create(b, zero, length, ib.get(depth), lines);
   for (auto [i, line] : llvm::enumerate(loop.getResults()))
     vector::StoreOp::create(
         b, line, sums,
-        ValueRange{panel, ib.add(row, static_cast<int64_t>(i)), zero});
+        ValueRange{panel, ib.add(row, static_cast<int64_t>(i)), first});
 
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(loop.getBody());
@@ -243,7 +247,7 @@ void Blocker::buildProducts(Value row, Value column, Value length) {
   for (int64_t step : llvm::seq(depth)) {
     Value k = ib.add(loop.getInductionVar(), step);
     Value rhs =
-        vector::LoadOp::create(b, lineType, right, ValueRange{panel, k, zero});
+        vector::LoadOp::create(b, lineType, right, ValueRange{panel, k, first});
     for (int64_t i : llvm::seq(rows)) {
       Value lhs = memref::LoadOp::create(b, left, ValueRange{ib.get(i), k});
       lines[i] = buildMultiplyAdd(
@@ -277,7 +281,7 @@ void Blocker::buildStretch(Value start, Value length) {
                                 ib.add(start, k));
       store(step, left, {zero, k});
     });
-    forEach(width, columns,
+    forEach(width, std::min(columns, kStripColumns),
             [&](Value column) { buildProducts(row, column, length); });
   });
 }
@@ -287,7 +291,7 @@ void Blocker::buildEpilogue(Value row, Value column) {
   auto type = VectorType::get({rows, columns}, getElementTypeOrSelf(sums));
   Value tile =
       arith::ConstantOp::create(b, cast<TypedAttr>(b.getZeroAttr(type)));
-  for (auto [i, line] : llvm::enumerate(loadSums(row, column)))
+  for (auto [i, line] : llvm::enumerate(loadSums(row, column, columns)))
     tile = vector::InsertOp::create(b, line, tile, static_cast<int64_t>(i));
 
   IRMapping mapping = mapTile(row, column);

@@ -3,10 +3,12 @@ vortex_add_library(VortexTileTransforms
   BlockForCache.cpp
   Declarations.cpp
   DenseTiles.cpp
+  DenseArgReductions.cpp
   DenseFusion.cpp
   DenseKernelBuilder.cpp
   DenseMemory.cpp
   DenseNormalForm.cpp
+  DenseRewrites.cpp
   DenseSizes.cpp
   Distribute.cpp
   FoldMerge.cpp
@@ -18,6 +20,7 @@ vortex_add_library(VortexTileTransforms
   Fusion/InlineBatched.cpp
   Fusion/MergeRows.cpp
   InPlace.cpp
+  GroupMax.cpp
   KernelAxes.cpp
   Lanes.cpp
   LayoutAnalysis.cpp
@@ -33,6 +36,7 @@ vortex_add_library(VortexTileTransforms
   Matmul/StageFragments.cpp
   Matmul/StageGroups.cpp
   Matmul/StageMatmul.cpp
+  Matmul/Variants.cpp
   Matmul/WarpMma.cpp
   Matmul/WarpgroupMma.cpp
   Matmul/WrittenStages.cpp

@@ -24,6 +24,14 @@ SetVector<Operation *> findPagedOps(func::FuncOp function);
 /// Whether a buffer can hold elements of `type`.
 bool isStorable(Type type);
 
+/// Writes slices, pads, concatenations and arithmetic on tensors as generics,
+/// and puts the elements of resources into their constants.
+void rewriteAsGenerics(func::FuncOp function);
+
+/// Replaces each generic that finds an extreme and its index by reductions with
+/// one result, which treat ties and NaN as it does.
+void splitArgReductions(func::FuncOp function);
+
 /// Rewrites every linalg op as generics with one result. A reduction then
 /// starts from a constant, and sums floats in at least `f32`; a contraction
 /// starts from zero. Reports ops that cannot become kernels.

@@ -13,6 +13,7 @@
 #include "DenseSizes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "vortex/Dialect/Tile/IR/TileOps.h"
 
 using namespace mlir;
 using namespace mlir::vortex::tile;
@@ -113,6 +114,8 @@ void FusionPlanner::findUses() {
     if (!generic)
       continue;
     generics.push_back(generic);
+    if (!generic.getBody()->getOps<GroupMaxOp>().empty())
+      roots.insert(generic);
     for (OpOperand &operand : op.getOpOperands())
       if (generic.payloadUsesValueFromOperand(&operand) &&
           (isParallel(generic) || generic.isDpsInput(&operand)))

@@ -48,12 +48,12 @@ public:
 
   LogicalResult run();
 
-  Value buildSize(Size size);
+  Value buildSize(AffineExpr size);
   SmallVector<Value> buildDynamicSizes(ArrayRef<Size> shape);
   /// The memory that holds a tensor or memref.
   Value getBuffer(Value value);
-  /// Views `buffer` with other axes of size 1, or other static groups of axes.
-  Value buildView(Value buffer, ArrayRef<int64_t> shape);
+  /// Views the elements of `buffer` with another shape.
+  Value buildView(Value buffer, ArrayRef<Size> shape);
 
   const DenseSizes &sizes;
   const SetVector<Operation *> &roots;
@@ -62,12 +62,16 @@ private:
   Value getArgumentBuffer(BlockArgument argument);
   /// Builds a kernel that writes `tensor` to a new buffer.
   Value buildKernel(Value tensor);
+  Value allocate(Value tensor);
+  Value findOwnBuffer(Value result);
   LogicalResult replaceByBuffer(OpOperand &use, Type type, Value buffer);
 
   Block &body;
   ImplicitLocOpBuilder b;
   DenseMap<Value, Value> argumentBuffers;
   DenseMap<Value, Value> buffers;
+  /// The places of the roots that are returned.
+  DenseMap<Value, Value> destinations;
 };
 
 /// Builds one generic at the end of a kernel.
@@ -171,7 +175,8 @@ Value GenericBuilder::getElement(Value tensor, AffineMap map) {
   auto producer = tensor.getDefiningOp<GenericOp>();
   if (producer && !host.roots.contains(producer))
     element = computeElement(producer, map);
-  else if (tensor.getDefiningOp<arith::ConstantOp>())
+  else if (tensor.getDefiningOp<arith::ConstantOp>() &&
+           getUniformConstant(tensor))
     element = arith::ConstantOp::create(b, getUniformConstant(tensor));
   else if (tensor.getDefiningOp<tensor::EmptyOp>())
     element = arith::ConstantOp::create(
@@ -194,7 +199,7 @@ Value GenericBuilder::readElement(Value tensor, AffineMap map) {
 
   // A load needs each axis to be one of the loops. Axes of size 1 can go.
   SmallVector<AffineExpr> indices;
-  SmallVector<int64_t> shape;
+  SmallVector<Size> shape;
   bool isLoad = true;
   for (auto [index, size] :
        llvm::zip(map.getResults(), host.sizes.getShape(tensor))) {
@@ -204,11 +209,12 @@ Value GenericBuilder::readElement(Value tensor, AffineMap map) {
     isLoad &= loop && loops[loop.getPosition()] == size &&
               !llvm::is_contained(indices, index);
     indices.push_back(index);
-    shape.push_back(size.constant);
+    shape.push_back(size);
   }
+  if (isLoad && shape.size() != map.getNumResults())
+    buffer = host.buildView(buffer, shape);
   if (isLoad)
-    return addInput(LoadOp::create(outer, host.buildView(buffer, shape)),
-                    getMap(indices));
+    return addInput(LoadOp::create(outer, buffer), getMap(indices));
 
   SmallVector<Value> offsets;
   for (AffineExpr index : map.getResults())
@@ -382,14 +388,15 @@ LogicalResult GenericBuilder::copyAccess(Operation *op, Frame &frame) {
   if (!element)
     return failure();
   if (indices->empty()) {
-    buffer = host.buildView(buffer, 1);
+    buffer = host.buildView(buffer, Size{1, b.getAffineConstantExpr(1)});
     indices->push_back(IndexBuilder(b).get(0));
   }
   // A write outside the buffer is dropped.
   if (frame.condition)
     indices->front() =
         IndexBuilder(b).select(frame.condition, indices->front(), -1);
-  PokeOp::create(b, op->getLoc(), element, buffer, *indices);
+  PokeOp::create(b, op->getLoc(), element, buffer, *indices)
+      ->setDiscardableAttrs(op->getDiscardableAttrDictionary());
   return success();
 }
 
@@ -444,7 +451,7 @@ LogicalResult GenericBuilder::copyOp(Operation *op, Frame &frame) {
     if (!axis || static_cast<uint64_t>(*axis) >= shape.size())
       return op->emitOpError("cannot be compiled: expected a constant axis "
                              "that is less than the rank");
-    return define(host.buildSize(shape[*axis]));
+    return define(host.buildSize(shape[*axis].expr));
   }
   if (isa<tensor::ExtractOp, memref::LoadOp, memref::StoreOp>(op) &&
       llvm::any_of(op->getOperands(), isFromFunction))
@@ -453,7 +460,7 @@ LogicalResult GenericBuilder::copyOp(Operation *op, Frame &frame) {
   auto isScalar = [](Type type) { return type.isIntOrIndexOrFloat(); };
   if (!llvm::all_of(op->getOperandTypes(), isScalar) ||
       !llvm::all_of(op->getResultTypes(), isScalar) ||
-      !(isa<affine::AffineApplyOp, scf::IfOp>(op) ||
+      !(isa<affine::AffineApplyOp, scf::IfOp, GroupMaxOp>(op) ||
         isa_and_present<arith::ArithDialect, math::MathDialect>(
             op->getDialect())))
     return op->emitOpError(
@@ -497,35 +504,44 @@ Value HostBuilder::getArgumentBuffer(BlockArgument argument) {
   return buffer;
 }
 
-Value HostBuilder::buildSize(Size size) {
+Value HostBuilder::buildSize(AffineExpr size) {
   IndexBuilder ib(b);
-  if (size.isStatic())
-    return ib.get(size.constant);
-  Value dim =
-      memref::DimOp::create(b, getArgumentBuffer(size.argument), size.axis);
-  if (size.divisor == 1)
-    return dim;
-  return arith::CeilDivUIOp::create(b, dim, ib.get(size.divisor));
+  if (auto constant = dyn_cast<AffineConstantExpr>(size))
+    return ib.get(constant.getValue());
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(size)) {
+    auto [argument, axis] = sizes.getSource(symbol);
+    return memref::DimOp::create(b, getArgumentBuffer(argument), axis);
+  }
+  auto binary = cast<AffineBinaryOpExpr>(size);
+  Value lhs = buildSize(binary.getLHS()), rhs = buildSize(binary.getRHS());
+  switch (size.getKind()) {
+  case AffineExprKind::Add:
+    return ib.add(lhs, rhs);
+  case AffineExprKind::Mul:
+    return ib.mul(lhs, rhs);
+  case AffineExprKind::FloorDiv:
+    return arith::FloorDivSIOp::create(b, lhs, rhs);
+  default:
+    return arith::CeilDivSIOp::create(b, lhs, rhs);
+  }
 }
 
 SmallVector<Value> HostBuilder::buildDynamicSizes(ArrayRef<Size> shape) {
   SmallVector<Value> values;
   for (Size size : shape)
     if (!size.isStatic())
-      values.push_back(buildSize(size));
+      values.push_back(buildSize(size.expr));
   return values;
 }
 
-Value HostBuilder::buildView(Value buffer, ArrayRef<int64_t> shape) {
+Value HostBuilder::buildView(Value buffer, ArrayRef<Size> sizeOfAxis) {
   auto type = cast<MemRefType>(buffer.getType());
-  if (type.getShape() == shape)
+  SmallVector<int64_t> shape = getStaticShape(sizeOfAxis);
+  // With the same type, only several dynamic axes leave room for another shape.
+  if (type.getShape().equals(shape) && type.getNumDynamicDims() <= 1)
     return buffer;
-  // The dynamic axes are the buffer's own, in the same order.
-  SmallVector<Value> dynamic;
-  for (auto [axis, size] : llvm::enumerate(type.getShape()))
-    if (ShapedType::isDynamic(size))
-      dynamic.push_back(memref::DimOp::create(b, buffer, axis));
-  SmallVector<OpFoldResult> viewSizes = getMixedValues(shape, dynamic, b);
+  SmallVector<OpFoldResult> viewSizes =
+      getMixedValues(shape, buildDynamicSizes(sizeOfAxis), b);
 
   IndexBuilder ib(b);
   SmallVector<OpFoldResult> strides(shape.size(), b.getIndexAttr(1));
@@ -551,14 +567,26 @@ Value HostBuilder::getBuffer(Value value) {
   } else if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
                  value.getDefiningOp())) {
     if (Value source = getBuffer(value.getDefiningOp()->getOperand(0)))
-      buffer = buildView(source, shape);
+      buffer = buildView(source, sizes.getShape(value));
+  } else if (auto wrapper = value.getDefiningOp<bufferization::ToTensorOp>()) {
+    buffer = getBuffer(wrapper.getBuffer());
+  } else if (value.getDefiningOp<memref::AllocOp>()) {
+    buffer = allocate(value);
+  } else if (value.getDefiningOp<arith::ConstantOp>() &&
+             !getUniformConstant(value)) {
+    buffer = bufferization::ToBufferOp::create(
+        b, value.getLoc(), MemRefType::get(shape, getElementTypeOrSelf(value)),
+        b.clone(*value.getDefiningOp())->getResult(0), /*read_only=*/true);
   } else {
     buffer = buildKernel(value);
   }
   return buffers[value] = buffer;
 }
 
-Value HostBuilder::buildKernel(Value tensor) {
+Value HostBuilder::allocate(Value tensor) {
+  if (auto destination = destinations.find(tensor);
+      destination != destinations.end() && !buffers.contains(tensor))
+    return destination->second;
   Location loc = tensor.getLoc();
   const DenseSizes::Shape &shape = sizes.getShape(tensor);
   Type element = getElementTypeOrSelf(tensor);
@@ -571,10 +599,16 @@ Value HostBuilder::buildKernel(Value tensor) {
                    << tensor.getType();
     return {};
   }
-  Value buffer = memref::AllocOp::create(
+  return memref::AllocOp::create(
       b, loc, MemRefType::get(getStaticShape(shape), element),
       buildDynamicSizes(shape));
-  if (llvm::any_of(shape, isZero))
+}
+
+Value HostBuilder::buildKernel(Value tensor) {
+  Location loc = tensor.getLoc();
+  const DenseSizes::Shape &shape = sizes.getShape(tensor);
+  Value buffer = allocate(tensor);
+  if (!buffer || llvm::any_of(shape, isZero))
     return buffer;
 
   // What the kernel needs from the host goes before it.
@@ -603,6 +637,26 @@ LogicalResult HostBuilder::replaceByBuffer(OpOperand &use, Type type,
   return success();
 }
 
+/// Has the op that computes `result`, or what it is a reshape of, write
+/// straight to a new buffer, and returns that. Gives null if a copy is needed.
+Value HostBuilder::findOwnBuffer(Value result) {
+  Value source = result;
+  while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+                         bufferization::ToTensorOp>(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  if ((!roots.contains(source.getDefiningOp()) &&
+       !source.getDefiningOp<memref::AllocOp>()) ||
+      destinations.contains(source) ||
+      !isStorable(getElementTypeOrSelf(source)) ||
+      sizes.getShape(source).size() > ::vortex::abi::kMaxRank)
+    return {};
+  Value buffer = allocate(result);
+  const DenseSizes::Shape &shape = sizes.getShape(source);
+  destinations[source] =
+      shape == sizes.getShape(result) ? buffer : buildView(buffer, shape);
+  return buffer;
+}
+
 LogicalResult HostBuilder::run() {
   auto function = cast<func::FuncOp>(body.getParentOp());
   SetVector<Operation *> paged = findPagedOps(function);
@@ -610,23 +664,23 @@ LogicalResult HostBuilder::run() {
     b.setInsertionPoint(paged.front());
   SmallVector<Operation *> original = llvm::to_vector(llvm::make_pointer_range(
       llvm::make_range(body.begin(), b.getInsertionPoint())));
+  // Each result needs memory of its own.
+  Operation *terminator = body.getTerminator();
+  auto places =
+      llvm::map_to_vector(terminator->getOperands(), [&](Value result) {
+        return isa<TensorType>(result.getType()) ? findOwnBuffer(result)
+                                                 : Value();
+      });
   for (Operation *root : roots)
     if (!getBuffer(root->getResult(0)))
       return failure();
-
-  // Each result needs memory of its own.
-  DenseSet<Value> returned;
-  for (auto [use, type] : llvm::zip(body.getTerminator()->getOpOperands(),
-                                    function.getResultTypes())) {
-    Value tensor = use.get();
-    if (!isa<TensorType>(type))
-      continue;
-    bool hasOwn = roots.contains(tensor.getDefiningOp()) &&
-                  returned.insert(tensor).second;
-    if (failed(replaceByBuffer(
-            use, type, hasOwn ? getBuffer(tensor) : buildKernel(tensor))))
+  destinations.clear();
+  for (auto [use, type, place] : llvm::zip(terminator->getOpOperands(),
+                                           function.getResultTypes(), places))
+    if (isa<TensorType>(type) &&
+        failed(
+            replaceByBuffer(use, type, place ? place : buildKernel(use.get()))))
       return failure();
-  }
 
   for (Operation *op : paged) {
     if (!isa<PerRowOp, bufferization::ToBufferOp>(op) ||

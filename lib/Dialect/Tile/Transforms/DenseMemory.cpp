@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Matchers.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 
 using namespace mlir;
@@ -68,11 +69,16 @@ AffineMapAttr DenseMemory::getMap(ArrayRef<AffineExpr> axes) {
 
 AffineMapAttr DenseMemory::getShape(Value value) {
   SmallVector<AffineExpr> axes;
-  for (DenseSizes::Size size : sizes.getShape(value))
-    axes.push_back(
-        size.isStatic()
-            ? getAffineConstantExpr(size.constant, function.getContext())
-            : getSymbol(size.argument, size.axis).ceilDiv(size.divisor));
+  for (DenseSizes::Size size : sizes.getShape(value)) {
+    DenseMap<AffineExpr, AffineExpr> renamed;
+    size.expr.walk([&](AffineExpr part) {
+      if (auto symbol = dyn_cast<AffineSymbolExpr>(part)) {
+        auto [argument, axis] = sizes.getSource(symbol);
+        renamed[part] = getSymbol(argument, axis);
+      }
+    });
+    axes.push_back(size.expr.replace(renamed));
+  }
   return getMap(axes);
 }
 
@@ -122,7 +128,11 @@ FailureOr<SmallVector<ScratchAttr>> DenseMemory::planScratch() {
   SmallVector<Part> parts;
   SmallVector<ScratchAttr> scratch;
   Block &body = function.front();
-  auto allocs = llvm::to_vector(body.getOps<memref::AllocOp>());
+  // `--tile-and-fuse` drops the saves that nothing reads.
+  auto allocs = llvm::filter_to_vector(
+      body.getOps<memref::AllocOp>(), [](memref::AllocOp alloc) {
+        return !llvm::all_of(alloc->getUsers(), llvm::IsaPred<SaveOp>);
+      });
   for (memref::AllocOp alloc : allocs) {
     auto wanted = ScratchAttr::getChecked(
         [&] { return alloc.emitOpError(); }, function.getContext(),
@@ -143,6 +153,20 @@ FailureOr<SmallVector<ScratchAttr>> DenseMemory::planScratch() {
   }
   for (memref::AllocOp alloc : allocs)
     alloc.erase();
+
+  for (auto view : body.getOps<bufferization::ToBufferOp>()) {
+    DenseElementsAttr contents;
+    if (!matchPattern(view.getTensor(), m_Constant(&contents)))
+      continue;
+    Value buffer = addBuffer(contents.getType());
+    scratch.push_back(ScratchAttr::getChecked(
+        [&] { return view.emitError(); }, function.getContext(),
+        cast<MemRefType>(buffer.getType()), getShape(view.getTensor()),
+        contents));
+    if (!scratch.back())
+      return failure();
+    view.replaceAllUsesWith(buffer);
+  }
 
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
     if (op.use_empty() && !isa<AllocOp>(op) &&

@@ -378,19 +378,26 @@ static LogicalResult checkOp(Operation *op) {
                  << type;
     return success();
   }
-  if (isa<arith::ConstantOp>(op) && isPlainTensor(op->getResult(0).getType())) {
-    if (getUniformConstant(op->getResult(0)))
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isPlainTensor(constant.getType())) {
+    if (isa<DenseElementsAttr>(constant.getValue()))
       return success();
-    return op->emitOpError("cannot be compiled: expected a tensor of equal "
-                           "elements; pass any other as an argument");
+    return op->emitOpError("cannot be compiled: expected a constant whose "
+                           "elements are all present");
   }
+  // A requantising epilogue stores its scales.
+  if (isa<memref::AllocOp>(op)
+          ? isDenseBuffer(op->getResult(0).getType())
+          : isa<bufferization::ToTensorOp>(op) &&
+                op->getOperand(0).getDefiningOp<memref::AllocOp>())
+    return success();
   // Kernels recompute the scalars that they use.
   if (isMemoryEffectFree(op) && op->getNumRegions() == 0 &&
       llvm::all_of(op->getResultTypes(), isScalar))
     return success();
   return op->emitOpError(
-      "cannot be compiled: expected linalg ops on tensors, scalar arithmetic, "
-      "or tensor.empty, dim, cast, extract, collapse_shape or expand_shape");
+      "cannot be compiled: expected linalg ops on tensors, arithmetic, or a "
+      "tensor op that makes, reads, reshapes, slices, pads or joins tensors");
 }
 
 static LogicalResult checkGeneric(GenericOp op) {
@@ -408,6 +415,7 @@ static LogicalResult checkGeneric(GenericOp op) {
 
 LogicalResult tile::normalizeDenseOps(func::FuncOp function) {
   Block &body = function.front();
+  rewriteAsGenerics(function);
   eraseDeadOps(body);
   // Dense kernels come first, so that the paged ones may read their results.
   SetVector<Operation *> paged = findPagedOps(function);
@@ -417,6 +425,7 @@ LogicalResult tile::normalizeDenseOps(func::FuncOp function) {
     if (!paged.contains(&op) && failed(checkOp(&op)))
       return failure();
 
+  splitArgReductions(function);
   IRRewriter b(function.getContext());
   for (auto op : llvm::to_vector(body.getOps<linalg::SoftmaxOp>()))
     if (failed(decompose(b, op)))

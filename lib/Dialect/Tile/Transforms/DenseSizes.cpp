@@ -14,6 +14,8 @@
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace mlir::vortex::tile;
 
@@ -29,22 +31,41 @@ static int64_t getRank(Value value) {
   return cast<ShapedType>(value.getType()).getRank();
 }
 
-/// Matches a division by a positive constant that rounds up.
-static std::optional<std::pair<Value, int64_t>> matchCeilDiv(Operation *op) {
-  std::optional<int64_t> divisor;
-  if (isa<arith::CeilDivSIOp, arith::CeilDivUIOp>(op)) {
-    divisor = getConstantIntValue(op->getOperand(1));
-  } else if (auto apply = dyn_cast<affine::AffineApplyOp>(op);
-             apply && op->getNumOperands() == 1) {
-    auto expr = dyn_cast<AffineBinaryOpExpr>(apply.getMap().getResult(0));
-    if (expr && expr.getKind() == AffineExprKind::CeilDiv &&
-        isa<AffineDimExpr, AffineSymbolExpr>(expr.getLHS()))
-      if (auto constant = dyn_cast<AffineConstantExpr>(expr.getRHS()))
-        divisor = constant.getValue();
-  }
-  if (!divisor || *divisor < 1)
-    return std::nullopt;
-  return std::pair(op->getOperand(0), *divisor);
+/// Whether the runtime can work out a size of this form.
+static bool isComputable(AffineExpr expr) {
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (!binary)
+    return true;
+  auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  bool divides = expr.getKind() == AffineExprKind::FloorDiv ||
+                 expr.getKind() == AffineExprKind::CeilDiv;
+  return expr.getKind() != AffineExprKind::Mod &&
+         (!divides || (divisor && divisor.getValue() > 0)) &&
+         isComputable(binary.getLHS()) && isComputable(binary.getRHS());
+}
+
+/// The index that `op` gives in terms of its operands' nodes, or null.
+AffineExpr DenseSizes::matchArithmetic(Operation *op) {
+  if (op->getNumResults() != 1 || !op->getResult(0).getType().isIndex() ||
+      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<IndexType>))
+    return {};
+  auto x = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return getSymbol(getIndexNode(operand));
+  });
+  return llvm::TypeSwitch<Operation *, AffineExpr>(op)
+      .Case([&](arith::AddIOp) { return x[0] + x[1]; })
+      .Case([&](arith::SubIOp) { return x[0] - x[1]; })
+      .Case([&](arith::MulIOp) { return x[0] * x[1]; })
+      .Case<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>(
+          [&](auto) { return x[0].floorDiv(x[1]); })
+      .Case<arith::CeilDivSIOp, arith::CeilDivUIOp>(
+          [&](auto) { return x[0].ceilDiv(x[1]); })
+      .Case([&](affine::AffineApplyOp apply) {
+        unsigned numDims = apply.getMap().getNumDims();
+        return apply.getMap().getResult(0).replaceDimsAndSymbols(
+            ArrayRef(x).take_front(numDims), ArrayRef(x).drop_front(numDims));
+      })
+      .Default(AffineExpr());
 }
 
 unsigned DenseSizes::getNode(Value value, int64_t axis) {
@@ -135,23 +156,20 @@ LogicalResult DenseSizes::unifyReshape(Operation *op, Value collapsed,
     if (spread.size() == 1) {
       if (failed(unify(op, node, getNode(expanded, spread.front()))))
         return failure();
-    } else if (llvm::any_of(spread, [&](int64_t inner) {
-                 return ShapedType::isDynamic(sizes[inner]);
-               })) {
-      return op->emitOpError()
-             << "cannot be compiled: expected a dynamic axis to be grouped "
-                "only with axes of size 1, but got "
-             << expanded.getType() << " and " << collapsed.getType();
+    } else {
+      AffineExpr product = getAffineConstantExpr(1, context);
+      for (int64_t inner : spread)
+        product = product * getSymbol(getNode(expanded, inner));
+      formulas.push_back({node, product, op});
     }
   }
   return success();
 }
 
 LogicalResult DenseSizes::visit(Operation *op) {
-  if (std::optional<std::pair<Value, int64_t>> division = matchCeilDiv(op);
-      division && isa<func::FuncOp>(op->getParentOp()))
-    quotients.push_back({getIndexNode(op->getResult(0)),
-                         getIndexNode(division->first), division->second, op});
+  if (isa<func::FuncOp>(op->getParentOp()))
+    if (AffineExpr expr = matchArithmetic(op))
+      formulas.push_back({getIndexNode(op->getResult(0)), expr, op});
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](linalg::LinalgOp linalgOp) { return unifyLoops(linalgOp); })
       .Case<tensor::EmptyOp, memref::AllocOp>([&](auto fresh) {
@@ -176,43 +194,97 @@ LogicalResult DenseSizes::visit(Operation *op) {
                             reshape.getReassociationIndices());
       })
       .Case([&](tensor::ExpandShapeOp reshape) {
+        for (auto [axis, size] : llvm::enumerate(reshape.getMixedOutputShape()))
+          if (auto index = dyn_cast<Value>(size);
+              index &&
+              failed(unify(op, getNode(reshape, static_cast<int64_t>(axis)),
+                           getIndexNode(index))))
+            return failure();
         return unifyReshape(op, reshape.getSrc(), reshape,
                             reshape.getReassociationIndices());
       })
       .Default(success());
 }
 
-std::optional<DenseSizes::Size> DenseSizes::resolveDirectly(unsigned node) {
-  Facts known = getFacts(node);
-  if (ShapedType::isStatic(known.constant))
-    return Size{known.constant};
-  if (!known.argumentNode)
-    return std::nullopt;
-  auto [argument, axis] = keys[*known.argumentNode];
-  return Size{ShapedType::kDynamic, cast<BlockArgument>(argument), axis};
+/// Replaces each node by its size. Gives null if one has none.
+AffineExpr DenseSizes::substitute(AffineExpr expr) {
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
+    return resolve(symbol.getPosition());
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (!binary)
+    return expr;
+  AffineExpr lhs = substitute(binary.getLHS());
+  AffineExpr rhs = substitute(binary.getRHS());
+  if (!lhs || !rhs)
+    return {};
+  AffineExpr result = getAffineBinaryOpExpr(expr.getKind(), lhs, rhs);
+  if (!isComputable(result))
+    return {};
+  return result.isPureAffine() ? simplifyAffineExpr(result, 0, keys.size())
+                               : result;
 }
 
-LogicalResult DenseSizes::resolveQuotients() {
-  for (const Quotient &quotient : quotients) {
-    std::optional<Size> size = resolveDirectly(quotient.dividend);
-    if (!size)
-      continue;
-    if (size->isStatic())
-      size->constant = llvm::divideCeilSigned(size->constant, quotient.divisor);
-    else
-      size->divisor = quotient.divisor;
+/// A formula comes before an argument's axis, which the runtime then checks.
+AffineExpr DenseSizes::resolve(unsigned node) {
+  unsigned leader = classes.findLeader(node);
+  Facts known = facts[leader];
+  if (ShapedType::isStatic(known.constant))
+    return getAffineConstantExpr(known.constant, context);
+  if (AffineExpr size = sizeOfClass.lookup(leader))
+    return size;
+  if (!pending.insert(leader).second)
+    return {};
+  AffineExpr size;
+  for (const Formula &formula : formulas)
+    if (!size && classes.findLeader(formula.node) == leader)
+      size = substitute(formula.expr);
+  if (!size && known.argumentNode)
+    size = getSymbol(*known.argumentNode);
+  pending.erase(leader);
+  return sizeOfClass[leader] = size;
+}
 
-    unsigned leader = classes.findLeader(quotient.node);
-    int64_t constant = facts[leader].constant;
-    bool isDividend = llvm::any_of(quotients, [&](const Quotient &other) {
-      return classes.findLeader(other.dividend) == leader;
-    });
-    if (isDividend ||
-        (ShapedType::isStatic(constant) && constant != size->constant) ||
-        !(quotientOfClass.try_emplace(leader, *size).first->second == *size))
-      return quotient.op->emitError(
-          "cannot be compiled: a size that is a quotient must not be divided "
-          "again, or be tied to a static size or to another quotient");
+/// Multiplies out a size: a coefficient for each sorted list of factors.
+using Polynomial = std::map<SmallVector<const void *>, int64_t>;
+static Polynomial expand(AffineExpr size) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(size))
+    return {{{}, constant.getValue()}};
+  bool isSum = size.getKind() == AffineExprKind::Add;
+  if (!isSum && size.getKind() != AffineExprKind::Mul)
+    return {{{size.getAsOpaquePointer()}, 1}};
+  auto binary = cast<AffineBinaryOpExpr>(size);
+  Polynomial lhs = expand(binary.getLHS()), result = isSum ? lhs : Polynomial();
+  for (const auto &[right, weight] : expand(binary.getRHS())) {
+    if (isSum) {
+      result[right] += weight;
+      continue;
+    }
+    for (const auto &[left, other] : lhs) {
+      SmallVector<const void *> factors(left);
+      llvm::append_range(factors, right);
+      llvm::sort(factors);
+      result[factors] += weight * other;
+    }
+  }
+  return result;
+}
+
+/// Whether `claimed` is `size` cut into equal parts and put together again, as
+/// a reshape does. It is then no larger, and equal for valid arguments.
+static bool isRejoined(AffineExpr size, AffineExpr claimed) {
+  auto product = dyn_cast<AffineBinaryOpExpr>(claimed);
+  return claimed.getKind() == AffineExprKind::Mul &&
+         size.floorDiv(product.getRHS()) == product.getLHS();
+}
+
+LogicalResult DenseSizes::checkFormulas() {
+  for (const Formula &formula : formulas) {
+    AffineExpr size = resolve(formula.node), claimed = substitute(formula.expr);
+    if (size && claimed && expand(size) != expand(claimed) &&
+        !isRejoined(size, claimed))
+      return formula.op->emitError(
+          "cannot be compiled: a size that is computed must not be tied to a "
+          "static size, or to one that is computed differently");
   }
   return success();
 }
@@ -222,23 +294,23 @@ LogicalResult DenseSizes::resolveShape(Value value) {
     return success();
   Shape &shape = shapes[value];
   for (int64_t axis : llvm::seq<int64_t>(getRank(value))) {
-    unsigned node = getNode(value, axis);
-    auto quotient = quotientOfClass.find(classes.findLeader(node));
-    std::optional<Size> size = quotient != quotientOfClass.end()
-                                   ? quotient->second
-                                   : resolveDirectly(node);
-    if (!size || (size->isStatic() && size->constant < 0))
+    AffineExpr size = resolve(getNode(value, axis));
+    auto constant = dyn_cast_if_present<AffineConstantExpr>(size);
+    if (!size || (constant && constant.getValue() < 0))
       return emitError(value.getLoc())
              << "expected the size of axis " << axis << " of "
              << value.getType()
-             << " to be a constant that is not negative, the size of an "
-                "argument's axis, or such a size over a constant, rounded up";
-    shape.push_back(*size);
+             << " to be a constant that is not negative, or to follow from the "
+                "sizes of the arguments by sums, products and divisions by "
+                "constants";
+    shape.push_back(
+        {constant ? constant.getValue() : ShapedType::kDynamic, size});
   }
   return success();
 }
 
 LogicalResult DenseSizes::analyze(func::FuncOp function) {
+  context = function.getContext();
   SmallVector<Value> values(function.getArguments());
   for (Value argument : llvm::make_filter_range(values, isDense)) {
     for (int64_t axis : llvm::seq<int64_t>(getRank(argument))) {
@@ -259,8 +331,10 @@ LogicalResult DenseSizes::analyze(func::FuncOp function) {
     return op == function || isDenseKernel ? WalkResult::advance()
                                            : WalkResult::skip();
   });
-  if (walk.wasInterrupted() || failed(resolveQuotients()))
+  // The arguments go first, so that they break any cycle of formulas.
+  if (walk.wasInterrupted() || llvm::any_of(values, [&](Value value) {
+        return failed(resolveShape(value));
+      }))
     return failure();
-  return success(llvm::all_of(
-      values, [&](Value value) { return succeeded(resolveShape(value)); }));
+  return checkFormulas();
 }

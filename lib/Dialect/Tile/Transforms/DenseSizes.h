@@ -17,19 +17,13 @@ namespace mlir::vortex::tile {
 /// its ops require to be equal, and traces each class to the arguments.
 class DenseSizes {
 public:
-  /// A constant, or the size of an argument's axis over a divisor, rounded up.
+  /// A constant, or an expression whose symbols are axes of arguments.
   struct Size {
-    int64_t constant = ShapedType::kDynamic;
-    BlockArgument argument = {};
-    int64_t axis = 0;
-    int64_t divisor = 1;
-
     bool isStatic() const { return ShapedType::isStatic(constant); }
-    bool operator==(const Size &other) const {
-      return std::tie(constant, argument, axis, divisor) ==
-             std::tie(other.constant, other.argument, other.axis,
-                      other.divisor);
-    }
+    bool operator==(const Size &other) const { return expr == other.expr; }
+
+    int64_t constant;
+    AffineExpr expr;
   };
   using Shape = SmallVector<Size>;
 
@@ -39,6 +33,12 @@ public:
   /// The shape of a tensor or buffer that the function held when analysed.
   const Shape &getShape(Value value) const { return shapes.at(value); }
 
+  /// The argument, and the axis of it, that a symbol of a size stands for.
+  std::pair<BlockArgument, int64_t> getSource(AffineSymbolExpr symbol) const {
+    auto [argument, axis] = keys[symbol.getPosition()];
+    return {cast<BlockArgument>(argument), axis};
+  }
+
 private:
   /// What is known of a class.
   struct Facts {
@@ -46,10 +46,10 @@ private:
     /// The first node that is an axis of an argument.
     std::optional<unsigned> argumentNode;
   };
-  /// The claim that `node` is `dividend` over `divisor`, rounded up.
-  struct Quotient {
-    unsigned node, dividend;
-    int64_t divisor;
+  /// The claim of `op` that `node` is `expr`, whose symbols are other nodes.
+  struct Formula {
+    unsigned node;
+    AffineExpr expr;
     Operation *op;
   };
   /// An axis of a shaped value, or an index value with the axis -1.
@@ -57,6 +57,10 @@ private:
 
   unsigned getNode(Value value, int64_t axis);
   unsigned getIndexNode(Value index);
+  AffineExpr getSymbol(unsigned node) {
+    return getAffineSymbolExpr(node, context);
+  }
+  AffineExpr matchArithmetic(Operation *op);
   Facts &getFacts(unsigned node) { return facts[classes.findLeader(node)]; }
   LogicalResult unify(Operation *op, unsigned first, unsigned second);
   LogicalResult unifyShapes(Operation *op, Value first, Value second);
@@ -65,16 +69,20 @@ private:
   LogicalResult unifyReshape(Operation *op, Value collapsed, Value expanded,
                              ArrayRef<ReassociationIndices> groups);
   LogicalResult visit(Operation *op);
-  std::optional<Size> resolveDirectly(unsigned node);
-  LogicalResult resolveQuotients();
+  AffineExpr substitute(AffineExpr expr);
+  AffineExpr resolve(unsigned node);
+  LogicalResult checkFormulas();
   LogicalResult resolveShape(Value value);
 
+  MLIRContext *context = nullptr;
   DenseMap<Key, unsigned> nodes;
   SmallVector<Key> keys;
   llvm::IntEqClasses classes;
   SmallVector<Facts> facts;
-  SmallVector<Quotient> quotients;
-  DenseMap<unsigned, Size> quotientOfClass;
+  SmallVector<Formula> formulas;
+  DenseMap<unsigned, AffineExpr> sizeOfClass;
+  /// The classes whose size is being worked out.
+  DenseSet<unsigned> pending;
   DenseMap<Value, Shape> shapes;
 };
 

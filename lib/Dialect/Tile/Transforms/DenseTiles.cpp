@@ -7,6 +7,7 @@
 #include "DenseTiles.h"
 
 #include "Footprint.h"
+#include "vortex/Dialect/Tile/Utils/Groups.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -23,6 +24,8 @@ constexpr MatrixTile kMmaTile{32, 32, 32};
 constexpr MatrixTile kGpuFmaTile{32, 64, 4};
 /// Eight of AVX2's sixteen registers, which hide the latency of two FMA units.
 constexpr MatrixTile kCpuTile{4, 16, 8};
+
+constexpr int64_t kMaxRowsOfGroups = 16;
 
 /// Bounds for any other op: on its points, and on those along one line.
 struct Limits {
@@ -44,8 +47,19 @@ SmallVector<int64_t> tile::chooseDenseTile(const KernelAxes &axes,
            (ShapedType::isDynamic(size) || tile[axis] < size);
   };
 
-  // Products of matrices come first, and fix the axes that they run along.
+  // A group of columns takes a tile of its own, which leaves room for few rows.
   SmallVector<bool> isFixed(tile.size(), false);
+  int64_t mostRows = INT64_MAX;
+  for (auto use : axes.computations) {
+    int64_t group = getGroupSize(use.op);
+    if (group == 0 || axes.sizes[use.axes.back()] == 1)
+      continue;
+    tile[use.axes.back()] = group;
+    isFixed[use.axes.back()] = true;
+    mostRows = kMaxRowsOfGroups;
+  }
+
+  // Products of matrices come next, and fix the axes that they run along.
   for (auto use : axes.computations) {
     if (!isSumOfProducts(use.op) && !isSumOfIntegerProducts(use.op))
       continue;
@@ -57,8 +71,8 @@ SmallVector<int64_t> tile::chooseDenseTile(const KernelAxes &axes,
     if (useMma && explainMissingMma(use.op).empty())
       wanted = kMmaTile;
     for (auto [loop, size] :
-         {std::pair(loops->m, wanted.m), std::pair(loops->n, wanted.n),
-          std::pair(loops->k, wanted.k)})
+         {std::pair(loops->m, std::min(wanted.m, mostRows)),
+          std::pair(loops->n, wanted.n), std::pair(loops->k, wanted.k)})
       while (!isFixed[use.axes[loop]] && canGrow(use.axes[loop], size))
         tile[use.axes[loop]] *= 2;
     for (unsigned axis : use.axes)

@@ -10,11 +10,13 @@
 // keeps its static size.
 
 #include "FoldShares.h"
+#include "GroupMax.h"
 #include "KernelAxes.h"
 #include "WholeTensors.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
@@ -214,6 +216,13 @@ SmallVector<Value> Tiler::fuse(linalg::LinalgOp op, OpResult result,
     tiled->setOperands(operands);
     maskPadding(op, tiled, step);
     maskPokes(op, tiled, step);
+    if (getGroupSize(op) != 0) {
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPoint(tiled);
+      Value columns = axes.buildSize(b, axes.saves.front().axes.back());
+      expandGroupMax(cast<linalg::GenericOp>(tiled), step.offsets.back(),
+                     columns);
+    }
     return SmallVector<Value>(tiled->getResults());
   };
   return buildLoops(domain, loops, inits, buildStep);
@@ -361,7 +370,9 @@ void Tiler::tileSave() {
   b.setInsertionPointToStart(forall.getBody());
   Window window{getAsOpFoldResult(forall.getInductionVars()), sizes};
   Value value = fuse(use.op.getValue(), window);
-  cast<SaveOp>(buildTiledOp(use.op, window)).getValueMutable().assign(value);
+  // Planning gives no memory to a buffer that is never read.
+  if (!use.op.getBuffer().getDefiningOp<memref::AllocOp>())
+    cast<SaveOp>(buildTiledOp(use.op, window)).getValueMutable().assign(value);
   use.op.erase();
   // Only their pokes keep the untiled ops alive.
   for (auto untiled : kernel.getOps<linalg::GenericOp>())
@@ -498,7 +509,8 @@ static LogicalResult tileAndFuse(KernelOp kernel, const Schedule &schedule) {
     return failure();
   FailureOr<SmallVector<int64_t>> tile =
       axes->expandTile(schedule.tile, kernel.getLoc());
-  if (failed(tile) || failed(Tiler(kernel, *axes, *tile).run(schedule.warps)))
+  if (failed(tile) || failed(verifyGroups(*axes, *tile)) ||
+      failed(Tiler(kernel, *axes, *tile).run(schedule.warps)))
     return failure();
   (void)runRegionDCE(rewriter, kernel.getBodyRegion());
   return success();

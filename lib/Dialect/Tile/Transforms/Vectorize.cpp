@@ -556,7 +556,8 @@ struct TileVectorizePass
     : tile::impl::TileVectorizePassBase<TileVectorizePass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    if (function.getOps<KernelOp>().empty())
+    if (!function.walk([](KernelOp) { return WalkResult::interrupt(); })
+             .wasInterrupted())
       return;
     if (failed(forEachKernel(function, vectorizeOps)) ||
         failed(removeTensors(function)) ||

@@ -77,11 +77,12 @@ func.func @not_fused(%x: !t, %w: !t) -> (!t, !t, !t) {
 
 // Only the maxima and the sums pass between kernels.
 // CHECK-LABEL: func @softmax
+// CHECK: memref.alloc(%{{.+}}, %{{.+}}) : memref<?x?xf16>
 // CHECK: memref.alloc(%{{.+}}) : memref<?xf32>
 // CHECK: arith.maxnumf
 // CHECK: memref.alloc(%{{.+}}) : memref<?xf32>
 // CHECK: math.exp %{{.+}} : f32
-// CHECK: memref.alloc(%{{.+}}, %{{.+}}) : memref<?x?xf16>
+// CHECK: tile.kernel
 // CHECK: math.exp %{{.+}} : f32
 // CHECK: arith.divf
 // CHECK-NOT: tile.kernel
@@ -181,17 +182,17 @@ func.func @number(%x: f32, %y: tensor<f32>) -> (f32, tensor<f32>) {
 // -----
 
 func.func @weights() -> tensor<2xf32> {
-  // expected-error @below {{'arith.constant' op cannot be compiled: expected a tensor of equal elements; pass any other as an argument}}
-  %w = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>
+  // expected-error @below {{'arith.constant' op cannot be compiled: expected a constant whose elements are all present}}
+  %w = arith.constant dense_resource<absent> : tensor<2xf32>
   return %w : tensor<2xf32>
 }
 
 // -----
 
-func.func @slice(%x: tensor<4xf32>) -> tensor<2xf32> {
-  // expected-error @below {{'tensor.extract_slice' op cannot be compiled: expected linalg ops on tensors, scalar arithmetic, or tensor.empty, dim, cast, extract, collapse_shape or expand_shape}}
-  %y = tensor.extract_slice %x[0] [2] [1] : tensor<4xf32> to tensor<2xf32>
-  return %y : tensor<2xf32>
+func.func @insert(%x: tensor<4xf32>, %y: f32, %at: index) -> tensor<4xf32> {
+  // expected-error @below {{'tensor.insert' op cannot be compiled: expected linalg ops on tensors, arithmetic, or a tensor op that makes, reads, reshapes, slices, pads or joins tensors}}
+  %z = tensor.insert %y into %x[%at] : tensor<4xf32>
+  return %z : tensor<4xf32>
 }
 
 // -----
@@ -208,18 +209,20 @@ func.func @disagree(%x: tensor<3xf32>) -> tensor<4xf32> {
 func.func @computed_size(%x: tensor<?xf32>) -> tensor<?xf32> {
   %c0 = arith.constant 0 : index
   %size = tensor.dim %x, %c0 : tensor<?xf32>
-  %square = arith.muli %size, %size : index
-  // expected-error @below {{expected the size of axis 0 of 'tensor<?xf32>' to be a constant that is not negative, the size of an argument's axis, or such a size over a constant, rounded up}}
-  %y = tensor.empty(%square) : tensor<?xf32>
+  %rest = arith.remui %size, %size : index
+  // expected-error @below {{expected the size of axis 0 of 'tensor<?xf32>' to be a constant that is not negative, or to follow from the sizes of the arguments by sums, products and divisions by constants}}
+  %y = tensor.empty(%rest) : tensor<?xf32>
   return %y : tensor<?xf32>
 }
 
 // -----
 
-func.func @dynamic_reshape(%x: tensor<?x4xf32>) -> tensor<?xf32> {
-  // expected-error @below {{'tensor.collapse_shape' op cannot be compiled: expected a dynamic axis to be grouped only with axes of size 1, but got 'tensor<?x4xf32>' and 'tensor<?xf32>'}}
-  %y = tensor.collapse_shape %x [[0, 1]] : tensor<?x4xf32> into tensor<?xf32>
-  return %y : tensor<?xf32>
+func.func @two_formulas(%x: tensor<?x4xf32>, %y: tensor<?x3xf32>) -> tensor<?xf32> {
+  %a = tensor.collapse_shape %x [[0, 1]] : tensor<?x4xf32> into tensor<?xf32>
+  // expected-error @below {{cannot be compiled: a size that is computed must not be tied to a static size, or to one that is computed differently}}
+  %b = tensor.collapse_shape %y [[0, 1]] : tensor<?x3xf32> into tensor<?xf32>
+  %sum = arith.addf %a, %b : tensor<?xf32>
+  return %sum : tensor<?xf32>
 }
 
 // -----

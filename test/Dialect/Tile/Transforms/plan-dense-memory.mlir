@@ -48,7 +48,10 @@ func.func @copies(%x: !t) -> (!t, !t, !t) {
 
 // CHECK-LABEL: func @requantised
 // CHECK-SAME: <"result1", result, tensor<?x?xf32>, affine_map<()[s0, s1] -> (s0, s1 ceildiv 128)>>
-// CHECK-SAME: scratch = [<memref<?x?xf32>, affine_map<()[s0, s1] -> (s0, s1)>>]
+// CHECK-NOT: scratch
+// CHECK: tile.kernel
+// CHECK: tile.group_max
+// CHECK-NOT: tile.kernel
 func.func @requantised(%a: tensor<?x8xf16>, %b: tensor<8x?xf16>) -> (tensor<?x?xi8>, tensor<?x?xf32>) {
   %c, %scales = vortex.matmul %a, %b : tensor<?x8xf16>, tensor<8x?xf16> -> tensor<?x?xi8>, tensor<?x?xf32>
   return %c, %scales : tensor<?x?xi8>, tensor<?x?xf32>
@@ -59,6 +62,7 @@ func.func @requantised(%a: tensor<?x8xf16>, %b: tensor<8x?xf16>) -> (tensor<?x?x
 // CHECK-LABEL: func @stores
 // CHECK-SAME: <"arg1", read, memref<8xf32>,
 // CHECK-SAME: <"arg2", read_write, memref<?x8xf32>,
+// CHECK-NOT: scratch
 // CHECK: tile.kernel
 // CHECK: "reduction"
 // CHECK: tile.poke
@@ -72,4 +76,27 @@ func.func @stores(%x: tensor<8x8xf16>, %bias: memref<8xf32>, %out: memref<?x8xf3
     vortex.yield
   }
   return
+}
+
+// -----
+
+// A size may be computed, and a constant lies in the workspace.
+// CHECK-LABEL: func @joined
+// CHECK-SAME: <"result0", result, tensor<?xi8>, affine_map<()[s0] -> (s0 + 2)>>
+// CHECK-SAME: scratch = [<memref<2xi8>, affine_map<() -> (2)>, dense<[1, 2]> : tensor<2xi8>>]
+func.func @joined(%x: tensor<?xi8>) -> tensor<?xi8> {
+  %tail = arith.constant dense<[1, 2]> : tensor<2xi8>
+  %y = tensor.concat dim(0) %x, %tail : (tensor<?xi8>, tensor<2xi8>) -> tensor<?xi8>
+  return %y : tensor<?xi8>
+}
+
+// -----
+
+// CHECK-LABEL: func @partitions
+// CHECK-SAME: <"arg1", read, i32, affine_map<()[s0] -> (s0)>>
+// CHECK: tile.kernel attributes {partitions_parameter = 1 : i64}
+func.func @partitions(%x: tensor<8x8xf16>, %count: i32) -> tensor<8x8xf32> {
+  %parts = arith.index_cast %count : i32 to index
+  %y = vortex.matmul %x, %x k_partitions(%parts) : tensor<8x8xf16>, tensor<8x8xf16> -> tensor<8x8xf32>
+  return %y : tensor<8x8xf32>
 }

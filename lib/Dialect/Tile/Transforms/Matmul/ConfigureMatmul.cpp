@@ -8,9 +8,11 @@
 #include "Repack.h"
 #include "Scratch.h"
 #include "SplitK.h"
+#include "Variants.h"
 #include "vortex/Dialect/Tile/IR/StageOps.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Tile/Utils/Contraction.h"
+#include "vortex/Dialect/Tile/Utils/Groups.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -85,6 +87,8 @@ static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
     return refuse("M, N or K is 0");
   MatmulProblem problem{result.size() == 3 ? getSize(result.front()) : 1, sizes,
                         *types, transposeB, canSplitK(kernel)};
+  if (sizes.n != 1)
+    problem.groupColumns = getGroupSize(kernel);
   if (mayFailToRepack(kernel, op, problem))
     return refuse("a reshaped operand of a dynamic size would be repacked");
   return problem;
@@ -94,8 +98,7 @@ static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
 static void setSchedule(KernelOp kernel, const MatmulConfig &config) {
   SmallVector<int64_t> tile;
   ShapedType saved = (*kernel.getOps<SaveOp>().begin()).getValue().getType();
-  if (saved.getRank() == 3)
-    tile.push_back(1);
+  tile.append(saved.getRank() - 2, 1);
   MatmulSizes part = config.getWarpPart();
   tile.append({part.m, part.n, part.k});
   kernel.setConfigAttr(config.toAttr(kernel.getContext()));
@@ -104,20 +107,59 @@ static void setSchedule(KernelOp kernel, const MatmulConfig &config) {
       config.getNumMathWarps(), config.blocksPerProcessor));
 }
 
+static linalg::LinalgOp findContraction(KernelOp kernel) {
+  for (auto op : kernel.getOps<linalg::LinalgOp>())
+    if (isSumOfProducts(op) || isSumOfIntegerProducts(op))
+      return op;
+  return {};
+}
+
+/// Settles how far K may be split. A number that comes at run time is taken to
+/// be a usual one, and the compiler's own choice needs a workspace of a known
+/// size.
+static MatmulConfigAttr withPartitions(KernelOp kernel,
+                                       const MatmulProblem &problem) {
+  constexpr int64_t kUsualPartitions = 4;
+  MatmulConfigAttr given = kernel.getConfigAttr();
+  int64_t partitions = 1;
+  if (getRunTimePartitions(kernel).first)
+    partitions = kUsualPartitions;
+  else if (ShapedType::isStatic(problem.batch) ||
+           (given && given.getKPartitions()))
+    return given;
+  if (!given)
+    given =
+        MatmulConfigAttr::get(kernel.getContext(), {}, {}, {}, {}, {}, {}, {});
+  return MatmulConfigAttr::get(
+      kernel.getContext(), given.getBlock(), given.getWarp(), given.getMma(),
+      given.getStages(), partitions, given.getCluster(), given.getTileOrder());
+}
+
+/// Adds the kernels that `config` needs before and after `kernel`.
+static void obey(KernelOp kernel, const MatmulProblem &problem,
+                 const MatmulConfig &config, int64_t mostRows) {
+  linalg::LinalgOp op =
+      repackOperands(kernel, findContraction(kernel), problem, config);
+  if (config.missesGroups(problem))
+    emitRemark(op.getLoc())
+        << "the epilogue is not fused: it needs a warp to hold "
+        << problem.groupColumns << " columns, but the config gives it "
+        << config.warp.n;
+  if (config.partitions > 1 || config.missesGroups(problem))
+    kernel = splitK(kernel, op, config.partitions, mostRows);
+  setSchedule(kernel, config);
+}
+
 static LogicalResult configure(KernelOp kernel, const Target &target) {
   auto given = kernel.getConfigAttr();
-  auto ops = kernel.getOps<linalg::LinalgOp>();
-  auto found = llvm::find_if(ops, [](linalg::LinalgOp op) {
-    return isSumOfProducts(op) || isSumOfIntegerProducts(op);
-  });
-  if (!llvm::hasSingleElement(kernel.getOps<SaveOp>()) || found == ops.end()) {
+  linalg::LinalgOp op = findContraction(kernel);
+  if (!llvm::hasSingleElement(kernel.getOps<SaveOp>()) || !op) {
     if (!given)
       return success();
     return emitError(kernel.getLoc()) << "a GPU takes a config only for a sum "
                                          "of products in f32 or i32";
   }
 
-  linalg::LinalgOp op = *found;
   llvm::Expected<MatmulProblem> problem = analyze(kernel, op);
   if (!problem) {
     std::string reason = toString(problem.takeError());
@@ -126,21 +168,27 @@ static LogicalResult configure(KernelOp kernel, const Target &target) {
                                        "contraction cannot be staged: "
                                     << reason;
     emitRemark(op.getLoc())
-        << "contraction is not staged in shared memory: " << reason;
+        << "contraction is not staged in shared memory"
+        << (kernel.getPartitionsParameter() ? ", and K is not split: " : ": ")
+        << reason;
     return success();
   }
-  std::optional<MatmulConfig> config =
-      MatmulConfig::complete(given, *problem, target, op.getLoc());
-  if (!config)
+  given = withPartitions(kernel, *problem);
+  std::optional<SmallVector<MatmulVariant>> variants =
+      chooseVariants(given, *problem, target, op.getLoc());
+  if (!variants)
     return failure();
   if (problem->types.usesFma())
     emitRemark(op.getLoc())
         << "contraction runs on FMA units, not tensor cores: products of f32 "
            "are exact unless a stage_type rounds them";
-  op = repackOperands(kernel, op, *problem, *config);
-  if (config->partitions > 1)
-    kernel = splitK(kernel, op, config->partitions);
-  setSchedule(kernel, *config);
+  // Where the user asks for a split, all variants share room for the profiled
+  // M.
+  bool isSplitOnRequest = given && given.getKPartitions();
+  for (auto [copy, variant] :
+       llvm::zip_equal(buildVariants(kernel, *variants), *variants))
+    obey(copy, *problem, variant.config,
+         isSplitOnRequest ? ShapedType::kDynamic : variant.mostRows);
   return success();
 }
 

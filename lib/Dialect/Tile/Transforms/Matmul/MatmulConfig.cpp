@@ -335,6 +335,9 @@ static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
     widest = std::clamp<int64_t>(block.m * block.n / 128, 16, widest);
   if (!config.warp.m && wgmma)
     config.warp = {64, block.n, block.k};
+  else if (!config.warp.m && problem.groupColumns != 0 &&
+           block.n >= problem.groupColumns)
+    config.warp = {16, problem.groupColumns, block.k};
   else if (!config.warp.m)
     config.warp = {std::clamp<int64_t>(block.m / 2, 16, 64),
                    std::clamp<int64_t>(block.n / 2, 16, widest), block.k};
@@ -364,7 +367,7 @@ FailureOr<MatmulConfig> MatmulConfig::complete(MatmulConfigAttr given,
     if (partial.partitions > 1 && !problem.canSplitK)
       return emitError(loc)
              << "config has k_partitions = " << partial.partitions
-             << ", but a GPU splits only a single matrix";
+             << ", but the size of the result is not known from the arguments";
   }
 
   SmallVector<MatmulSizes> blocks{partial.block};
@@ -399,7 +402,10 @@ FailureOr<MatmulConfig> MatmulConfig::complete(MatmulConfigAttr given,
       firstFault = fault;
     // TMA keeps more bytes in flight than the estimate knows.
     auto getRank = [&](const MatmulConfig &x) {
-      return std::pair(!x.usesWgmma(), estimateCycles(x, problem, target));
+      bool cutsGroups =
+          problem.groupColumns != 0 && x.warp.n != problem.groupColumns;
+      return std::tuple(cutsGroups, !x.usesWgmma(),
+                        estimateCycles(x, problem, target));
     };
     if (fault.empty() && (!best || getRank(config) < getRank(*best)))
       best = config;

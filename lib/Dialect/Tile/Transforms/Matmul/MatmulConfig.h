@@ -29,6 +29,8 @@ struct MatmulProblem {
   MatmulTypes types;
   bool transposeB;
   bool canSplitK;
+  /// Zero, or how many columns a warp must hold to run the epilogue.
+  int64_t groupColumns = 0;
 };
 
 /// A complete `#vortex.matmul_config`.
@@ -49,6 +51,11 @@ struct MatmulConfig {
   static std::optional<MatmulConfig> get(MatmulConfigAttr attr);
   MatmulConfigAttr toAttr(MLIRContext *context) const;
 
+  /// Whether the epilogue needs a second kernel, although K is not split.
+  bool missesGroups(const MatmulProblem &problem) const {
+    return partitions == 1 && problem.groupColumns != 0 &&
+           warp.n != problem.groupColumns;
+  }
   bool usesWgmma() const { return mma.m == kWarpgroupRows; }
   bool usesTf32() const { return mma.k == 8; }
   /// The part of the result that one warp holds.

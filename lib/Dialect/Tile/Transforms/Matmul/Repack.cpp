@@ -156,22 +156,6 @@ static void buildCopy(ImplicitLocOpBuilder &b, const Repacking &plan, Value to,
   SaveOp::create(b, copy.getResult(0), to);
 }
 
-/// Views `buffer` as a packed memref of `sizes`.
-static Value buildView(ImplicitLocOpBuilder &b, Value buffer,
-                       ArrayRef<OpFoldResult> sizes) {
-  SmallVector<OpFoldResult> strides(sizes.size());
-  Value stride = IndexBuilder(b).get(1);
-  for (size_t axis : llvm::reverse(llvm::seq(sizes.size()))) {
-    strides[axis] = getAsOpFoldResult(stride);
-    stride = IndexBuilder(b).mul(
-        stride, getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[axis]));
-  }
-  auto type = MemRefType::get(decomposeMixedValues(sizes).first,
-                              getElementTypeOrSelf(buffer));
-  return memref::ReinterpretCastOp::create(b, type, buffer, b.getIndexAttr(0),
-                                           sizes, strides);
-}
-
 /// Returns the buffer to stage in place of the input.
 static Value repack(KernelOp kernel, const Repacking &plan, Location loc) {
   ImplicitLocOpBuilder b(loc, kernel);
@@ -211,7 +195,7 @@ static Value repack(KernelOp kernel, const Repacking &plan, Location loc) {
   shape.push_back(b.getAffineConstantExpr(plan.run));
   sizes.back() = ib.mul(runs, plan.run);
   Value copy = allocate(stored);
-  Value padded = buildView(b, copy, sizes);
+  Value padded = buildPackedView(b, copy, sizes);
   if (plan.isAlwaysNeeded()) {
     buildCopy(b, plan, copy, stored);
     return padded;

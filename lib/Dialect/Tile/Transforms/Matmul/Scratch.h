@@ -7,6 +7,7 @@
 #ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_SCRATCH_H
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_SCRATCH_H
 
+#include "mlir/IR/Builders.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 
 namespace mlir::vortex::tile {
@@ -15,7 +16,16 @@ namespace mlir::vortex::tile {
 /// the signature does not tell.
 AffineMap getSymbolicShape(KernelOp kernel, TypedValue<MemRefType> buffer);
 
-/// Adds a scratch buffer to the planned function that holds `kernel`.
+/// The number of K partitions of a kernel with a `partitions_parameter`: the
+/// function's argument, and its symbol.
+std::pair<Value, AffineExpr> getRunTimePartitions(KernelOp kernel);
+
+/// Views `buffer` as a packed memref of `sizes`.
+Value buildPackedView(ImplicitLocOpBuilder &b, Value buffer,
+                      ArrayRef<OpFoldResult> sizes);
+
+/// Gives a scratch buffer of the planned function that holds `kernel`, for a
+/// value that only this matmul's kernels use. Variants share such buffers.
 Value addScratch(KernelOp kernel, MemRefType type, AffineMap shape);
 
 } // namespace mlir::vortex::tile

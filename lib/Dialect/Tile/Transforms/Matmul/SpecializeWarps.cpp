@@ -514,7 +514,7 @@ void WarpSpecializer::buildSaves(Operation *end) {
   MemRefType type = save.getBuffer().getType();
   if (!(isa<BFloat16Type, Float16Type, Float32Type>(type.getElementType()) ||
         type.getElementType().isInteger(32)) ||
-      !isStageable(type))
+      !isStageable(type) || type.getRank() > 3)
     return;
   int64_t width = StageRing::kMaxPanelBytes / getElementBytes(type);
   if (config.block.n % width != 0)

@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -24,19 +25,40 @@ static AffineMap getSavedShape(KernelOp kernel) {
 
 bool tile::canSplitK(KernelOp kernel) {
   AffineMap shape = getSavedShape(kernel);
-  return shape && shape.getNumResults() == 2;
+  return shape && shape.getNumResults() >= 2;
+}
+
+/// Adds the buffer of partial sums, whose first axis numbers the partitions.
+static Value addPartials(ImplicitLocOpBuilder &b, KernelOp kernel, Type element,
+                         int64_t partitions, int64_t mostRows) {
+  SmallVector<OpFoldResult> sizes = memref::getMixedSizes(
+      b, b.getLoc(), (*kernel.getOps<SaveOp>().begin()).getBuffer());
+  AffineMap shape = getSavedShape(kernel);
+  auto [count, symbol] = getRunTimePartitions(kernel);
+  if (count) {
+    sizes.insert(sizes.begin(), IndexBuilder(b).fromInteger(count));
+    shape = shape.insertResult(symbol, 0);
+  } else {
+    sizes.insert(sizes.begin(), b.getIndexAttr(partitions));
+    shape = shape.insertResult(b.getAffineConstantExpr(partitions), 0);
+  }
+  SmallVector<int64_t> room = decomposeMixedValues(sizes).first;
+  if (ShapedType::isDynamic(mostRows))
+    return addScratch(kernel, MemRefType::get(room, element), shape);
+
+  unsigned rows = room.size() - 2;
+  room[rows] = mostRows;
+  shape = shape.dropResult(rows).insertResult(b.getAffineConstantExpr(mostRows),
+                                              rows);
+  return buildPackedView(
+      b, addScratch(kernel, MemRefType::get(room, element), shape), sizes);
 }
 
 KernelOp tile::splitK(KernelOp kernel, linalg::LinalgOp contraction,
-                      int64_t partitions) {
+                      int64_t partitions, int64_t mostRows) {
   ImplicitLocOpBuilder b(contraction.getLoc(), kernel);
   Type type = getElementTypeOrSelf(contraction->getResult(0));
-  Value saved = (*kernel.getOps<SaveOp>().begin()).getBuffer();
-  SmallVector<int64_t> shape{partitions};
-  llvm::append_range(shape, cast<MemRefType>(saved.getType()).getShape());
-  Value partials = addScratch(kernel, MemRefType::get(shape, type),
-                              getSavedShape(kernel).insertResult(
-                                  b.getAffineConstantExpr(partitions), 0));
+  Value partials = addPartials(b, kernel, type, partitions, mostRows);
   SmallVector<OpFoldResult> sizes =
       memref::getMixedSizes(b, b.getLoc(), partials);
 
@@ -67,5 +89,7 @@ KernelOp tile::splitK(KernelOp kernel, linalg::LinalgOp contraction,
   rewriter.replaceOp(contraction, total);
   (void)runRegionDCE(rewriter, kernel.getBodyRegion());
   kernel.removeConfigAttr();
+  first.setPartitionsParameterAttr(
+      cast_or_null<IntegerAttr>(kernel.removePartitionsParameterAttr()));
   return first;
 }

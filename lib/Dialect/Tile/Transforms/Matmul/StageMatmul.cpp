@@ -53,6 +53,10 @@ SmallVector<Value> MatmulStager::buildTileCounts(scf::ForallOp forall) {
   SmallVector<Value> counts = forall.getUpperBound(b);
   if (counts.size() == 2)
     counts.insert(counts.begin(), ib.get(1));
+  if (counts.size() == 4) {
+    counts[1] = ib.mul(counts[0], counts[1]);
+    counts.erase(counts.begin());
+  }
   counts[1] = ib.ceilDiv(counts[1], config.block.m * config.clusterM);
   counts[2] = ib.ceilDiv(counts[2], config.block.n * config.clusterN);
   return counts;
@@ -127,7 +131,7 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   LoadOp lhs = findLoad(contraction.getLhs());
   LoadOp rhs = findLoad(contraction.getRhs());
   if (!lhs || !rhs || results.size() < 2 || forall.getRank() < 2 ||
-      forall.getRank() > 3)
+      forall.getRank() > 4)
     return contraction.emitOpError()
            << "expected a product of two loaded matrices, since the kernel has "
               "a config";
@@ -144,6 +148,9 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   if (failed(moveValueDefinitions(rewriter, forall.getDynamicUpperBound(),
                                   kernel)))
     return forall.emitOpError() << "expected bounds that the host can compute";
+  // A split sum has the partitions for its first axis, before any batch.
+  bool isSplit = config.partitions > 1 || forall.getRank() == 4;
+  SmallVector<Value> bounds = forall.getUpperBound(b);
   SmallVector<Value> counts = buildTileCounts(forall);
   Value numTiles = ib.mul(ib.mul(counts[0], counts[1]), counts[2]);
   int64_t clusterSize = config.getClusterSize();
@@ -165,7 +172,12 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   b.setInsertionPointToStart(tileLoop.getBody());
   SmallVector<Value> origin =
       buildOrigin(tileLoop.getInductionVar(), rank, counts);
-  SmallVector<Value> own{origin[0], ib.add(origin[1], warpRow),
+  Value partition = origin[0];
+  if (forall.getRank() == 4) {
+    partition = ib.div(origin[0], bounds[1]);
+    origin[0] = ib.rem(origin[0], bounds[1]);
+  }
+  SmallVector<Value> own{partition, origin[0], ib.add(origin[1], warpRow),
                          ib.add(origin[2], warpColumn)};
   rewriter.eraseOp(forall.getTerminator());
   rewriter.inlineBlockBefore(forall.getBody(),
@@ -176,7 +188,8 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   // Every partition takes as many steps; those past the end of K add zeros.
   b.setInsertionPoint(depthLoop);
   Value steps =
-      ib.ceilDiv(depthLoop.getUpperBound(), config.block.k * config.partitions);
+      ib.ceilDiv(depthLoop.getUpperBound(),
+                 ib.mul(isSplit ? bounds[0] : ib.get(1), config.block.k));
   // ptxas serialises the wgmmas of a loop that may not run at all.
   steps = ib.max(steps, 1);
   Value depth = ib.mul(steps, config.block.k);
@@ -185,8 +198,8 @@ LogicalResult MatmulStager::run(scf::ForallOp forall,
   b.setInsertionPoint(contraction);
   Value k = depthLoop.getInductionVar();
   Value step = ib.div(k, config.block.k);
-  if (config.partitions > 1)
-    k = ib.add(k, ib.mul(origin[0], depth));
+  if (isSplit)
+    k = ib.add(k, ib.mul(partition, depth));
   auto fill = [&](LoadOp load, Value line, int64_t lines, Value column,
                   int64_t columns) {
     Value ring =

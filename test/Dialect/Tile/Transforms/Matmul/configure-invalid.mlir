@@ -109,15 +109,6 @@ func.func @f(%a: tensor<256x256xbf16>, %b: tensor<256x256xbf16>) -> tensor<256x2
 
 // -----
 
-func.func @f(%a: tensor<2x64x64xbf16>, %b: tensor<2x64x64xbf16>) -> tensor<2x64x64xf32> {
-  // expected-error @below {{config has k_partitions = 2, but a GPU splits only a single matrix}}
-  %c = vortex.matmul %a, %b {config = #vortex.matmul_config<k_partitions = 2>}
-      : tensor<2x64x64xbf16>, tensor<2x64x64xbf16> -> tensor<2x64x64xf32>
-  return %c : tensor<2x64x64xf32>
-}
-
-// -----
-
 func.func @f(%a: tensor<64x64xi8>, %b: tensor<64x64xi8>) -> tensor<64x64xi32> {
   // expected-error @below {{config has mma = [16, 8, 16], but i8 operands take [16, 8, 32] or, on sm_90a, [64, N, 32]}}
   %c = vortex.matmul %a, %b {config = #vortex.matmul_config<mma = [16, 8, 16]>}

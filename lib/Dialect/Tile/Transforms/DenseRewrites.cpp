@@ -1,0 +1,237 @@
+//===- DenseRewrites.cpp - Other ops on tensors, as generics --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// An op that moves elements becomes a generic that reads each at an index of
+// its own. Such a read gives zero outside the tensor, so it needs no guard.
+
+#include "DenseFunction.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+using linalg::GenericOp;
+
+namespace {
+/// Builds the tensor that replaces one op.
+class Rewriter {
+public:
+  explicit Rewriter(Operation *op) : op(op), b(op->getLoc(), op), ib(b) {}
+
+  Value build(tensor::ExtractSliceOp slice);
+  Value build(tensor::InsertSliceOp insert);
+  Value build(tensor::PadOp pad);
+  Value build(tensor::ConcatOp concat);
+  Value build(tensor::SplatOp splat);
+  Value build(tensor::GenerateOp generator);
+  Value build(arith::ConstantOp constant);
+
+private:
+  using Indices = SmallVector<Value>;
+
+  Value get(OpFoldResult x) {
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(), x);
+  }
+  Value buildSize(Value tensor, int64_t axis) {
+    return b.createOrFold<tensor::DimOp>(tensor, axis);
+  }
+  Value read(Value tensor, ValueRange indices) {
+    return tensor::ExtractOp::create(b, tensor, indices);
+  }
+  Value copyBody(Block &body, ValueRange indices);
+  /// Builds a tensor of the op's type, from its dynamic sizes and a way to
+  /// build the element at given indices.
+  Value generate(ValueRange dynamicSizes, function_ref<Value(Indices)> element,
+                 ValueRange inputs = {});
+  SmallVector<Value> selectDynamic(ArrayRef<OpFoldResult> sizes);
+
+  Operation *op;
+  ImplicitLocOpBuilder b;
+  IndexBuilder ib;
+};
+} // namespace
+
+SmallVector<Value> Rewriter::selectDynamic(ArrayRef<OpFoldResult> sizes) {
+  SmallVector<Value> dynamic;
+  for (auto [size, declared] : llvm::zip_equal(
+           sizes, cast<ShapedType>(op->getResult(0).getType()).getShape()))
+    if (ShapedType::isDynamic(declared))
+      dynamic.push_back(get(size));
+  return dynamic;
+}
+
+Value Rewriter::generate(ValueRange dynamicSizes,
+                         function_ref<Value(Indices)> element,
+                         ValueRange inputs) {
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  Value empty = tensor::EmptyOp::create(b, type, dynamicSizes);
+  auto body = [&](OpBuilder &nested, Location, ValueRange) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToEnd(nested.getInsertionBlock());
+    Indices indices;
+    for (int64_t axis : llvm::seq(type.getRank()))
+      indices.push_back(linalg::IndexOp::create(b, axis));
+    linalg::YieldOp::create(b, element(indices));
+  };
+  return GenericOp::create(b, type, ValueRange(), empty,
+                           b.getMultiDimIdentityMap(type.getRank()),
+                           SmallVector<utils::IteratorType>(
+                               type.getRank(), utils::IteratorType::parallel),
+                           body)
+      .getResult(0);
+}
+
+Value Rewriter::copyBody(Block &body, ValueRange indices) {
+  IRMapping mapping;
+  mapping.map(body.getArguments(), indices);
+  for (Operation &nested : body.without_terminator())
+    b.clone(nested, mapping);
+  return mapping.lookupOrDefault(body.getTerminator()->getOperand(0));
+}
+
+Value Rewriter::build(tensor::ExtractSliceOp slice) {
+  llvm::SmallBitVector dropped = slice.getDroppedDims();
+  SmallVector<OpFoldResult> sizes;
+  for (auto [axis, size] : llvm::enumerate(slice.getMixedSizes()))
+    if (!dropped[axis])
+      sizes.push_back(size);
+  return generate(selectDynamic(sizes), [&](Indices indices) {
+    Indices at;
+    const Value *next = indices.begin();
+    for (auto [axis, offset, stride] :
+         llvm::enumerate(slice.getMixedOffsets(), slice.getMixedStrides()))
+      at.push_back(dropped[axis]
+                       ? get(offset)
+                       : ib.add(ib.mul(*next++, get(stride)), get(offset)));
+    return read(slice.getSource(), at);
+  });
+}
+
+Value Rewriter::build(tensor::InsertSliceOp insert) {
+  if (!llvm::all_of(insert.getStaticStrides(),
+                    [](int64_t stride) { return stride > 0; }))
+    return {};
+  llvm::SmallBitVector dropped = insert.getDroppedDims();
+  return generate(
+      selectDynamic(tensor::getMixedSizes(b, b.getLoc(), insert.getDest())),
+      [&](Indices indices) {
+        Indices at;
+        Value isInside = arith::ConstantOp::create(b, b.getBoolAttr(true));
+        for (auto [axis, offset, size, stride] :
+             llvm::enumerate(insert.getMixedOffsets(), insert.getMixedSizes(),
+                             insert.getStaticStrides())) {
+          Value distance = ib.sub(indices[axis], get(offset));
+          isInside = ib.bitAnd(ib.isInside(distance, ib.mul(get(size), stride)),
+                               isInside);
+          isInside = ib.bitAnd(ib.eq(ib.rem(distance, stride), 0), isInside);
+          if (!dropped[axis])
+            at.push_back(ib.div(distance, stride));
+        }
+        Value inserted = read(insert.getSource(), at);
+        return ib.select(isInside, inserted, read(insert.getDest(), indices));
+      });
+}
+
+Value Rewriter::build(tensor::PadOp pad) {
+  SmallVector<Value> low =
+      getValueOrCreateConstantIndexOp(b, b.getLoc(), pad.getMixedLowPad());
+  SmallVector<Value> inner;
+  SmallVector<OpFoldResult> sizes;
+  for (auto [axis, high] : llvm::enumerate(pad.getMixedHighPad())) {
+    inner.push_back(buildSize(pad.getSource(), static_cast<int64_t>(axis)));
+    sizes.push_back(ib.add(ib.add(inner.back(), low[axis]), get(high)));
+  }
+  return generate(selectDynamic(sizes), [&](Indices indices) {
+    Value padding = copyBody(*pad.getBody(), indices);
+    Value isInside = arith::ConstantOp::create(b, b.getBoolAttr(true));
+    for (auto [index, before, size] : llvm::zip_equal(indices, low, inner)) {
+      index = ib.sub(index, before);
+      isInside = ib.bitAnd(ib.isInside(index, size), isInside);
+    }
+    return ib.select(isInside, read(pad.getSource(), indices), padding);
+  });
+}
+
+Value Rewriter::build(tensor::ConcatOp concat) {
+  auto joined = static_cast<int64_t>(concat.getDim());
+  SmallVector<Value> starts{ib.get(0)};
+  for (Value input : concat.getInputs())
+    starts.push_back(ib.add(starts.back(), buildSize(input, joined)));
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(b, b.getLoc(), concat.getInputs().front());
+  sizes[joined] = starts.back();
+
+  // An input that is never read has the runtime compare the other axes.
+  SmallVector<Value> witnesses;
+  for (Value input : concat.getInputs()) {
+    SmallVector<OpFoldResult> others =
+        tensor::getMixedSizes(b, b.getLoc(), input);
+    others[joined] = starts.back();
+    witnesses.push_back(
+        tensor::EmptyOp::create(b, others, getElementTypeOrSelf(input)));
+  }
+  auto element = [&](Indices indices) {
+    Value position = indices[joined], chosen;
+    for (auto [input, start] : llvm::zip(concat.getInputs(), starts)) {
+      indices[joined] = ib.sub(position, start);
+      Value own = read(input, indices);
+      chosen = chosen ? ib.select(ib.le(start, position), own, chosen) : own;
+    }
+    return chosen;
+  };
+  return generate(selectDynamic(sizes), element, witnesses);
+}
+
+Value Rewriter::build(tensor::SplatOp splat) {
+  return generate(splat.getDynamicSizes(),
+                  [&](const Indices &) -> Value { return splat.getInput(); });
+}
+
+Value Rewriter::build(tensor::GenerateOp generator) {
+  return generate(generator.getDynamicExtents(), [&](const Indices &indices) {
+    return copyBody(generator.getBody().front(), indices);
+  });
+}
+
+Value Rewriter::build(arith::ConstantOp constant) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
+  if (!resource || !isStorable(resource.getElementType()))
+    return {};
+  ArrayRef<char> bytes = resource.getData();
+  if (static_cast<int64_t>(bytes.size()) * 8 !=
+      resource.getNumElements() * resource.getType().getElementTypeBitWidth())
+    return {};
+  return arith::ConstantOp::create(
+      b, DenseElementsAttr::getFromRawBuffer(resource.getType(), bytes));
+}
+
+void tile::rewriteAsGenerics(func::FuncOp function) {
+  for (Operation &op : llvm::make_early_inc_range(function.front())) {
+    Value replacement =
+        llvm::TypeSwitch<Operation *, Value>(&op)
+            .Case<tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::PadOp,
+                  tensor::ConcatOp, tensor::SplatOp, tensor::GenerateOp,
+                  arith::ConstantOp>(
+                [](auto typed) { return Rewriter(typed).build(typed); })
+            .Default(Value());
+    if (!replacement)
+      continue;
+    op.getResult(0).replaceAllUsesWith(replacement);
+    op.erase();
+  }
+
+  RewritePatternSet patterns(function.getContext());
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  walkAndApplyPatterns(function, std::move(patterns));
+}

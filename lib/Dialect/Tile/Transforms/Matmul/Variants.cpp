@@ -1,0 +1,81 @@
+//===- Variants.cpp - Several kernels for a matmul whose M is dynamic -----===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Variants.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+
+using namespace mlir;
+using namespace mlir::vortex;
+using namespace mlir::vortex::tile;
+
+namespace {
+/// The top of a range of M, and the M that its config is chosen for.
+struct RowRange {
+  int64_t most, typical;
+};
+} // namespace
+
+/// A decode step, which reading B bounds, and a batch that large tiles would
+/// spread over too few multiprocessors. Each one more adds to the compile time.
+static constexpr RowRange kRanges[] = {{64, 32}, {512, 256}};
+/// With a smaller B, a launch takes about as long whatever its config.
+static constexpr int64_t kLeastWeights = 1 << 18;
+
+FailureOr<SmallVector<MatmulVariant>>
+tile::chooseVariants(MatmulConfigAttr given, const MatmulProblem &problem,
+                     const Target &target, Location loc) {
+  std::optional<MatmulConfig> general =
+      MatmulConfig::complete(given, problem, target, loc);
+  if (!general)
+    return failure();
+  SmallVector<MatmulVariant> variants{{ShapedType::kDynamic, *general}};
+  auto [m, n, k] = problem.sizes;
+  if (ShapedType::isStatic(m) || (given && !given.getBlock().empty()) ||
+      (n > 0 && k > 0 &&
+       llvm::SaturatingMultiply<uint64_t>(n, k) < kLeastWeights))
+    return variants;
+
+  MLIRContext *context = loc.getContext();
+  for (RowRange range : llvm::reverse(kRanges)) {
+    MatmulProblem bounded = problem;
+    bounded.sizes.m = range.typical;
+    std::optional<MatmulConfig> config =
+        MatmulConfig::complete(given, bounded, target, loc);
+    if (!config)
+      return failure();
+    if (config->toAttr(context) != variants.front().config.toAttr(context))
+      variants.insert(variants.begin(), {range.most, *config});
+  }
+  return variants;
+}
+
+SmallVector<KernelOp> tile::buildVariants(KernelOp kernel,
+                                          ArrayRef<MatmulVariant> variants) {
+  if (variants.size() == 1)
+    return {kernel};
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  IndexBuilder ib(b);
+  TypedValue<MemRefType> saved = (*kernel.getOps<SaveOp>().begin()).getBuffer();
+  Value rows =
+      b.createOrFold<memref::DimOp>(saved, saved.getType().getRank() - 2);
+
+  SmallVector<KernelOp> copies;
+  int64_t taken = 0;
+  for (const MatmulVariant &variant : variants) {
+    b.setInsertionPoint(kernel);
+    Value isOwn = ib.lt(taken, rows);
+    if (ShapedType::isStatic(variant.mostRows))
+      isOwn = ib.bitAnd(isOwn, ib.le(rows, variant.mostRows));
+    b.setInsertionPointToStart(scf::IfOp::create(b, isOwn).thenBlock());
+    copies.push_back(cast<KernelOp>(b.clone(*kernel)));
+    taken = variant.mostRows;
+  }
+  kernel.erase();
+  return copies;
+}
