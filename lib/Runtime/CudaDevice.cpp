@@ -124,6 +124,24 @@ private:
   bool pushed;
 };
 
+/// Until the end of the scope, lets this thread allocate while a stream is being
+/// captured.
+class RelaxedCapture {
+public:
+  explicit RelaxedCapture(const Driver &driver) : driver(driver) {
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+  }
+  RelaxedCapture(const RelaxedCapture &) = delete;
+  RelaxedCapture &operator=(const RelaxedCapture &) = delete;
+  ~RelaxedCapture() {
+    driver.cuThreadExchangeStreamCaptureMode.unchecked(&mode);
+  }
+
+private:
+  const Driver &driver;
+  int mode = kCaptureModeRelaxed;
+};
+
 /// Owns a handle of the driver.
 struct Resource {
   Resource(const PrimaryContext &context,
@@ -256,6 +274,7 @@ public:
 
   void *allocate(int64_t bytes) override {
     CurrentContext current(context);
+    RelaxedCapture relaxed(driver);
     void *data = nullptr;
     Result result = driver.cuMemAlloc.unchecked(&data, bytes);
     if (result == kErrorOutOfMemory)

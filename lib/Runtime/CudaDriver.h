@@ -40,6 +40,7 @@ constexpr int kMemoryTypeDevice = 2;
 constexpr unsigned kHostAllocDeviceMap = 2;
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr int kCaptureModeThreadLocal = 1;
+constexpr int kCaptureModeRelaxed = 2;
 
 constexpr int kTensorMapUInt8 = 0;
 constexpr int kTensorMapUInt16 = 1;
@@ -114,6 +115,7 @@ struct Memcpy2D {
   X(cuStreamSynchronize, , void *)                                             \
   X(cuStreamBeginCapture, _v2, void *, int)                                    \
   X(cuStreamEndCapture, , void *, void **)                                     \
+  X(cuThreadExchangeStreamCaptureMode, , int *)                                \
   X(cuGraphInstantiateWithFlags, , void **, void *, unsigned long long)        \
   X(cuGraphLaunch, , void *, void *)                                           \
   X(cuGraphExecDestroy, , void *)                                              \

@@ -42,6 +42,7 @@ static_assert(kMemoryTypeDevice == CU_MEMORYTYPE_DEVICE);
 static_assert(kHostAllocDeviceMap == CU_MEMHOSTALLOC_DEVICEMAP);
 static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(kCaptureModeThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+static_assert(kCaptureModeRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 
 #define CHECK_FIELD(OURS, OUR_FIELD, THEIRS, THEIR_FIELD)                      \
   static_assert(sizeof(OURS) == sizeof(THEIRS) &&                              \

@@ -267,6 +267,7 @@ Result cuStreamBeginCapture_v2(void *, int) {
 Result cuStreamEndCapture(void *, void **graph) {
   return create("cuStreamEndCapture", graph);
 }
+Result cuThreadExchangeStreamCaptureMode(int *) { return kSuccess; }
 Result cuGraphInstantiateWithFlags(void **replay, void *, unsigned long long) {
   return create("cuGraphInstantiateWithFlags", replay);
 }
