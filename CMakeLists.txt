@@ -1,8 +1,19 @@
 cmake_minimum_required(VERSION 3.20)
+
+# pip offers the compiler that built Python, but clang takes far less time.
+if(SKBUILD AND NOT DEFINED CMAKE_CXX_COMPILER)
+  find_program(VORTEX_CLANG clang-22)
+  find_program(VORTEX_CLANGXX clang++-22)
+  if(VORTEX_CLANG AND VORTEX_CLANGXX)
+    set(CMAKE_C_COMPILER ${VORTEX_CLANG})
+    set(CMAKE_CXX_COMPILER ${VORTEX_CLANGXX})
+  endif()
+endif()
 project(Vortex VERSION 0.1.0 LANGUAGES C CXX)
 
 option(VORTEX_ENABLE_ASSERTIONS "Keep assertions in optimised builds" ON)
 option(VORTEX_BUILD_TESTS "Build the tests" ON)
+option(VORTEX_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -16,7 +27,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
-find_package(MLIR REQUIRED CONFIG)
+find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR
     "Vortex needs MLIR 22, but ${MLIR_DIR} has ${LLVM_PACKAGE_VERSION}")
@@ -28,6 +39,9 @@ add_subdirectory(include/vortex)
 add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(docs)
+if(VORTEX_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(VORTEX_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

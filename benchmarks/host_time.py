@@ -1,0 +1,57 @@
+#!/usr/bin/env python3
+"""Times the host's share of calls to the Python package. Needs a GPU and PyTorch."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+
+import vortex_mlir as vx
+
+BURST = 100
+
+
+def time_call(call: Callable[[], object]) -> float:
+    """Microseconds, in bursts that are too short to fill the GPU's queue."""
+    samples = []
+    for _ in range(21):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(BURST):
+            call()
+        samples.append((time.perf_counter() - start) / BURST)
+    return statistics.median(samples) * 1e6
+
+
+def main() -> None:
+    layer = vx.SparseAttention(
+        "gqa_quest_sparse_attention", num_kv_heads=8, group_size=4, head_dim=128, device="cuda"
+    )
+    cache, loc = layer.create_cache(512), torch.arange(8, device="cuda")
+    ctx = layer.plan(block_table=torch.arange(512).view(8, 64), seq_lens=[1024] * 8)
+    q, k, a = (torch.randn(8, n, 128, device="cuda").bfloat16() for n in (32, 8, 128))
+    kept, out, matrix = layer.select(q, cache, ctx), torch.empty_like(q), a[0]
+    calls: dict[str, Callable[[], object]] = {
+        "append": lambda: layer.append(cache, k, k, loc),
+        "select": lambda: layer.select(q, cache, ctx),
+        "attend": lambda: layer.attend(q, cache, kept),
+        "decode": lambda: layer.decode(q, cache, ctx),
+        "decode with out=": lambda: layer.decode(q, cache, ctx, out=out),
+        "vx.matmul": lambda: vx.matmul(matrix, matrix),
+        "torch.add, for comparison": lambda: torch.add(q, q),
+    }
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
+    print("| Call | Host time, µs |\n|---|---|")
+    for name, call in calls.items():
+        print(f"| {name} | {time_call(call):.1f} |")
+
+    for _ in range(2):
+        start = time.perf_counter()
+        module = vx.compile(layer.mlir(), "cuda")
+        source = "the cache" if module.cached else "MLIR"
+        print(f"\nA layer's four functions from {source}: {time.perf_counter() - start:.3f} s")
+
+
+if __name__ == "__main__":
+    main()

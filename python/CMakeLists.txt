@@ -1,0 +1,38 @@
+# The extension module of vortex_mlir. A wheel holds it beside the two libraries.
+# An ordinary build makes a whole package in python/ of the build folder, out of
+# links to the sources.
+
+find_package(Python 3.11 REQUIRED
+  COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+if(SKBUILD_SABI_COMPONENT)
+  set(abi STABLE_ABI)
+endif()
+nanobind_add_module(VortexPython ${abi} NB_SUPPRESS_WARNINGS NOMINSIZE
+  NB_DOMAIN vortex_mlir
+  native/Array.cpp native/Bindings.cpp native/Function.cpp native/Handles.cpp)
+target_link_libraries(VortexPython PRIVATE VortexCompiler VortexRuntime)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/vortex_mlir)
+set_target_properties(VortexPython PROPERTIES
+  OUTPUT_NAME _native
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  INSTALL_RPATH $ORIGIN)
+
+if(SKBUILD)
+  install(TARGETS VortexPython VortexCompiler VortexRuntime
+    LIBRARY DESTINATION vortex_mlir COMPONENT python)
+  return()
+endif()
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE
+  ${CMAKE_CURRENT_SOURCE_DIR}/vortex_mlir vortex_mlir/*)
+list(REMOVE_ITEM sources __pycache__)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/vortex_mlir/${source}
+    ${package}/${source} SYMBOLIC)
+endforeach()

@@ -1,0 +1,73 @@
+//===- Array.h - A Python array as a tensor -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_PYTHON_NATIVE_ARRAY_H
+#define VORTEX_PYTHON_NATIVE_ARRAY_H
+
+#include "vortex-c/Runtime.h"
+
+#include <nanobind/nanobind.h>
+
+#include <array>
+#include <optional>
+#include <string>
+
+namespace vortex::python {
+namespace nb = nanobind;
+
+struct ExchangeApi;
+
+/// The element type of an array that Vortex has no type for.
+constexpr VortexElementType kUnknownType = -1;
+
+/// Such as "bfloat16".
+const char *getTypeName(VortexElementType type);
+int64_t getTypeBytes(VortexElementType type);
+
+/// Describes the memory of a Python object, which it keeps alive.
+class Array {
+public:
+  /// Takes a NumPy array, or whatever speaks DLPack. Returns nothing for any
+  /// other object. `name` is for errors.
+  static std::optional<Array> view(nb::handle object, const char *name);
+
+  /// The result points into this array.
+  VortexTensor describe() const;
+
+  /// Whether it is in row-major order without gaps, and so aligned.
+  bool isPacked(int64_t alignment) const;
+
+  /// The stream on which its library works now, if that can be known without
+  /// calling Python code.
+  std::optional<void *> getStream() const;
+
+  std::string formatShape() const;
+
+  nb::object object;
+  void *data = nullptr;
+  VortexDeviceKind device = VORTEX_DEVICE_CPU;
+  int32_t ordinal = 0;
+  VortexElementType type = kUnknownType;
+  int32_t rank = 0;
+  std::array<int64_t, VORTEX_MAX_RANK> shape = {}, strides = {};
+  bool isReadOnly = false;
+
+private:
+  void setRank(int32_t value, const char *name);
+  void readNumPy(const char *name);
+  void readDLPack(const void *description, const char *name);
+
+  /// What keeps an exported tensor's memory.
+  nb::object capsule;
+  const ExchangeApi *exchange = nullptr;
+};
+
+/// Returns a function of `vortex_mlir._arrays`, which knows each array library.
+nb::object getHelper(const char *name);
+
+} // namespace vortex::python
+
+#endif // VORTEX_PYTHON_NATIVE_ARRAY_H

@@ -1,0 +1,64 @@
+//===- Function.h - A compiled function that takes arrays -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_PYTHON_NATIVE_FUNCTION_H
+#define VORTEX_PYTHON_NATIVE_FUNCTION_H
+
+#include "Array.h"
+#include "Handles.h"
+
+#include <deque>
+#include <mutex>
+
+namespace vortex::python {
+
+/// A function of a module, with a profile for each stream and size that it has
+/// been called with.
+class Function {
+public:
+  /// With `kvHeads`, the tiles of that many rows are one entry of a batched
+  /// array, as in [requests, query heads, head size], and a packed pool may be
+  /// [pages, kvHeads, lines, columns].
+  Function(const Module &module, int64_t index, int64_t kvHeads);
+
+  /// Runs the function on the arguments' current stream, and returns the
+  /// results. A page table is a tuple of its three arrays. `results` is None,
+  /// or has the place of each result, or None where one is to be made.
+  nb::list call(const nb::tuple &arguments, nb::handle results);
+
+  const VortexFunctionInfo info;
+  std::vector<VortexParameterInfo> parameters;
+  std::vector<VortexTableInfo> tables;
+
+private:
+  friend class Call;
+
+  struct Capacities {
+    bool covers(const Capacities &needed) const;
+
+    int64_t rows = 0, pages = 0, tokens = 0;
+    std::vector<int64_t> symbols;
+  };
+
+  struct Profile {
+    void *stream;
+    Capacities capacities;
+    Owner<VortexProfile> handle;
+  };
+
+  VortexProfile *getProfile(void *stream, const Capacities &needed);
+
+  const Module &module;
+  int64_t index, kvHeads;
+  /// None is ever released, since a captured graph may use its workspace.
+  std::deque<Profile> profiles;
+  /// Held by an execution on the CPU, which lets other Python threads run.
+  std::mutex running;
+};
+
+} // namespace vortex::python
+
+#endif // VORTEX_PYTHON_NATIVE_FUNCTION_H

@@ -1,0 +1,219 @@
+"""`SparseAttention`: layouts, plans, budgets, bad input, graphs and `torch.compile`."""
+
+import numpy as np
+import pytest
+
+import vortex_mlir as vx
+from engine import Engine, Row, assert_close, dtype_of, get, put, softmax
+from test_flows import running_average
+
+QUEST = "gqa_quest_sparse_attention"
+
+
+@pytest.fixture
+def engine(device, rng):
+    return Engine(QUEST, Row.quest, device, rng)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dtype": "float32", "group_size": 7, "num_kv_heads": 1, "head_dim": 24},
+        {"kv_dtype": "float8_e4m3fn", "k_scale": 0.25, "v_scale": 0.5},
+        {"dtype": "float16", "topk_ratio": 0.6, "reserved_bos": 0, "reserved_eos": 2},
+    ],
+)
+def test_options(options, device, rng):
+    Engine(QUEST, Row.quest, device, rng, **options).prefill().run(2)
+
+
+def test_each_request_has_its_own_budget(device, rng):
+    Engine(QUEST, Row.quest, device, rng, topk_val=4).prefill().run(2, budgets=[99, 0, 1, -3])
+
+
+@pytest.mark.parametrize("layout", ["NHD", "HND"])
+def test_an_engines_pools_are_used_in_place(layout, engine):
+    tile = (16, 2, 32) if layout == "NHD" else (2, 16, 32)
+    pool = engine.put(np.zeros((48, 2, *tile), dtype_of("bfloat16")))
+    summaries = engine.put(np.zeros((48, 2, 3, 32), np.float32))
+    engine.cache = engine.layer.wrap_cache(pool[:, 0], pool[:, 1], layout)
+    engine.cache["max"] = summaries[:, :, 1:2]
+    engine.prefill().run(2)
+    page = get(pool[engine.table[0, 0]])
+    assert_close(page if layout == "NHD" else page.swapaxes(1, 2), get(engine.tokens[:, 0, :16]), 0)
+    assert get(summaries)[:, :, 1].any()
+    assert not get(summaries)[:, :, ::2].any()
+
+
+def test_strided_queries_and_out(engine):
+    layer, cache = engine.prefill().layer, engine.cache
+    q, k, v, loc = engine.advance()
+    layer.append(cache, k, v, loc.tolist())
+    wide, out = engine.put(np.zeros((4, 12, 32), engine.q.dtype)), engine.put(0 * engine.q)
+    wide[:, :8] = q
+    assert layer.decode(wide[:, :8], cache, layer.plan(*engine.csr()), out=out) is out
+    engine.check(out)
+
+
+def test_a_plan_gives_dense_attention(engine):
+    layer, cache = engine.prefill().layer, engine.cache
+    q, k, v, loc = engine.advance()
+    layer.append(cache, k, v, loc)
+    k, v = engine.stored(0, 1)
+    want = softmax(get(q)[0, 4:] @ k.T * 32**-0.5, 1) @ v
+    assert_close(layer.attend(q, cache, layer.plan(*engine.csr()))[0, 4:], want, 1e-2)
+
+
+def test_every_form_of_plan_gives_one_table(engine):
+    layer = engine.layer
+    table, lengths = np.int32([[5, 2, 7], [-1, -1, -1], [1, 4, 99]]), np.int32([33, 0, 32])
+    csr = [np.int64(x) for x in ([1, 4, 4, 6], [0, 5, 2, 7, 1, 4, 0], [1, 0, 16])]
+    plans = [
+        layer.plan(*csr),
+        layer.plan(*map(engine.put, csr)),
+        layer.plan(block_table=table.tolist(), seq_lens=lengths),
+        layer.plan(block_table=engine.put(table), seq_lens=engine.put(lengths)),
+        layer.plan(*csr, out=layer.plan([0, 0, 0, 0], [], capacity=5)),
+    ]
+    for ctx in plans:
+        assert ctx.table.tolist() == [[10, 4, 14], [11, 5, 15], [], [], [2, 8], [3, 9]]
+        assert get(ctx.kv_last_page_len)[[0, 1, 4, 5]].tolist() == [1, 1, 16, 16]
+
+
+def test_no_requests(engine):
+    layer, none = engine.layer, engine.put(engine.random(0, 2, 32))
+    layer.append(engine.cache, none, none, [])
+    q = engine.put(engine.random(0, 8, 32))
+    assert tuple(layer.decode(q, engine.cache, layer.plan([0], [], [])).shape) == (0, 8, 32)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"indptr": [0, 2, 1], "indices": [0, 1]}, ValueError, "'indptr' must not fall"),
+        ({"indptr": [0, 3], "indices": [0, 1]}, ValueError, "within the 2 indices"),
+        ({"indptr": [0, 1], "indices": [-1]}, ValueError, "page id -1"),
+        ({"indptr": [0, 1], "indices": [2**31]}, ValueError, "page id 2147483648"),
+        ({"indptr": [0, 1], "indices": [0], "last_page_len": [17]}, ValueError, "entry 0 is 17"),
+        ({"indptr": [0, 1], "indices": [0], "budgets": [1, 1]}, ValueError, "'budgets' must have"),
+        ({"block_table": [[0]], "seq_lens": [17]}, ValueError, "'seq_lens' .* entry 0 is 17"),
+        ({"block_table": [0], "seq_lens": [1]}, ValueError, "'block_table' must have 2 axes"),
+        ({"block_table": [[0], [1, 2]], "seq_lens": [1, 1]}, TypeError, "'block_table'"),
+        ({"block_table": [[0]]}, TypeError, "block_table and seq_lens"),
+    ],
+)
+def test_bad_plans(arguments, error, message, rng):
+    with pytest.raises(error, match=message):
+        Engine(QUEST, None, "cpu", rng).layer.plan(**arguments)
+
+
+def test_bad_arguments_write_nothing(engine):
+    layer, cache, good = engine.layer, engine.cache, engine.put(engine.random(1, 2, 32))
+    wrong = engine.put(np.ones((1, 2, 32), np.float32))
+    columns = engine.put(engine.random(48, 2, 16, 64))[..., ::2]
+    cases = [
+        ((cache, good, wrong, [15]), TypeError, "'v' must be an array of bfloat16"),
+        ((cache, good, good[:, :1], [15]), ValueError, "'v' must have shape"),
+        ((cache, good, good, [14, 15]), ValueError, "'k'.*'loc'|'loc'.*'k'"),
+        ((cache, good, good, wrong[0, 0, :1]), TypeError, "'loc'"),
+        ((cache | {"min": None}, good, good, [15]), TypeError, r'cache\["min"\]'),
+        ((cache | {"min": good}, good, good, [15]), ValueError, r'cache\["min"\].* shape'),
+        ((cache | {"v": columns}, good, good, [15]), ValueError, r'cache\["v"\].* contiguous'),
+        (({"k": cache["k"]}, good, good, [15]), ValueError, "lacks the field 'v'"),
+    ]
+    if engine.device == "cpu":
+        cases.append(((cache, good, good, [2**33 + 3]), ValueError, "slot 8589934595 of 'loc'"))
+    for arguments, error, message in cases:
+        with pytest.raises(error, match=message):
+            layer.append(*arguments)
+    assert not any(get(pool).any() for pool in cache.values())
+
+    ctx, q = layer.plan([0, 1], [0], [1]), engine.put(engine.random(2, 8, 32))
+    with pytest.raises(ValueError, match=r"'q' must have shape \[requests, 8, 32\].* \[1, 2, 32\]"):
+        layer.decode(good, cache, ctx)
+    with pytest.raises(ValueError, match="'q' has 2 requests"):
+        layer.decode(q, cache, ctx)
+    with pytest.raises(ValueError, match=r"page id .* outside"):
+        layer.decode(q[:1], cache, layer.plan([0, 1], [48], [1]))
+
+
+def test_query_heads_must_divide():
+    with pytest.raises(ValueError, match=r"7 query heads .* 2 KV heads"):
+        vx.SparseAttention(QUEST, num_qo_heads=7, num_kv_heads=2, head_dim=8, device="cpu")
+
+
+def test_save_refuses_shared_pages(rng):
+    saving = Engine("running_avg_block_sparse", None, "cpu", rng)
+    shared = [0, 2, 4], [3, 1, 3, 2]
+    with pytest.raises(ValueError, match=r"Save on 'running_score'.* page 3"):
+        saving.layer.plan(*shared)
+    ctx = Engine(QUEST, None, "cpu", rng).layer.plan(*shared)
+    with pytest.raises(ValueError, match="shared pages"):
+        saving.layer.decode(saving.random(2, 8, 32), saving.cache, ctx)
+
+
+def test_the_printed_program_compiles(rng):
+    module = vx.compile(Engine(QUEST, None, "cpu", rng).layer.mlir(), "cpu")
+    assert {"append", "select", "attend", "decode"} <= set(dir(module))
+
+
+@pytest.mark.parametrize(
+    ("flow", "score"), [(QUEST, Row.quest), ("running_avg_block_sparse", running_average)]
+)
+def test_torch_compile_has_no_graph_break(flow, score, device, torch, rng):
+    engine = Engine(flow, score, device, rng)
+    layer, engine.library = engine.layer, "torch"
+    pool = engine.put(np.zeros((2, 48, 16, 2, 32), dtype_of("bfloat16")))
+    cache = engine.cache = layer.wrap_cache(*pool)
+    table = engine.prefill().put(engine.table)
+
+    @torch.compile(fullgraph=True, backend="inductor" if device == "cuda" else "aot_eager")
+    def step(q, k, v, loc, lengths, ctx):
+        layer.append(cache, k, v, loc)
+        if ctx is not None:
+            return layer.decode(q, cache, ctx), None
+        kept = layer.select(q, cache, layer.plan(block_table=table, seq_lens=lengths))
+        return layer.attend(q, cache, kept), kept
+
+    for planned in False, True, False, True:
+        inputs = engine.advance()
+        ctx = layer.plan(*engine.csr()) if planned else None
+        engine.check(*step(*inputs, engine.put(np.int32(engine.lengths)), ctx))
+
+
+def test_a_graph_replays_new_inputs_from_another_stream(cuda, torch, rng):
+    engine = Engine(QUEST, Row.quest, cuda, rng, topk_val=3).prefill()
+    layer, table = engine.layer, engine.put(engine.table)
+
+    def advance():
+        return *engine.advance(), engine.put(np.int32(engine.lengths)), put(np.int32(budgets), cuda)
+
+    def step(q, k, v, loc, lengths, each):
+        layer.append(engine.cache, k, v, loc)
+        return layer.decode(
+            q, engine.cache, layer.plan(block_table=table, seq_lens=lengths, budgets=each)
+        )
+
+    budgets, graph = [3, 3, 3, 3], torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        inputs = advance()
+        engine.check(step(*inputs), budgets=budgets)
+    with torch.cuda.graph(graph):
+        out = step(*inputs)
+    for budgets in [1, 0, 0, 2], [2, 2, 2, 0], [0, 1, 1, 3]:
+        for old, new in zip(inputs, advance(), strict=True):
+            old.copy_(new)
+        graph.replay()
+        engine.check(out, budgets=budgets)
+
+
+def test_calls_run_on_the_current_stream(cuda, torch, rng):
+    engine = Engine(QUEST, Row.quest, cuda, rng).prefill()
+    q, k, v, loc = engine.advance()
+    engine.layer.append(engine.cache, k, v, loc)
+    ctx, late = engine.layer.plan(*engine.csr()), torch.zeros_like(q)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda.synchronize()
+        engine.layer.decode(late, engine.cache, ctx)
+        torch.cuda._sleep(50_000_000)
+        engine.check(engine.layer.decode(late.copy_(q), engine.cache, ctx))

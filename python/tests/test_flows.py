@@ -1,0 +1,230 @@
+"""Flows choose the pages that NumPy chooses, over decode steps that complete pages."""
+
+import inspect
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import vortex_mlir as vx
+from engine import Engine, Row, get, softmax
+from vortex_mlir.flow.baselines import BestPages, RecentPages
+
+FILES = Path(__file__).parent / "flows"
+
+
+def middle_softmax(row, logits):
+    return np.concatenate([logits[: row.first], softmax(logits[row.first :], 0)])
+
+
+def sub_blocks(row):
+    return row.k.reshape(-1, 16, row.k.shape[2])
+
+
+def running_average(row):
+    score = 0.5 * row.state + row.centroid()
+    row.state[:] = row.round(score)
+    return score
+
+
+BUILT_IN = {
+    "block_sparse_attention": Row.centroid,
+    "gqa_block_sparse_attention": lambda r: middle_softmax(r, 0.09 * r.centroids @ r.q.T).max(1),
+    "gqa_quest_sparse_attention": Row.quest,
+    "lserve_sparse_attention": lambda r: r.quest(sub_blocks(r)).reshape(len(r.k), -1).max(1),
+    "lserve_centroid_sparse_attention": lambda r: (
+        (r.round(sub_blocks(r).mean(1)) @ r.q.mean(0)).reshape(len(r.k), -1).max(1)
+    ),
+    "masked_quest_sparse_attention": lambda r: r.quest(r.k[..., 8:], r.q[:, 8:]),
+    "centered_block_sparse_attention": lambda r: r.centroid() - r.centroid()[r.first :].mean(),
+    "running_avg_block_sparse": running_average,
+    "venergy_gated_centroid": lambda r: r.centroid() * r.round(np.linalg.norm(r.v, axis=2).mean(1)),
+}
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in(name, device, rng):
+    sizes = {"page_size": 32, "lengths": (300, 63, 0, 191)} if "lserve" in name else {}
+    Engine(name, BUILT_IN[name], device, rng, **sizes).prefill().run(4)
+
+
+@pytest.mark.parametrize("budgets", [None, [9, 0, 0, 1]])
+def test_save_writes_only_the_ranked_pages_of_long_rows(budgets, device, rng):
+    options = {"lengths": (150, 50, 0, 79), "topk_val": 3, "topk_ratio": 0.3, "reserved_eos": 2}
+    engine = Engine("running_avg_block_sparse", running_average, device, rng, **options)
+    engine.cache["running_score"][:] = 7.0
+    engine.prefill().run(3, budgets)
+    got = get(engine.cache["running_score"]).reshape(-1, 2)
+    want = np.full_like(got, 7.0)
+    for request, length in enumerate(engine.lengths):
+        for head in range(2):
+            state = engine.states.get((request, head), np.zeros(12))
+            want[engine.table[request, : length // 16], head] = state[: length // 16]
+    np.testing.assert_allclose(got, want, rtol=1e-2, atol=1e-6)
+
+
+def in_place(row):
+    logits = row.centroids @ row.q.T
+    return middle_softmax(row, 9 * logits / np.linalg.norm(logits[row.first :], axis=0)).max(1)
+
+
+def either(row):
+    peaks = row.k.reshape(len(row.k), 2, 8, -1).max(2)
+    return row.centroid(), (peaks @ row.q.T).max((1, 2))
+
+
+def change(row):
+    before, row.state[:] = row.state.copy(), row.centroid()
+    return row.state - before
+
+
+def smoothed(row):
+    scores = np.where(np.arange(len(row.k)) < row.first, 0, row.centroid())
+    return np.convolve(scores, [1, 0.5, 0.25])[: len(scores)]
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "arguments", "score"),
+    [
+        ("first_generation", "block_sparse_attention", None, Row.centroid),
+        ("first_generation", "in_place", {"scale": 9.0}, in_place),
+        ("current", "either", None, either),
+        ("current", "change", None, change),
+        ("current", "smoothed", None, smoothed),
+    ],
+)
+def test_files_of_vortex_torch(file, name, arguments, score, device, rng):
+    flow = vx.flow.build_vflow(name, arguments, user_file=FILES / f"{file}.py")
+    assert inspect.getfile(type(flow)).endswith(f"{file}.py")
+    Engine(flow, score, device, rng).prefill().run()
+
+
+def test_a_file_needs_no_torch_and_leaves_built_in_flows_alone(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    flow = vx.flow.build_vflow("block_sparse_attention", user_file=FILES / "first_generation.py")
+    assert "vortex.gemv" in make_layer(flow).mlir()
+    assert vx.flow.registry.get("block_sparse_attention") is vx.flow.algorithms.BlockSparseAttention
+    assert vx.flow.registry.has("in_place")
+    assert "vortex_torch" not in sys.modules
+
+
+def test_torch_functions_of_q_are_traced(torch):
+    class Flow(vx.flow.algorithms.BlockSparseAttention):
+        def forward_indexer(self, q, o, cache, ctx):
+            return cache["centroids"] @ torch.mean(q, dim=1, keepdim=True).mT
+
+    assert make_layer(Flow()).mlir() == make_layer("block_sparse_attention").mlir()
+
+
+def test_baselines(device, rng):
+    Engine(RecentPages(), lambda row: np.arange(len(row.k)), device, rng).prefill().run(2)
+
+    def weight(row):
+        k, _ = engine.stored(0, int(not np.array_equal(row.k[0], engine.stored(0, 0)[0][:16])))
+        weights = softmax(row.q @ k.T * 32**-0.5, 1).sum(0)
+        return weights[: row.k.shape[0] * 16].reshape(-1, 16).sum(1)
+
+    engine = Engine(BestPages(), weight, device, rng, lengths=[150], topk_val=3)
+    engine.prefill().run()
+
+
+def make_layer(flow, **options):
+    return vx.SparseAttention(
+        flow, num_kv_heads=2, group_size=4, head_dim=32, device="cpu", **options
+    )
+
+
+@pytest.mark.parametrize(
+    ("indexer", "message"),
+    [
+        (lambda q, o, cache, ctx: q * cache["k"], "cannot broadcast batched 4x32 and paged 16x32"),
+        (lambda q, o, cache, ctx: cache["max"], r"no field 'max', only \['k', 'v'\]"),
+        (lambda q, o, cache, ctx: cache["k"].dot(q), "must return 1x1 scores.* ragged 16x4"),
+        (lambda q, o, cache, ctx: None, "or end with topK"),
+        (lambda q, o, cache, ctx: q @ cache["k"], "cannot multiply batched 4x32 by paged 16x32"),
+        (lambda q, o, cache, ctx: q.sum(3), r"among \(0, 1, 2\) for batched 4x32 tiles, but is 3"),
+        (lambda q, o, cache, ctx: q.max(1, group=3), "groups of 3 do not divide axis 1 of batched"),
+        (lambda q, o, cache, ctx: q.reshape(-1, 3, 3), "cannot reshape batched 4x32"),
+        (lambda q, o, cache, ctx: q * np.ones(32), "or a number, but got ndarray"),
+        (lambda q, o, cache, ctx: vx.indexer.GeMV()(q, cache["k"], ctx=ctx), "4x32 and paged 16"),
+        (lambda q, o, cache, ctx: vx.indexer.GeMM()(q, ctx=ctx), r"GeMM takes \(x, y, ctx\)"),
+        (lambda q, o, cache, ctx: vx.indexer.Sum()(q), "needs its context"),
+        (lambda q, o, cache, ctx: vx.indexer.topK()(q, o, ctx=ctx), "1x1 .* got batched 4x32"),
+        (lambda q, o, cache, ctx: vx.indexer.Save()(q, cache["k"], ctx=ctx), "4x32 .* paged 16x32"),
+        (lambda q, o, cache, ctx: vx.cache.Fill()(cache["k"], ctx=ctx), "works only in the cache"),
+    ],
+)  # fmt: skip
+def test_an_error_names_the_line_and_the_shapes(indexer, message):
+    flow = vx.flow.vFlow()
+    flow.forward_indexer = indexer
+    with pytest.raises(vx.FlowError, match=message) as error:
+        make_layer(flow)
+    assert str(error.value).startswith(f"{__file__}:{indexer.__code__.co_firstlineno}: ")
+    assert "lambda q, o, cache, ctx" in str(error.value)
+
+
+def test_python_cannot_branch_on_a_tensor():
+    flow = vx.flow.vFlow()
+    flow.forward_indexer = lambda q, o, cache, ctx: max(q, 0)
+    with pytest.raises(TypeError, match=r"vx\.maximum"):
+        make_layer(flow)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"k": (1, 1)}, {"x": (0, 1)}, {"x": 3}, {"x": (1, 1, "int8")}, []]
+)
+def test_bad_fields(fields):
+    flow = vx.flow.build_vflow("block_sparse_attention")
+    flow.create_cache = lambda page_size, head_dim: fields
+    with pytest.raises(vx.FlowError, match=r"test_flows\.py.*(field|create_cache)"):
+        make_layer(flow)
+
+
+def test_a_field_may_have_any_name(rng):
+    name = 'größe "1"} %k\\'
+
+    class Flow(vx.flow.vFlow):
+        def create_cache(self, page_size, head_dim):
+            return {name: (1, head_dim)}
+
+        def forward_cache(self, cache, loc, ctx):
+            cache[name] = cache["k"].mean(1)
+
+        def forward_indexer(self, q, o, cache, ctx):
+            return (q.mean(1) * cache[name]).sum(2)
+
+    Engine(Flow(), Row.centroid, "cpu", rng).prefill().run(1)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: vx.flow.build_vflow("quest_mla"), "MLA"),
+        (lambda: vx.flow.build_vflow("latent", user_file=FILES / "current.py"), "vFlowMLA"),
+        (lambda: vx.abs.Parameter([[1.0]]), "Parameter.*learned weights"),
+        (lambda: vx.cache.LearnedDescriptor(), "LearnedDescriptor"),
+        (lambda: vx.indexer.FactorScore(), "FactorScore"),
+        (lambda: make_layer("block_sparse_attention", block_size=8), "blocks smaller than pages"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(make, message):
+    with pytest.raises(NotImplementedError, match=message):
+        make()
+
+
+def test_the_registry_and_the_sizes_of_a_flow():
+    assert set(BUILT_IN) <= set(vx.flow.registry.list_keys())
+    with pytest.raises(ValueError, match=r"no flow 'quest', only .*gqa_quest_sparse_attention"):
+        vx.flow.build_vflow("quest")
+    with pytest.raises(ValueError, match="built-in"):
+        vx.flow.register("block_sparse_attention")(RecentPages)
+    flow = vx.flow.build_vflow("gqa_quest_sparse_attention")
+    assert flow.get_cache_meta_info(16, 8) == {
+        "k": (16, 8),
+        "v": (16, 8),
+        "max": (1, 8),
+        "min": (1, 8),
+    }
+    flow.initialize(16, 8, "float8_e4m3fn", "bfloat16", "bfloat16")
+    assert flow.get_token_ratio() == 2.25

@@ -1,0 +1,227 @@
+"""All that depends on the library of an array. The extension module calls some of it by name.
+
+torch is never imported for the sake of a test: an array cannot be a tensor unless it already is.
+"""
+
+import math
+import operator
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from . import _native
+
+#: A NumPy array, a torch tensor, or any other array that speaks DLPack.
+Array: TypeAlias = Any
+#: A name such as "bfloat16", or a dtype of NumPy or torch.
+DTypeLike: TypeAlias = Any
+
+#: MLIR's name for each dtype, in the order of `VortexElementType`.
+MLIR_TYPES = {
+    "bfloat16": "bf16",
+    "float16": "f16",
+    "float32": "f32",
+    "float8_e4m3fn": "f8E4M3FN",
+    "float8_e5m2": "f8E5M2",
+    "int32": "i32",
+    "int64": "i64",
+    "int8": "i8",
+}
+FLOATS = tuple(name for name in MLIR_TYPES if "float" in name)
+NUMPY_DTYPES = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in MLIR_TYPES}
+NUMPY_CODES = {dtype: code for code, dtype in enumerate(NUMPY_DTYPES.values())}
+INT32_MAX = 2**31 - 1
+
+_ALIASES = {mlir: name for name, mlir in MLIR_TYPES.items()} | {"fp16": "float16"}
+_ALIGNMENT = 64
+
+
+def dtype_name(dtype: DTypeLike, name: str, allowed: Sequence[str] = FLOATS) -> str:
+    text = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+    text = _ALIASES.get(text, text)
+    if text not in allowed:
+        raise TypeError(f"'{name}' must be one of {', '.join(allowed)}, but is {text}")
+    return text
+
+
+def device_name(device: object) -> str:
+    """Returns "cpu" or "cuda:N". Plain "cuda" is torch's current device, or else the first."""
+    text = str(device)
+    if text == "cuda":
+        torch = sys.modules.get("torch")
+        return f"cuda:{torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0}"
+    if not re.fullmatch(r"cpu|cuda:(0|[1-9][0-9]{0,5})", text):
+        raise ValueError(f"'device' must be 'cpu', 'cuda' or 'cuda:N', but is {text!r}")
+    return text
+
+
+def integer(value: Any, name: str, least: int = 0, most: int = INT32_MAX) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"'{name}' must be an integer, but is {value!r}") from None
+    if not least <= number <= most:
+        raise ValueError(f"'{name}' must be between {least} and {most}, but is {number}")
+    return number
+
+
+class Description:
+    """The dtype, device, shape and strides of an argument that must be an array."""
+
+    def __init__(self, value: object, name: str, dtypes: Sequence[str] = FLOATS) -> None:
+        found = _native.describe(value, name)
+        if found is None or found[0] not in dtypes:
+            refuse_type(value, name, " or ".join(dtypes))
+        self.dtype, ordinal, self.shape, self.strides = found
+        self.device = "cpu" if ordinal < 0 else f"cuda:{ordinal}"
+
+
+def refuse_type(value: object, name: str, dtype: str) -> NoReturn:
+    if hasattr(value, "dtype"):
+        actual = f"has dtype {str(value.dtype).removeprefix('torch.')}"
+    else:
+        actual = f"is of type {type(value).__name__}"
+    raise TypeError(f"'{name}' must be an array of {dtype}, but {actual}")
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_compiling() -> bool:
+    """Whether `torch.compile` is tracing the caller."""
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_compiling()
+
+
+def import_torch() -> Any:
+    try:
+        import torch
+    except ImportError as error:
+        raise ImportError("this needs torch: pip install 'vortex-mlir[torch]'") from error
+    return torch
+
+
+def _namespace(array: Array) -> Any:
+    if hasattr(array, "__array_namespace__"):
+        return array.__array_namespace__()
+    return sys.modules[type(array).__module__.partition(".")[0]]
+
+
+def empty_like(like: Array | str, shape: Sequence[int], dtype: str) -> Array:
+    """A new array of the library and device of `like`, or of the default library of a device."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(like, torch.Tensor):
+        return like.new_empty(shape, dtype=getattr(torch, dtype))
+    if isinstance(like, str) and like != "cpu":
+        torch = import_torch()
+        return torch.empty(shape, dtype=getattr(torch, dtype), device=like)
+    if isinstance(like, str | np.ndarray) or not hasattr(like, "dtype"):
+        return zeros(shape, dtype, "cpu", "numpy")
+    if type(like).__module__.startswith("cupy"):
+        with like.device:
+            return _namespace(like).empty(shape, NUMPY_DTYPES[dtype])
+    return _namespace(like).empty(shape, dtype=NUMPY_DTYPES[dtype], device=like.device)
+
+
+def zeros(shape: Sequence[int], dtype: str, device: str, library: str | None = None) -> Array:
+    library = library or ("numpy" if device == "cpu" else "torch")
+    if library == "torch":
+        torch = import_torch()
+        return torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
+    if library != "numpy" or device != "cpu":
+        raise ValueError(f"'library' must be 'torch', or 'numpy' on the CPU, but is {library!r}")
+    size = math.prod(shape) * NUMPY_DTYPES[dtype].itemsize
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(NUMPY_DTYPES[dtype]).reshape(shape)
+
+
+def pack(array: Array) -> Array:
+    """A row-major, aligned copy."""
+    if is_torch(array):
+        return array.new_empty(array.shape).copy_(array.detach())
+    if isinstance(array, np.ndarray | np.generic):
+        copy = zeros(array.shape, array.dtype.name, "cpu")
+        copy[...] = array
+        return copy
+    return array.copy()
+
+
+def to_device(array: Array, device: str) -> Array:
+    """Takes a NumPy array of a type that torch knows."""
+    return array if device == "cpu" else import_torch().tensor(array, device=device)
+
+
+def to_integers(value: Any, name: str, dtype: str) -> Array:
+    """Converts a list, or an array of other integers, to int32 or int64 where it is.
+
+    An entry that does not fit is refused on the host. On a GPU, where it cannot be seen without
+    waiting, it becomes the nearest that does, which the kernels then find out of range.
+    """
+    limits = (-(2**31), INT32_MAX) if dtype == "int32" else (-(2**63), 2**63 - 1)
+    if is_torch(value):
+        torch = sys.modules["torch"]
+        if value.dtype == getattr(torch, dtype):
+            return value
+        if value.dtype.is_floating_point or value.dtype.is_complex or value.dtype == torch.bool:
+            refuse_type(value, name, "integers")
+        if value.device.type == "cpu" and not is_compiling():
+            return torch.from_numpy(to_integers(value.numpy(), name, dtype))
+        return value.long().clamp(*limits).to(getattr(torch, dtype))
+    if isinstance(value, list | tuple | range | int):
+        value = np.array(value, dtype=object)
+        if not all(isinstance(entry, int | np.integer) for entry in value.flat):
+            raise TypeError(f"'{name}' must hold integers, in rows of one length")
+    elif not isinstance(value, np.ndarray | np.generic):
+        if Description(value, name, ["int32", "int64"]).dtype == dtype:
+            return value
+        return (value.clip(*limits) if dtype == "int32" else value).astype(dtype)
+    elif value.dtype.kind not in "iu":
+        refuse_type(value, name, "integers")
+    if value.dtype != dtype and value.size:
+        for entry in int(value.min()), int(value.max()):
+            if not limits[0] <= entry <= limits[1]:
+                raise ValueError(f"'{name}' holds {entry}, which does not fit in {dtype}")
+    return np.asarray(value, dtype)
+
+
+def convert(value: Any, name: str, dtype: str, device: str, any_integers: bool) -> Array:
+    """Converts an argument that is not an array of `dtype`, if it is safe to."""
+    is_plain = isinstance(value, list | tuple | range | int | float)
+    if dtype in ("int32", "int64") and (is_plain or any_integers):
+        array = to_integers(value, name, dtype)
+    elif dtype in FLOATS and isinstance(value, int | float) and device == "cpu":
+        array = np.array(value, NUMPY_DTYPES[dtype])
+    elif dtype == "float32" and isinstance(value, int | float):
+        # Unlike a copy from the host, a fill can be captured in a graph.
+        return empty_like(device, (), dtype).fill_(value)
+    else:
+        refuse_type(value, name, dtype)
+    return to_device(array, device) if is_plain else array
+
+
+def current_stream(array: Array) -> int | None:
+    """The stream on which the library of a CUDA array works now, if it has such a thing."""
+    if is_torch(array):
+        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+    if type(array).__module__.startswith("cupy"):
+        return int(sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr)
+    return None
+
+
+def export(array: Array, name: str) -> object:
+    """A DLPack capsule whose contents are ready on `current_stream`, or on the default one."""
+    try:
+        if is_torch(array):
+            return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach())
+        if array.__dlpack_device__()[0] == 1:  # The CPU.
+            return array.__dlpack__()
+        return array.__dlpack__(stream=current_stream(array) or 1)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise TypeError(f"'{name}' cannot be passed by DLPack: {error}") from error

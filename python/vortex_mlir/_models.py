@@ -1,0 +1,87 @@
+"""Reads the attention of a Hugging Face model, and swaps its implementation."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ._arrays import integer
+
+try:
+    from transformers import AttentionInterface, AttentionMaskInterface
+    from transformers.integrations.sdpa_attention import sdpa_attention_forward
+    from transformers.masking_utils import sdpa_mask
+except ImportError as error:
+    raise ImportError("this needs transformers: pip install 'vortex-mlir[transformers]'") from error
+
+#: Attention that a flow cannot stand in for, by the field of a config or the argument that asks.
+_UNSUPPORTED = {
+    "sliding_window": "a sliding window",
+    "attention_chunk_size": "chunked attention",
+    "attn_logit_softcapping": "soft-capped logits",
+    "softcap": "soft-capped logits",
+    "s_aux": "attention sinks",
+    "position_bias": "a position bias",
+    "kv_lora_rank": "MLA",
+    "is_encoder_decoder": "cross-attention",
+    "num_kv_shared_layers": "layers that share a cache",
+}
+
+dense_attention = sdpa_attention_forward
+
+
+def refuse_unsupported(get: Callable[[str], Any]) -> None:
+    for name, feature in _UNSUPPORTED.items():
+        value = get(name)
+        if value is not None and not (isinstance(value, int) and value == 0):
+            raise NotImplementedError(f"models with {feature} ({name}) are not supported yet")
+
+
+def find_sparse_layers(model: Any, dense_layers: Iterable[int]) -> dict[int, dict[str, Any]]:
+    """For each layer that is not left dense, the sizes that `SparseAttention` takes."""
+    config = model.config.get_text_config(decoder=True)
+    kinds = set(getattr(config, "layer_types", None) or ())
+    # A config may give a window that no layer uses.
+    refuse_unsupported(
+        lambda name: (
+            None
+            if name == "sliding_window" and kinds == {"full_attention"}
+            else getattr(config, name, None)
+        )
+    )
+    if others := kinds - {"full_attention"}:
+        raise NotImplementedError(
+            f"layers of type {', '.join(sorted(others))} are not supported yet"
+        )
+
+    count = config.num_hidden_layers
+    modules = {
+        module.layer_idx: module
+        for module in model.get_decoder().modules()
+        if all(hasattr(module, name) for name in ("layer_idx", "scaling", "head_dim"))
+    }
+    if set(modules) != set(range(count)):
+        raise NotImplementedError(f"{type(model).__name__} does not have Llama-style attention")
+    dense = {integer(index, "dense_layers", -count, count - 1) % count for index in dense_layers}
+    heads = config.num_attention_heads
+    return {
+        index: {
+            "num_qo_heads": heads,
+            "num_kv_heads": getattr(config, "num_key_value_heads", None) or heads,
+            "head_dim": module.head_dim,
+            "scale": module.scaling,
+        }
+        for index, module in modules.items()
+        if index not in dense
+    }
+
+
+def set_attention(model: Any, name: str, function: Callable[..., Any]) -> str:
+    """Returns the name of the implementation that the model had."""
+    AttentionInterface.register(name, function)
+    AttentionMaskInterface.register(name, sdpa_mask)
+    previous: str = model.config._attn_implementation
+    model.set_attn_implementation(name)
+    if model.config._attn_implementation != name:
+        raise NotImplementedError(
+            f"{type(model).__name__} does not use transformers' attention interface"
+        )
+    return previous

@@ -1,0 +1,36 @@
+"""The C API, bound in python/native. An ordinal of -1 stands for the CPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+def describe(value: object, name: str) -> tuple[str, int, tuple[int, ...], tuple[int, ...]] | None:
+    """An array's dtype (empty if Vortex lacks it), ordinal, shape and strides in elements."""
+
+def layout_key(pools: tuple[Any, ...]) -> bytes:
+    """A key that is equal for pools of the same dtypes and strides."""
+
+class Context:
+    name: str
+    target: str
+    def __init__(self, ordinal: int, /) -> None: ...
+    def check(self) -> None: ...
+
+class Program:
+    failed: bool
+    cached: bool
+    ptx: str
+    #: The severity, line, message and text of each.
+    diagnostics: list[tuple[int, int, str, str]]
+    def __init__(self, source: str, target: str, file_name: str, /) -> None: ...
+
+class Module:
+    num_functions: int
+    def __init__(self, context: Context, program: Program, /) -> None: ...
+
+class Function:
+    name: str
+    num_arguments: int
+    #: The name of each argument and result, and whether it is a page table.
+    parameters: list[tuple[str, bool]]
+    def __init__(self, module: Module, index: int, kv_heads: int, /) -> None: ...
+    def call(self, arguments: tuple[Any, ...], results: Sequence[Any] | None) -> list[Any]: ...

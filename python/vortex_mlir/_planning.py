@@ -1,0 +1,172 @@
+"""Turns a table with a row for each request into one with a row for each (request, KV head).
+
+The same code runs on NumPy arrays, after checking them, and on torch tensors that are on a GPU or
+being traced. Those cannot be checked without waiting, so a bad entry stays bad for the kernels to
+find.
+"""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._arrays import INT32_MAX, Array, is_compiling, is_torch, to_device, to_integers
+from .indexer import Context
+
+
+@dataclass
+class Requests:
+    """Request r lists `counts[r]` of `pages` from `starts[r]`, and has room up to `stops[r]`."""
+
+    pages: Array
+    starts: Array
+    counts: Array
+    stops: Array
+    last_page_len: Array
+
+
+def read_integers(values: dict[str, Any], device: str) -> list[Any]:
+    """Returns int64 arrays, all NumPy's or all torch's on `device`. None stays None."""
+    arrays = {}
+    for name, value in values.items():
+        if value is None:
+            continue
+        array = to_integers(value, name, "int64")
+        if is_torch(array) and array.device.type == "cpu" and not is_compiling():
+            array = array.numpy()
+        elif not is_torch(array) and not isinstance(array, np.ndarray):
+            on_host = array.__dlpack_device__()[0] == 1
+            array = np.from_dlpack(array) if on_host else sys.modules["torch"].from_dlpack(array)
+        rank = 2 if name == "block_table" else 1
+        if array.ndim != rank:
+            raise ValueError(f"'{name}' must have {rank} axes, but has shape {list(array.shape)}")
+        if is_torch(array) and str(array.device) != device:
+            raise ValueError(f"'{name}' is on {array.device}, but the layer is on {device}")
+        arrays[name] = array
+    if any(is_torch(array) for array in arrays.values()):
+        torch = sys.modules["torch"]
+        arrays = {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
+    return [arrays.get(name) for name in values]
+
+
+def _namespace(array: Array) -> Any:
+    return sys.modules["torch"] if is_torch(array) else np
+
+
+def _refuse_any(is_bad: Array, values: Array, rule: str) -> None:
+    """Checks arrays on the host."""
+    if not is_torch(is_bad) and is_bad.any():
+        at = int(is_bad.argmax())
+        raise ValueError(f"{rule}, but entry {at} is {values[at]}")
+
+
+def _check_length(array: Array, name: str, requests: int) -> None:
+    if len(array) != requests:
+        raise ValueError(
+            f"'{name}' must have an entry for each of the {requests} requests, but has {len(array)}"
+        )
+
+
+def from_csr(indptr: Array, indices: Array, last_page_len: Array, page_size: int) -> Requests:
+    if len(indptr) == 0:
+        raise ValueError("'indptr' must have one more entry than there are requests, but is empty")
+    xp, counts = _namespace(indptr), indptr[1:] - indptr[:-1]
+    if last_page_len is None:
+        last_page_len = xp.full_like(counts, page_size)
+    _check_length(last_page_len, "last_page_len", len(counts))
+    is_outside = (indptr < 0) | (indptr > len(indices))
+    _refuse_any(is_outside, indptr, f"'indptr' must lie within the {len(indices)} indices")
+    _refuse_any(xp.concat([indptr[:1], counts]) < 0, indptr, "'indptr' must not fall")
+    _refuse_any(
+        (counts > 0) & ((last_page_len < 1) | (last_page_len > page_size)),
+        last_page_len,
+        f"'last_page_len' must be between 1 and the page size {page_size}",
+    )
+    return Requests(indices, indptr[:-1], counts, xp.full_like(counts, len(indices)), last_page_len)
+
+
+def from_block_table(block_table: Array, seq_lens: Array, page_size: int) -> Requests:
+    xp, (requests, width) = _namespace(seq_lens), block_table.shape
+    _check_length(seq_lens, "seq_lens", requests)
+    _refuse_any(
+        (seq_lens < 0) | (seq_lens > width * page_size),
+        seq_lens,
+        f"'seq_lens' must be between 0 and the {width * page_size} tokens that a row can list",
+    )
+    counts = xp.where(seq_lens < 0, -1, (seq_lens - 1) // page_size + 1)
+    starts = xp.arange(requests, device=seq_lens.device) * width
+    last_page_len = (seq_lens - 1) % page_size + 1
+    return Requests(block_table.reshape(-1), starts, counts, starts + width, last_page_len)
+
+
+def _narrow(array: Array) -> Array:
+    array = array.clip(-1, INT32_MAX)
+    return array.int() if is_torch(array) else array.astype(np.int32)
+
+
+def plan(
+    requests: Requests, budgets: Array | None, heads: int, capacity: int, device: str
+) -> Context:
+    """`capacity` is the least number of the requests' pages that the result has room for."""
+    xp, pages, ctx = _namespace(requests.pages), requests.pages, Context()
+    count = len(requests.counts)
+    listed = int(requests.counts.sum()) if xp is np else len(pages) if count else 0
+    request_of_row = xp.arange(count * heads, device=pages.device) // heads
+    ends = requests.counts.clip(-1, INT32_MAX)[request_of_row].cumsum(0)
+    indptr = xp.concat([xp.zeros(1, dtype=ends.dtype, device=pages.device), ends])
+
+    entry = xp.arange(listed * heads, device=pages.device)
+    row = xp.searchsorted(ends, entry, side="right").clip(0, max(count * heads - 1, 0))
+    at = requests.starts[row // heads] + entry - indptr[row]
+    page = pages[at.clip(0, max(len(pages) - 1, 0))]
+    is_listed = (at >= 0) & (at < requests.stops[row // heads])
+    indices = xp.where(is_listed, page.clip(-1, INT32_MAX) * heads + row % heads, -1)
+    if xp is np and listed:
+        distinct, uses = np.unique(page[row % heads == 0], return_counts=True)
+        for extreme in distinct[0], distinct[-1]:
+            if not 0 <= extreme < INT32_MAX // heads:
+                raise ValueError(f"page id {extreme} is outside any pool")
+        ctx._largest_page = int(distinct[-1])
+        ctx._shared_page = int(distinct[uses.argmax()]) if uses.max() > 1 else None
+    if capacity > listed:
+        spare = xp.zeros((capacity - listed) * heads, dtype=indices.dtype, device=pages.device)
+        indices = xp.concat([indices, spare])
+
+    def place(array: Array) -> Array:
+        return to_device(array, device) if xp is np else array
+
+    ctx.dense_kv_indptr = place(_narrow(indptr))
+    ctx.dense_kv_indices = place(_narrow(indices))
+    ctx.kv_last_page_len = place(_narrow(requests.last_page_len[request_of_row]))
+    ctx.batch_size, ctx.num_kv_heads = count, heads
+    if budgets is not None:
+        _check_length(budgets, "budgets", count)
+        each = _narrow(budgets[request_of_row])
+        tiles = each.float() if is_torch(each) else each.astype(np.float32)
+        ctx._budgets = place(each), place(tiles.reshape(count, heads, 1))
+    return ctx
+
+
+def copy(source: Context, target: Context) -> Context:
+    """Overwrites the arrays of an earlier plan, which a captured graph may read."""
+
+    def describe(ctx: Context) -> str:
+        budgets = "with" if ctx._budgets else "without"
+        return f"{ctx.batch_size} requests of {ctx.num_kv_heads} KV heads, {budgets} budgets"
+
+    if not isinstance(target, Context):
+        raise TypeError(f"'out' must come from `plan`, but is of type {type(target).__name__}")
+    if describe(source) != describe(target):
+        raise ValueError(f"'out' has {describe(target)}, but the plan has {describe(source)}")
+    size, room = len(source.dense_kv_indices), len(target.dense_kv_indices)
+    if size > room:
+        heads = source.num_kv_heads or 1
+        raise ValueError(f"'out' has room for {room // heads} pages, not for {size // heads}")
+    target.dense_kv_indptr[:] = source.dense_kv_indptr
+    target.dense_kv_indices[:size] = source.dense_kv_indices
+    target.kv_last_page_len[:] = source.kv_last_page_len
+    for old, new in zip(target._budgets or (), source._budgets or (), strict=True):
+        old[:] = new
+    target._largest_page, target._shared_page = source._largest_page, source._shared_page
+    return target

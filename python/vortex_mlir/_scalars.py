@@ -1,0 +1,178 @@
+"""Traces arithmetic on single elements into the region of a map or an epilogue."""
+
+import numbers
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+Operand: TypeAlias = "Scalar | float"
+T = TypeVar("T", bound="Elementwise")
+
+
+def float_literal(value: float) -> str:
+    """The nearest f32, as MLIR writes it."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    if not np.isfinite(single):
+        return f"0x{int(single.view(np.uint32)):08X}"
+    if single == 0 or 1e-4 <= abs(single) < 1e6:
+        return np.format_float_positional(single, trim="0")
+    return np.format_float_scientific(single, trim="0")
+
+
+class Region:
+    """The ops of a block. Its values are f32, index, or i1."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def emit(self, text: str, type: str) -> "Scalar":
+        name = f"%t{len(self.lines)}"
+        self.lines.append(f"{name} = {text}")
+        return Scalar(self, name, type)
+
+    def get(self, value: Operand, type: str = "f32") -> str:
+        """The name of `value`, converted to `type`."""
+        if not isinstance(value, Scalar):
+            if not isinstance(value, numbers.Real):
+                raise TypeError(f"expected a number or a traced element, but got {value!r}")
+            if type == "i1":
+                return self.emit(f"arith.constant {'true' if value else 'false'}", type).name
+            literal = float_literal(value) if type == "f32" else int(value)
+            return self.emit(f"arith.constant {literal} : {type}", type).name
+        if value.region is not self:
+            raise ValueError("an element was used outside the function that it was given to")
+        if value.type == type:
+            return value.name
+        if type == "i1":
+            return compare("ne", value, 0).name
+        if value.type == "i1":
+            choices = f"{self.get(1, type)}, {self.get(0, type)}"
+            return self.emit(f"arith.select {value.name}, {choices} : {type}", type).name
+        if type == "index":
+            raise TypeError("an index must be an integer, but is a floating-point number")
+        wide = self.emit(f"arith.index_cast {value.name} : index to i64", "i64")
+        return self.emit(f"arith.sitofp {wide.name} : i64 to f32", type).name
+
+
+def _region(*operands: Operand) -> Region:
+    return next(operand.region for operand in operands if isinstance(operand, Scalar))
+
+
+def _common_type(*operands: Operand) -> str:
+    def is_integer(x: Operand) -> bool:
+        if isinstance(x, Scalar):
+            return x.type == "index"
+        return isinstance(x, numbers.Integral) and abs(x) < 2**63
+
+    return "index" if all(map(is_integer, operands)) else "f32"
+
+
+def primitive(op: str, *operands: Operand, type: str = "f32") -> "Scalar":
+    region = _region(*operands)
+    return region.emit(f"{op} {', '.join(region.get(x, type) for x in operands)} : {type}", type)
+
+
+def arithmetic(op: str, a: Operand, b: Operand) -> "Scalar":
+    type = _common_type(a, b)
+    return primitive(f"arith.{op}{'f' if type == 'f32' else 'i'}", a, b, type=type)
+
+
+def compare(test: str, a: Operand, b: Operand) -> "Scalar":
+    type = _common_type(a, b)
+    if type == "index":
+        op = f"arith.cmpi {'' if test in ('eq', 'ne') else 's'}{test},"
+    else:
+        op = f"arith.cmpf {'u' if test == 'ne' else 'o'}{test},"
+    result = primitive(op, a, b, type=type)
+    return Scalar(result.region, result.name, "i1")
+
+
+def select(condition: Operand, a: Operand, b: Operand) -> "Scalar":
+    region, type = _region(condition, a, b), _common_type(a, b)
+    names = f"{region.get(condition, 'i1')}, {region.get(a, type)}, {region.get(b, type)}"
+    return region.emit(f"arith.select {names} : {type}", type)
+
+
+def _floor_divide(a: Operand, b: Operand) -> "Scalar":
+    # An integer division by zero would trap.
+    if _common_type(a, b) == "index" and not isinstance(b, Scalar) and b > 0:
+        return primitive("arith.floordivsi", a, b, type="index")
+    return primitive("math.floor", primitive("arith.divf", a, b))
+
+
+def _remainder(a: Operand, b: Operand) -> "Scalar":
+    return a - _floor_divide(a, b) * b
+
+
+def _power(a: Operand, b: Operand) -> "Scalar":
+    if not isinstance(b, Scalar) and b in (2, 3):
+        return primitive("arith.mulf", a, a if b == 2 else _power(a, 2))
+    if not isinstance(b, Scalar) and b == 0.5:
+        return primitive("math.sqrt", a)
+    return primitive("math.powf", a, b)
+
+
+def _unary(function: Callable[..., "Scalar"]) -> Callable[[T], T]:
+    return lambda x: x._apply(function, x)
+
+
+def _binary(function: Callable[..., "Scalar"]) -> Callable[[T, Any], T]:
+    return lambda x, y: x._apply(function, x, y)
+
+
+def _reflected(function: Callable[..., "Scalar"]) -> Callable[[T, Any], T]:
+    return lambda x, y: x._apply(function, y, x)
+
+
+class Elementwise:
+    """Python's operators, for whatever can apply a function of elements."""
+
+    def _apply(self, function: Callable[..., "Scalar"], *operands: Any) -> Self:
+        raise NotImplementedError
+
+    # Makes NumPy's scalars defer to the reflected operators.
+    __array_ufunc__ = None
+
+    __add__ = __radd__ = _binary(partial(arithmetic, "add"))
+    __mul__ = __rmul__ = _binary(partial(arithmetic, "mul"))
+    __sub__ = _binary(partial(arithmetic, "sub"))
+    __rsub__ = _reflected(partial(arithmetic, "sub"))
+    __truediv__ = _binary(partial(primitive, "arith.divf"))
+    __rtruediv__ = _reflected(partial(primitive, "arith.divf"))
+    __floordiv__ = _binary(_floor_divide)
+    __rfloordiv__ = _reflected(_floor_divide)
+    __mod__ = _binary(_remainder)
+    __rmod__ = _reflected(_remainder)
+    __pow__ = _binary(_power)
+    __rpow__ = _reflected(_power)
+    __neg__ = _unary(partial(primitive, "arith.negf"))
+    __abs__ = _unary(partial(primitive, "math.absf"))
+
+    __lt__ = _binary(partial(compare, "lt"))
+    __le__ = _binary(partial(compare, "le"))
+    __gt__ = _binary(partial(compare, "gt"))
+    __ge__ = _binary(partial(compare, "ge"))
+    __eq__: Any = _binary(partial(compare, "eq"))
+    __ne__: Any = _binary(partial(compare, "ne"))
+    __hash__ = object.__hash__
+    __and__ = __rand__ = _binary(partial(primitive, "arith.andi", type="i1"))
+    __or__ = __ror__ = _binary(partial(primitive, "arith.ori", type="i1"))
+    __invert__ = _unary(lambda x: primitive("arith.xori", x, True, type="i1"))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value has no truth value yet; use vx.where, vx.maximum or vx.minimum"
+        )
+
+
+class Scalar(Elementwise):
+    """One element of a traced computation."""
+
+    def __init__(self, region: Region, name: str, type: str) -> None:
+        self.region, self.name, self.type = region, name, type
+
+    def _apply(self, function: Callable[..., "Scalar"], *operands: Any) -> Any:
+        return function(*operands)

@@ -1,0 +1,78 @@
+"""The custom ops that stand for a layer's calls under `torch.compile`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .attention import SparseAttention, layers
+
+_library = torch.library.Library("vortex", "DEF")
+_library.define("append(str layer, Tensor(a!)[] pools, Tensor k, Tensor v, Tensor loc) -> ()")
+# `read` and `saved` are the function's pools that it only reads, and those that it writes too.
+_library.define(
+    "step(str layer, str name, Tensor q, Tensor[] read, Tensor(a!)[] saved, Tensor[] table,"
+    " Tensor[] budgets) -> Tensor[]"
+)
+
+
+def _append(layer: str, pools: list[Tensor], k: Tensor, v: Tensor, loc: Tensor) -> None:
+    layers[layer]._append(tuple(pools), k, v, loc)
+
+
+def _step(
+    layer: str,
+    name: str,
+    q: Tensor,
+    read: list[Tensor],
+    saved: list[Tensor],
+    table: list[Tensor],
+    budgets: list[Tensor],
+) -> list[Tensor]:
+    owner = layers[layer]
+    sources = iter(read), iter(saved)
+    pools = tuple(next(sources[_is_saved(owner, name, field)]) for field in owner._pools[name])
+    arrays = (*table, None)[:3]
+    if name != "select":
+        return [owner._run(name, q, pools, arrays, budgets, None)]
+    # On the host, the result would otherwise have room for just the pages that are listed.
+    kept = [torch.empty_like(array) for array in table]
+    owner._run(name, q, pools, arrays, budgets, tuple(kept))
+    return kept
+
+
+def _fake_step(layer: str, name: str, q: Tensor, *lists: list[Tensor]) -> list[Tensor]:
+    _, _, table, _ = lists
+    return [x.new_empty(x.shape) for x in (table if name == "select" else [q])]
+
+
+_library.impl("append", _append, "CompositeExplicitAutograd")
+_library.impl("step", _step, "CompositeExplicitAutograd")
+torch.library.register_fake("vortex::append", lambda *_: None, lib=_library)
+torch.library.register_fake("vortex::step", _fake_step, lib=_library)
+
+
+def _is_saved(layer: SparseAttention, name: str, field: str) -> bool:
+    return name != "attend" and field in layer._saved
+
+
+def append(layer: str, pools: list[Tensor], k: Tensor, v: Tensor, loc: Any) -> None:
+    torch.ops.vortex.append(layer, pools, k, v, torch.as_tensor(loc, device=k.device))
+
+
+def step(
+    layer: SparseAttention, name: str, q: Tensor, pools: Any, table: Any, budgets: Any, out: Any
+) -> Any:
+    read: list[Tensor] = []
+    saved: list[Tensor] = []
+    for field, pool in zip(layer._pools[name], pools, strict=True):
+        (saved if _is_saved(layer, name, field) else read).append(pool)
+    # A plan for the CPU holds NumPy arrays.
+    table = [torch.as_tensor(array) for array in table if array is not None]
+    budgets = [torch.as_tensor(array) for array in budgets]
+    results = torch.ops.vortex.step(layer._name, name, q, read, saved, table, budgets)
+    if name != "select":
+        return results[0] if out is None else out.copy_(results[0])
+    for place, result in zip(out or (), results, strict=False):
+        place[: len(result)].copy_(result)
+    return tuple(results)

@@ -1,0 +1,178 @@
+"""Records the ops of a flow, and prints them in the vortex dialect."""
+
+import enum
+import linecache
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from types import FrameType
+
+#: Modules of this package whose lines count as the user's.
+_FLOW_MODULES = ("vortex_mlir.flow.algorithms", "vortex_mlir.flow.baselines")
+
+
+class FORMAT(enum.Enum):
+    """Which tile an op touches: the row's, the position's, or the page's."""
+
+    BATCHED = 0
+    RAGGED = 1
+    PAGED = 2
+
+
+def find_origin() -> tuple[str, int]:
+    """The file and line of the innermost caller outside this package."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back:
+        module = frame.f_globals.get("__name__", "")
+        if module in _FLOW_MODULES or module.partition(".")[0] not in ("vortex_mlir", "torch"):
+            break
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+class FlowError(ValueError):
+    """A flow breaks a rule. The message starts with the line that does."""
+
+    def __init__(self, message: str, origin: tuple[str, int] | None = None) -> None:
+        file, line = origin or find_origin()
+        source = linecache.getline(file, line).strip()
+        super().__init__(f"{file}:{line}: {message}" + (f"\n    {source}" if source else ""))
+
+
+@dataclass(eq=False)
+class Value:
+    """Tiles, or with no format a page table. Only an argument has a name before it is printed."""
+
+    format: FORMAT | None = None
+    lines: int = 0
+    columns: int = 0
+    name: str = ""
+
+    @property
+    def type(self) -> str:
+        """The alias of its type."""
+        if self.format is None:
+            return "!table"
+        if self.name:
+            return f"!{self.name}"
+        return f"!{self.format.name.lower()}_{self.lines}x{self.columns}"
+
+    def define_type(self, element: str = "f32", layout: str = "") -> str:
+        assert self.format is not None
+        tile = f"?x{self.lines}x{self.columns}x{element}"
+        return f"{self.type} = !vortex.vtensor<{tile}, {self.format.name.lower()}{layout}>"
+
+
+@dataclass
+class Node:
+    """Printed as `vortex.OP OPERANDS SUFFIX over TABLE {ATTRIBUTES} : TYPES {REGION}`."""
+
+    op: str
+    operands: list[Value]
+    result: Value | None
+    suffix: str = ""
+    attributes: Sequence[str] = ()
+    region: Sequence[str] = ()
+    origin: tuple[str, int] = field(default_factory=find_origin)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How many pages a row keeps."""
+
+    k: int = 0
+    ratio: float = 0.0
+    first: int = 0
+    last: int = 0
+    #: Whether the function takes each row's k, as `%budgets` and as the tiles `limits`.
+    is_dynamic: bool = False
+
+
+class Trace:
+    """The ops over one table: a step's pages, or the pages that new tokens complete."""
+
+    def __init__(self, budget: Budget | None) -> None:
+        #: None for the cache's side.
+        self.budget = budget
+        self.limits = Value(FORMAT.BATCHED, 1, 1, "limits")
+        self.nodes: list[Node] = []
+        self.selection: Value | None = None
+        #: Whether `Load` sees a field as it was before this step's `Save`, and those values.
+        self.loads_see_old_values = False
+        self.before_save: dict[Value, Value] = {}
+        self._in_place: dict[Value, Value] = {}
+
+    def add(self, node: Node) -> None:
+        self.nodes.append(node)
+
+    def replace_if_discarded(self, result: Value, operand: Value) -> None:
+        """If nothing uses `result`, later ops read it in place of `operand`."""
+        self._in_place[result] = operand
+
+    def finish(self, results: Iterable[Value]) -> list[Node]:
+        """The ops that `results` and the writes depend on."""
+        used = {value for node in self.nodes for value in node.operands}
+        current: dict[Value, Value] = {}
+        nodes = []
+        for node in self.nodes:
+            nodes.append(replace(node, operands=[current.get(x, x) for x in node.operands]))
+            if node.result in self._in_place and node.result not in used:
+                current[self._in_place[node.result]] = node.result
+
+        live, kept = set(results), []
+        for node in reversed(nodes):
+            if node.result is None or node.result in live:
+                live.update(node.operands)
+                kept.append(node)
+        return kept[::-1]
+
+
+class Printer:
+    """Builds MLIR text, and remembers which line of Python made each of its lines."""
+
+    def __init__(self, page_size: int) -> None:
+        self._types = {"!table": f"!table = !vortex.page_table<page_size = {page_size}>"}
+        self._lines: list[tuple[str, tuple[str, int] | None]] = []
+        self._names: dict[Value, str] = {}
+
+    def define(self, value: Value, element: str = "f32", layout: str = "") -> None:
+        self._types.setdefault(value.type, value.define_type(element, layout))
+
+    def line(self, text: str, origin: tuple[str, int] | None = None) -> None:
+        self._lines.append((text, origin))
+
+    def name(self, value: Value) -> str:
+        return f"%{value.name}" if value.name else self._names[value]
+
+    def begin(self, function: str, arguments: Sequence[tuple[str, str, str]], results: str) -> None:
+        """Each argument has its name in the IR, its type, and the name that errors give it."""
+        self._names.clear()
+        self.line(f"func.func @{function}(")
+        for i, (name, type, label) in enumerate(arguments):
+            quoted = "".join(
+                chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\' else f"\\{byte:02X}"
+                for byte in label.encode()
+            )
+            end = "," if i + 1 < len(arguments) else f"){results and f' -> ({results})'} {{"
+            self.line(f'    %{name}: {type} {{vortex.name = "{quoted}"}}{end}')
+
+    def nodes(self, nodes: Iterable[Node], table: str) -> None:
+        for node in nodes:
+            operands = ", ".join(map(self.name, node.operands))
+            attributes = f" {{{', '.join(node.attributes)}}}" if node.attributes else ""
+            types = ", ".join(value.type for value in node.operands)
+            text = f"vortex.{node.op} {operands}{node.suffix} over {table}{attributes}"
+            text += f" : {types}, !table"
+            if node.result is not None:
+                if node.result.format is not None:
+                    self.define(node.result)
+                self._names[node.result] = f"%{len(self._names)}"
+                text = f"{self._names[node.result]} = {text} -> {node.result.type}"
+            lines = [f"{text} {{", *node.region, "}"] if node.region else [text]
+            for line in lines:
+                self.line(f"  {line}", node.origin)
+
+    def finish(self) -> tuple[str, dict[int, str]]:
+        lines = [*((text, None) for text in self._types.values()), ("", None), *self._lines]
+        origins = {i: f"{at[0]}:{at[1]}" for i, (_, at) in enumerate(lines, 1) if at}
+        return "".join(f"{text}\n" for text, _ in lines), origins

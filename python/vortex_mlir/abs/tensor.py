@@ -1,0 +1,360 @@
+"""The tensors of a flow. Each method adds ops to the trace."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import functions
+from .._arrays import INT32_MAX, Array, Description
+from .._scalars import Elementwise, Region, Scalar, float_literal
+from .._trace import FORMAT, FlowError, Node, Trace, Value
+
+_INDICES = ("line", "column", "position", "pages", "tokens")
+
+
+def count(value: Any, name: str, least: int = 0) -> int:
+    """Checks an integer that a flow gives to an op."""
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= INT32_MAX:
+        raise FlowError(f"'{name}' must be an integer of at least {least}, but is {value!r}")
+    return int(value)
+
+
+class vTensor(Elementwise):
+    """A run of tiles, of shape `(-1, lines, columns)`.
+
+    Axis 0 runs along a row's pages, and axes 1 and 2 lie inside a tile. Operators broadcast axes of
+    size 1, and reductions keep their axis. Results are float32.
+    """
+
+    def __init__(
+        self, value: Value, trace: Trace | None, dtype: str = "float32", data: Array | None = None
+    ) -> None:
+        self._value, self._trace, self.dtype = value, trace, dtype
+        #: The array of a tensor from `as_vtensor`, or from an op that ran alone.
+        self.data = data
+
+    @property
+    def _format(self) -> FORMAT:
+        assert self._value.format is not None
+        return self._value.format
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        tiles = -1 if self.data is None else self.data.shape[0]
+        return tiles, self._value.lines, self._value.columns
+
+    padded_shape = shape
+
+    def dim(self) -> int:
+        return 3
+
+    def __repr__(self) -> str:
+        return f"{self._format.name.lower()} {self.shape[1]}x{self.shape[2]}"
+
+    # Recording
+
+    @property
+    def _active(self) -> Trace:
+        if self._trace is None:
+            raise FlowError("operators and methods work only inside a flow; use an op's `execute`")
+        return self._trace
+
+    def _record(
+        self,
+        op: str,
+        operands: Sequence["vTensor"],
+        tile: Sequence[int],
+        format: FORMAT | None = None,
+        **parts: Any,
+    ) -> "vTensor":
+        if any(x._trace is not self._active for x in operands):
+            raise FlowError("a tensor cannot leave the call of the flow that made it; use a field")
+        if format is None:
+            is_batched = all(x._format is FORMAT.BATCHED for x in operands)
+            format = FORMAT.BATCHED if is_batched else FORMAT.RAGGED
+        result = Value(format, tile[0], tile[1])
+        self._active.add(Node(op, [x._value for x in operands], result, **parts))
+        return vTensor(result, self._trace)
+
+    def _apply(self, function: Callable[..., Any], *operands: Any) -> Any:
+        tensors = list({id(x): x for x in operands if isinstance(x, vTensor)}.values())
+        for x in operands:
+            if not isinstance(x, vTensor | numbers.Real):
+                raise FlowError(f"expected a flow's tensor or a number, but got {type(x).__name__}")
+        tile = [max(x.shape[axis] for x in tensors) for axis in (1, 2)]
+        if any(x.shape[axis] not in (1, tile[axis - 1]) for x in tensors for axis in (1, 2)):
+            raise FlowError(f"cannot broadcast {' and '.join(map(repr, tensors))} tiles")
+        region = Region()
+        elements = {id(x): Scalar(region, f"%x{i}", "f32") for i, x in enumerate(tensors)}
+        result = region.get(function(*(elements.get(id(x), x) for x in operands)))
+        header = f"^bb0({', '.join(f'{x.name}: f32' for x in elements.values())}):"
+        body = [f"  {line}" for line in [*region.lines, f"vortex.yield {result} : f32"]]
+        return self._record("map", tensors, tile, region=[header, *body])
+
+    def _axis(self, dim: Any, allowed: Sequence[int] = (0, 1, 2)) -> int:
+        axis = int(dim) % 3 if isinstance(dim, numbers.Integral) and -3 <= int(dim) < 3 else -1
+        if axis not in allowed:
+            raise FlowError(
+                f"'dim' must be among {tuple(allowed)} for {self} tiles, but is {dim!r}"
+            )
+        return axis
+
+    def _skips(self, reserved: bool) -> list[str]:
+        """The attributes of an op along the row."""
+        budget = self._active.budget
+        if budget is None:
+            raise FlowError(f"the cache sees one page at a time, so {self} tiles have no axis 0")
+        return [] if reserved else [f"skip_first = {budget.first}", f"skip_last = {budget.last}"]
+
+    def _reduce(
+        self,
+        kind: str,
+        dim: int,
+        keepdim: bool = True,
+        group: int | None = None,
+        reserved: bool = False,
+    ) -> "vTensor":
+        axis, tile = self._axis(dim, (0, 1, 2) if group is None else (1, 2)), list(self.shape[1:])
+        if not keepdim:
+            raise FlowError(f"a reduction of {self} tiles always keeps its axis")
+        op, suffix = f"reduce {kind}", f" axis {axis}"
+        if axis == 0:
+            skips = self._skips(reserved)
+            return self._record(op, [self], tile, FORMAT.BATCHED, suffix=suffix, attributes=skips)
+        size = tile[axis - 1]
+        if group is not None and size % count(group, "group", 1):
+            raise FlowError(f"groups of {group} do not divide axis {axis} of {self} tiles")
+        tile[axis - 1] = size // (group or size)
+        attributes = [f"group = {group}"] if tile[axis - 1] > 1 else []
+        return self._record(op, [self], tile, suffix=suffix, attributes=attributes)
+
+    def _write(self, field: object) -> None:
+        """Stores to a field: in the indexer, only the pages that a long row ranks."""
+        trace = self._active
+        if not isinstance(field, vTensor) or field._format is not FORMAT.PAGED:
+            raise FlowError(f"only a field of the cache can be written, but got {field!r}")
+        if field.shape[1:] != self.shape[1:]:
+            raise FlowError(f"cannot store {self} tiles in a field of {field} tiles")
+        value = self
+        if budget := trace.budget:
+            if field._value not in trace.before_save:
+                trace.before_save[field._value] = field.clone()._value
+
+            def choose(new: Scalar, old: Scalar, k: Any) -> Scalar:
+                pages = element_index(new, "pages")
+                k = functions.minimum(functions.maximum(k, 0), budget.k) if budget.is_dynamic else k
+                is_ranked = pages > k + (budget.first + budget.last)
+                is_ranked &= element_index(new, "position") < pages - budget.last
+                if budget.ratio:
+                    is_ranked &= pages > pages * budget.ratio
+                return functions.where(is_ranked, new, old)
+
+            k = vTensor(trace.limits, trace) if budget.is_dynamic else budget.k
+            value = self._apply(choose, self, field, k)
+        trace.add(Node("store", [value._value, field._value], None))
+
+    # Elementwise
+
+    def map(self, function: Callable[..., Any], *others: "vTensor | float") -> "vTensor":
+        """Applies a function of single elements to this tensor and `others`."""
+        result: vTensor = self._apply(function, self, *others)
+        return result
+
+    def index(self, kind: str) -> "vTensor":
+        """Each element's "line", "column" or "position", or its row's "pages" or "tokens"."""
+        if kind not in _INDICES:
+            raise FlowError(f"'kind' must be among {_INDICES}, but is {kind!r}")
+        if kind == "position" and self._format is FORMAT.BATCHED:
+            raise FlowError(f"{self} tiles have no position")
+        return self.map(lambda x: element_index(x, kind))
+
+    def clone(self) -> "vTensor":
+        return self.map(lambda x: x)
+
+    def abs(self) -> "vTensor":
+        return self.map(abs)
+
+    def exp(self) -> "vTensor":
+        return functions.exp(self)
+
+    def log(self) -> "vTensor":
+        return functions.log(self)
+
+    def sqrt(self) -> "vTensor":
+        return functions.sqrt(self)
+
+    def tanh(self) -> "vTensor":
+        return functions.tanh(self)
+
+    def relu(self) -> "vTensor":
+        return functions.relu(self)
+
+    def sigmoid(self) -> "vTensor":
+        return functions.sigmoid(self)
+
+    def maximum(self, other: "vTensor | float") -> "vTensor":
+        return functions.maximum(self, other)
+
+    def minimum(self, other: "vTensor | float") -> "vTensor":
+        return functions.minimum(self, other)
+
+    def clamp(self, min: float | None = None, max: float | None = None) -> "vTensor":
+        low = self if min is None else self.maximum(min)
+        return low if max is None else low.minimum(max)
+
+    # Reductions. Each takes `dim`, then `group=` to reduce runs of that many inside the tile, or
+    # `reserved=True` to include a row's reserved pages in axis 0.
+
+    def sum(self, dim: int, keepdim: bool = True, **options: Any) -> "vTensor":
+        return self._reduce("sum", dim, keepdim, **options)
+
+    def mean(self, dim: int, keepdim: bool = True, **options: Any) -> "vTensor":
+        return self._reduce("mean", dim, keepdim, **options)
+
+    def max(self, dim: int, keepdim: bool = True, **options: Any) -> "vTensor":
+        return self._reduce("max", dim, keepdim, **options)
+
+    def min(self, dim: int, keepdim: bool = True, **options: Any) -> "vTensor":
+        return self._reduce("min", dim, keepdim, **options)
+
+    def norm(self, dim: int, keepdim: bool = True, **options: Any) -> "vTensor":
+        """The L2 norm."""
+        if options.pop("p", 2) != 2:
+            raise FlowError("only the L2 norm is supported")
+        return self._reduce("l2norm", dim, keepdim, **options)
+
+    amax, amin = max, min
+
+    def softmax(self, dim: int = 0, scale: float = 1.0, *, reserved: bool = False) -> "vTensor":
+        """Of `scale * self`. Along the row, reserved pages give zero unless `reserved`."""
+        if not isinstance(scale, numbers.Real) or float_literal(scale).startswith("0x"):
+            raise FlowError(f"'scale' must be a finite number, but is {scale!r}")
+        if self._axis(dim) != 0:
+            scaled = self * scale
+            terms = (scaled - scaled.max(dim)).exp()
+            return terms / terms.sum(dim)
+        attributes = [f"scale = {float_literal(scale)} : f32", *self._skips(reserved)]
+        return self._record("softmax", [self], self.shape[1:], FORMAT.RAGGED, attributes=attributes)
+
+    # Products and rearrangements
+
+    def dot(self, other: "vTensor") -> "vTensor":
+        """Each line of this tile times each line of `other`: `self @ other.mT`."""
+        if not isinstance(other, vTensor) or other.shape[2] != self.shape[2]:
+            raise FlowError(f"a product needs lines of one length, but got {other!r} and {self}")
+        tile = self.shape[1], other.shape[1]
+        return self._record("gemv" if tile == (1, 1) else "gemm", [other, self], tile)
+
+    def __matmul__(self, other: "vTensor") -> "vTensor":
+        if not isinstance(other, vTensor) or other.shape[1] != self.shape[2]:
+            raise FlowError(f"cannot multiply {self} by {other!r} tiles")
+        return self.dot(other.mT)
+
+    @property
+    def mT(self) -> "vTensor":
+        """Each tile, transposed."""
+        for node in self._active.nodes:
+            # A product reads its operand untransposed. A field may have been written since.
+            if node.result is self._value and node.op == "transpose":
+                later = self._active.nodes[self._active.nodes.index(node) :]
+                if all(other.result is not None for other in later):
+                    return vTensor(node.operands[0], self._trace)
+        return self._record("transpose", [self], self.shape[:0:-1])
+
+    T = mT
+
+    def transpose(self, dim0: int = 1, dim1: int = 2) -> "vTensor":
+        return self if self._axis(dim0, (1, 2)) == self._axis(dim1, (1, 2)) else self.mT
+
+    def reshape(self, *shape: Any) -> "vTensor":
+        """Regroups each tile in row-major order, as `(-1, lines, columns)`."""
+        sizes = tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], Sequence) else shape
+        tile = [count(size, "shape", 1) for size in sizes[1:]]
+        if len(sizes) != 3 or sizes[0] != -1 or math.prod(tile) != math.prod(self.shape[1:]):
+            raise FlowError(
+                f"cannot reshape {self} tiles to {sizes}; expected (-1, lines, columns)"
+            )
+        return self._record("reshape", [self], tile)
+
+    view = reshape
+
+    def tile(self, repeats: int, dim: int) -> "vTensor":
+        """Lines (or columns) `a b` become `a b a b`."""
+        return self._repeat(repeats, dim, [])
+
+    def repeat_interleave(self, repeats: int, dim: int) -> "vTensor":
+        """Lines (or columns) `a b` become `a a b b`."""
+        return self._repeat(repeats, dim, ["interleave"])
+
+    def _repeat(self, repeats: int, dim: int, attributes: Sequence[str]) -> "vTensor":
+        axis, tile = self._axis(dim, (1, 2)), list(self.shape[1:])
+        tile[axis - 1] *= count(repeats, "repeats", 1)
+        return self._record("repeat", [self], tile, suffix=f" axis {axis}", attributes=attributes)
+
+    def shift(self, distance: int, *, reserved: bool = False) -> "vTensor":
+        """The tile `distance` pages earlier, or zero. Reserved pages count only if `reserved`."""
+        suffix, skips = f" by {count(distance, 'distance', -INT32_MAX)}", self._skips(reserved)
+        return self._record(
+            "shift", [self], self.shape[1:], FORMAT.RAGGED, suffix=suffix, attributes=skips
+        )
+
+    # What flows of the first generation do to `q` with torch. Precision is not theirs to choose.
+
+    def to(self, *arguments: Any, **options: Any) -> "vTensor":
+        return self
+
+    contiguous = bfloat16 = half = to
+
+    @property
+    def values(self) -> "vTensor":
+        return self
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        name = function.__name__
+        if name == "where":
+            return functions.where(*args)
+        if not args or not isinstance(args[0], cls) or not callable(getattr(cls, name, None)):
+            raise FlowError(f"torch's '{name}' cannot be traced; use the ops of vx.indexer")
+        return getattr(args[0], name)(*args[1:], **(kwargs or {}))
+
+    def __getattr__(self, name: str) -> Any:
+        # In the class body, this name would hide the type from annotations.
+        if name == "float":
+            return self.to
+        raise AttributeError(f"a flow's tensor has no attribute '{name}'")
+
+    # A tensor with an array reads as that array.
+
+    def __getitem__(self, index: Any) -> Array:
+        if self.data is None:
+            raise FlowError(
+                f"{self} tiles cannot be indexed; mask them with `index` and `vx.where`"
+            )
+        return self.data[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self[...], dtype, copy=copy)
+
+
+def element_index(element: Scalar, kind: str) -> Scalar:
+    return element.region.emit(f"vortex.index {kind} : index", "index")
+
+
+def as_vtensor(x: Array, _format: FORMAT = FORMAT.BATCHED) -> vTensor:
+    """Gives a format to an array of shape [tiles, lines, columns], without copying it."""
+    if isinstance(x, vTensor):
+        if x.data is None:
+            return x
+        x = x.data
+    found = Description(x, "x")
+    if len(found.shape) != 3 or 0 in found.shape[1:]:
+        raise ValueError(
+            f"'x' must have shape [tiles, lines, columns], but has {list(found.shape)}"
+        )
+    return vTensor(Value(FORMAT(_format), *found.shape[1:]), None, found.dtype, x)

@@ -1,0 +1,360 @@
+"""A layer of attention that decodes over the pages that a flow chooses."""
+
+import itertools
+import math
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _arrays, _native, _planning
+from ._arrays import Array, Description, DTypeLike, dtype_name, integer, is_compiling
+from ._program import FUNCTIONS, Layout, Program, Shapes
+from .compiler import Module, choose_device, table_arrays
+from .flow import build_vflow, vFlow
+from .indexer import Context
+from .table import PageTable
+
+#: By source and device. Equal layers share code and workspace, which a captured graph may use for
+#: as long as the process runs.
+_compiled: dict[tuple[str, str, int], tuple[Module, _native.Function]] = {}
+#: Each layer by the name that the custom ops know it by.
+layers: weakref.WeakValueDictionary[str, "SparseAttention"] = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+
+
+class SparseAttention:
+    """Decode attention over the pages that `flow` chooses, separately for each KV head.
+
+    A row of n pages keeps `max(topk_val + reserved_bos + reserved_eos, int(n * topk_ratio))` of
+    them, or all if it has no more. The first `reserved_bos` and last `reserved_eos` always stay.
+
+    Give `group_size`, the query heads of each KV head, or `num_qo_heads`. `dtype` is that of
+    queries, new tokens, results and summaries. K and V are stored as `kv_dtype`, divided by
+    `k_scale` and `v_scale`. `scale` multiplies the logits, and defaults to `head_dim ** -0.5`.
+
+    The layer holds no cache, so one serves every layer of a model. Each method compiles on its
+    first call, and then runs on the current stream without waiting for the GPU.
+    """
+
+    def __init__(
+        self,
+        flow: vFlow | str,
+        *,
+        num_kv_heads: int,
+        head_dim: int,
+        group_size: int | None = None,
+        num_qo_heads: int | None = None,
+        page_size: int = 16,
+        topk_val: int = 30,
+        topk_ratio: float = 0.0,
+        reserved_bos: int = 1,
+        reserved_eos: int = 1,
+        dtype: DTypeLike = "bfloat16",
+        kv_dtype: DTypeLike | None = None,
+        k_scale: float = 1.0,
+        v_scale: float = 1.0,
+        scale: float | None = None,
+        block_size: int | None = None,
+        device: object = "auto",
+    ) -> None:
+        self.flow = build_vflow(flow) if isinstance(flow, str) else flow
+        if not isinstance(self.flow, vFlow):
+            raise TypeError(f"'flow' must be a name or an instance of vFlow, but is {flow!r}")
+        self.num_kv_heads = integer(num_kv_heads, "num_kv_heads", 1, 65536)
+        self.group_size = _find_group_size(self.num_kv_heads, group_size, num_qo_heads)
+        self.head_dim = integer(head_dim, "head_dim", 1)
+        self.page_size = integer(page_size, "page_size", 1)
+        if block_size not in (None, page_size):
+            raise NotImplementedError(
+                f"blocks smaller than pages are not supported yet: block_size is {block_size}, "
+                f"but page_size is {page_size}"
+            )
+        self.dtype = dtype_name(dtype, "dtype")
+        self.kv_dtype = self.dtype if kv_dtype is None else dtype_name(kv_dtype, "kv_dtype")
+        self.device = choose_device(device)
+        for name, value in ("k_scale", k_scale), ("v_scale", v_scale):
+            if not 0 < value < math.inf:
+                raise ValueError(f"'{name}' must be positive and finite, but is {value}")
+        if scale is not None and not math.isfinite(scale):
+            raise ValueError(f"'scale' must be finite, but is {scale}")
+        self.k_scale, self.v_scale = k_scale, v_scale
+        is_scaled = (k_scale, v_scale) != (1, 1)
+        self._scales = tuple(np.array(x, np.float32) for x in (k_scale, v_scale) if is_scaled)
+
+        # The newest page has no summary until it is full, so it cannot be ranked.
+        integer(reserved_eos, "reserved_eos", 1)
+        budget = Context(
+            topk_val=topk_val,
+            topk_ratio=topk_ratio,
+            page_reserved_bos=reserved_bos,
+            page_reserved_eos=reserved_eos,
+        )._get_budget()
+        sizes = self.num_kv_heads, self.group_size, self.head_dim, self.page_size
+        shapes = Shapes(*sizes, self.dtype, self.kv_dtype, scale, is_scaled)
+        self._program = Program(self.flow, shapes, budget)
+        self._pools = {function: self._program.get_pools(function) for function in FUNCTIONS}
+        self._saved = self._program.saved
+        self._variants: dict[tuple[str, bool, bytes], _native.Function] = {}
+        #: Why any code that has been compiled so far misses a fast path.
+        self.remarks: list[str] = []
+        self._name = f"layer{next(_numbers)}"
+        layers[self._name] = self
+
+    def __deepcopy__(self, memo: object) -> "SparseAttention":
+        return self
+
+    def mlir(self) -> str:
+        """The traced program, for a cache from `create_cache`."""
+        return self._program.print(FUNCTIONS, self._program.layouts)[0]
+
+    # The cache
+
+    def create_cache(self, num_pages: int, library: str | None = None) -> dict[str, Array]:
+        """Each field, as zeros of shape [num_pages * num_kv_heads, lines, columns].
+
+        `library` is "torch" or "numpy". The default is torch on a GPU, and NumPy on the CPU.
+        """
+        return self._create_fields(integer(num_pages, "num_pages"), library, {})
+
+    def wrap_cache(self, k: Array, v: Array, layout: str = "NHD") -> dict[str, Array]:
+        """A cache that uses an engine's K and V pools in place, with zeroed summaries.
+
+        The pools are [pages, tokens, heads, head_dim] for "NHD", as in vLLM and FlashInfer, or
+        [pages, heads, tokens, head_dim] for "HND". Only `append` makes the summary of a page.
+        """
+        if layout not in ("NHD", "HND"):
+            raise ValueError(f"'layout' must be 'NHD' or 'HND', but is {layout!r}")
+        sizes = {"N": self.page_size, "H": self.num_kv_heads, "D": self.head_dim}
+        wanted, pools = [sizes[axis] for axis in layout], {"k": k, "v": v}
+        for name, pool in pools.items():
+            shape = list(Description(pool, name, [self.kv_dtype]).shape)
+            if shape[1:] != wanted or shape[0] != k.shape[0]:
+                raise ValueError(
+                    f"'{name}' must have shape {[k.shape[0], *wanted]}, but has {shape}"
+                )
+            pools[name] = pool.swapaxes(1, 2) if layout == "NHD" else pool
+        return self._create_fields(k.shape[0], "torch" if _arrays.is_torch(k) else None, pools)
+
+    def _create_fields(
+        self, pages: int, library: str | None, given: dict[str, Array]
+    ) -> dict[str, Array]:
+        return given | {
+            name: _arrays.zeros(
+                (pages * self.num_kv_heads, field.lines, field.columns),
+                self._program.layouts[name].dtype,
+                self.device,
+                library,
+            )
+            for name, field in self._program.fields.items()
+            if name not in given
+        }
+
+    def append(self, cache: Mapping[str, Array], k: Array, v: Array, loc: Array) -> None:
+        """Stores new tokens, and runs `forward_cache` on each page that they complete.
+
+        `k` and `v` are [tokens, num_kv_heads, head_dim]. `loc` has each token's slot, which is
+        `page * page_size + line`, or a negative number for padding.
+        """
+        pools = self._get_pools("append", cache)
+        if is_compiling():
+            from . import _torch_ops
+
+            _torch_ops.append(self._name, list(pools), k, v, loc)
+        else:
+            self._append(pools, k, v, loc)
+
+    def _append(self, pools: tuple[Array, ...], k: Array, v: Array, loc: Array) -> None:
+        function = self._get_function("append", getattr(loc, "itemsize", 8) == 4, pools)
+        function.call((k, v, loc, *pools, *self._scales), None)
+
+    # Planning
+
+    def plan(
+        self,
+        indptr: Array = None,
+        indices: Array = None,
+        last_page_len: Array = None,
+        *,
+        block_table: Array = None,
+        seq_lens: Array = None,
+        budgets: Array = None,
+        capacity: int = 0,
+        out: Context | None = None,
+    ) -> Context:
+        """Describes one step's requests, new tokens included, for every layer.
+
+        Give FlashInfer's `indptr`, `indices` and `last_page_len`, or a padded `block_table` with
+        `seq_lens`. `budgets` gives each request its own `topk_val`, up to the layer's.
+
+        Lists and arrays on the host are checked at once. Tensors on the GPU are read without
+        waiting, so the call can be captured in a graph. To plan outside a graph instead, make the
+        first plan with a `capacity` in pages, and later ones with that plan as `out`.
+        """
+        is_csr = indptr is not None and indices is not None
+        is_padded = block_table is not None and seq_lens is not None
+        given = sum(x is not None for x in (indptr, indices, block_table, seq_lens))
+        if is_csr == is_padded or given != 2 or (is_padded and last_page_len is not None):
+            raise TypeError(
+                "plan takes indptr, indices and last_page_len, or block_table and seq_lens"
+            )
+        if is_csr:
+            named = {"indptr": indptr, "indices": indices, "last_page_len": last_page_len}
+        else:
+            named = {"block_table": block_table, "seq_lens": seq_lens}
+        *arrays, budgets = _planning.read_integers({**named, "budgets": budgets}, self.device)
+        read: Any = _planning.from_csr if is_csr else _planning.from_block_table
+        requests = read(*arrays, self.page_size)
+        ctx = _planning.plan(requests, budgets, self.num_kv_heads, capacity, self.device)
+        ctx.page_size = self.page_size
+        self._check_sharing(ctx)
+        return ctx if out is None else _planning.copy(ctx, out)
+
+    def _check_sharing(self, ctx: Context) -> None:
+        if self._saved and ctx._shared_page is not None:
+            raise ValueError(
+                f"the flow uses Save on '{self._saved[0]}', so requests cannot have shared pages, "
+                f"but page {ctx._shared_page} is listed more than once"
+            )
+
+    def _open(self, ctx: Context, pools: tuple[Array, ...]) -> tuple[Array, Array, Array]:
+        """Checks a plan against this layer and its pools, and returns its table."""
+        if not isinstance(ctx, Context):
+            raise TypeError(f"'ctx' must come from `plan`, but is of type {type(ctx).__name__}")
+        if ctx.num_kv_heads != self.num_kv_heads or ctx.page_size != self.page_size:
+            raise ValueError(
+                f"'ctx' is for {ctx.num_kv_heads} KV heads and pages of {ctx.page_size}, but the "
+                f"layer has {self.num_kv_heads} and {self.page_size}"
+            )
+        # The runtime checks the same on the CPU, but cannot see into a GPU's tables.
+        if self.device != "cpu" and pools and not is_compiling() and ctx._largest_page >= 0:
+            shape: Any = getattr(pools[0], "shape", ())
+            pages = shape[0] // self.num_kv_heads if len(shape) == 3 else shape and shape[0]
+            if shape and ctx._largest_page >= pages:
+                raise ValueError(
+                    f"page id {ctx._largest_page} of 'ctx' is outside the cache of {pages} pages"
+                )
+        return ctx.dense_kv_indptr, ctx.dense_kv_indices, ctx.kv_last_page_len
+
+    # A step
+
+    def select(
+        self, q: Array, cache: Mapping[str, Array], ctx: Context, *, out: PageTable | None = None
+    ) -> PageTable:
+        """The pages that the flow keeps, with a row for each (request, KV head).
+
+        `q` is [requests, query heads, head_dim]. The ids are `page * num_kv_heads + head`.
+        """
+        arrays = self._step(
+            "select", q, cache, ctx, None if out is None else table_arrays(out, "out")
+        )
+        return out or PageTable._of_result(arrays, self.device == "cpu" and not is_compiling())
+
+    def attend(
+        self,
+        q: Array,
+        cache: Mapping[str, Array],
+        kept: PageTable | Context,
+        *,
+        out: Array | None = None,
+    ) -> Array:
+        """Attention over the pages of `kept`. A plan in its place gives dense attention."""
+        pools = self._get_pools("attend", cache)
+        table = self._open(kept, pools) if isinstance(kept, Context) else table_arrays(kept, "kept")
+        return self._dispatch("attend", q, pools, table, (), out)
+
+    def decode(
+        self, q: Array, cache: Mapping[str, Array], ctx: Context, *, out: Array | None = None
+    ) -> Array:
+        """`select` and `attend` in one call. The result has the shape of `q`."""
+        return self._step("decode", q, cache, ctx, out)
+
+    def _step(self, name: str, q: Array, cache: Mapping[str, Array], ctx: Context, out: Any) -> Any:
+        pools = self._get_pools(name, cache)
+        table = self._open(ctx, pools)
+        budgets = ctx._budgets or ()
+        if self._saved:
+            self._check_sharing(ctx)
+        return self._dispatch(name, q, pools, table, budgets if self._saved else budgets[:1], out)
+
+    def _dispatch(self, name: str, q: Array, pools: Any, table: Any, budgets: Any, out: Any) -> Any:
+        if is_compiling():
+            from . import _torch_ops
+
+            return _torch_ops.step(self, name, q, pools, table, budgets, out)
+        return self._run(name, q, pools, table, budgets, out)
+
+    def _run(self, name: str, q: Array, pools: Any, table: Any, budgets: Any, out: Any) -> Any:
+        function = self._get_function(name, bool(budgets), pools)
+        scales = () if name == "select" else self._scales
+        places = None if out is None else (out,)
+        return function.call((table, q, *pools, *scales, *budgets), places)[0]
+
+    # Compiling
+
+    def _get_pools(self, function: str, cache: Mapping[str, Array]) -> tuple[Array, ...]:
+        try:
+            return tuple([cache[name] for name in self._pools[function]])
+        except KeyError as error:
+            raise ValueError(f"'cache' lacks the field {error}") from None
+        except (TypeError, IndexError):
+            raise TypeError(
+                f"'cache' must be a dict, but is of type {type(cache).__name__}"
+            ) from None
+
+    def _get_function(self, name: str, option: bool, pools: tuple[Array, ...]) -> _native.Function:
+        """`option` says whether `append` has int32 slots, or whether a step has budgets."""
+        key = name, option, _native.layout_key(pools)
+        if function := self._variants.get(key):
+            return function
+        fields = zip(self._pools[name], pools, strict=True)
+        layouts = {field: self._find_layout(field, pool) for field, pool in fields}
+        has_budgets, slots = option and name != "append", "i32" if option else "i64"
+        source, origins = self._program.print((name,), layouts, has_budgets, slots)
+        shared = source, self.device, self.num_kv_heads
+        if shared not in _compiled:
+            module = Module(source, self.device, None, name, origins)
+            _compiled[shared] = module, _native.Function(module._native, 0, self.num_kv_heads)
+        module, self._variants[key] = _compiled[shared]
+        self.remarks += module.remarks
+        return self._variants[key]
+
+    def _find_layout(self, name: str, pool: Array) -> Layout:
+        (lines, columns, declared), heads = self._program.fields[name], self.num_kv_heads
+        label = f'cache["{name}"]'
+        is_fixed = declared or name in ("k", "v")
+        dtypes = [self._program.layouts[name].dtype] if is_fixed else _arrays.FLOATS
+        found = Description(pool, label, dtypes)
+        if found.shape[1:] == (lines, columns):
+            return Layout(found.dtype)
+        if found.shape[1:] != (heads, lines, columns):
+            raise ValueError(
+                f"'{label}' must have shape [pages * {heads}, {lines}, {columns}] or "
+                f"[pages, {heads}, {lines}, {columns}], but has {list(found.shape)}"
+            )
+        # The stride of an axis of size 1 may be anything.
+        packed = heads * lines * columns, lines * columns, columns, 1
+        sizes = max(found.shape[0], 2 if found.strides[0] > 0 else 1), heads, lines, columns
+        strides = tuple(
+            stride if size > 1 else default
+            for stride, size, default in zip(found.strides, sizes, packed, strict=True)
+        )
+        if strides[3] != 1 or min(strides) < 1:
+            raise ValueError(
+                f"'{label}' must have contiguous lines and positive strides, since a pool is never "
+                f"copied, but its strides are {list(found.strides)}"
+            )
+        return Layout(found.dtype, None if strides == packed else strides[:3])
+
+
+def _find_group_size(kv_heads: int, group_size: int | None, query_heads: int | None) -> int:
+    if query_heads is None:
+        if group_size is None:
+            raise TypeError("give 'group_size' or 'num_qo_heads'")
+        return integer(group_size, "group_size", 1)
+    size, rest = divmod(integer(query_heads, "num_qo_heads", 1), kv_heads)
+    if rest or group_size not in (None, size):
+        groups = "equal groups" if group_size is None else f"groups of {group_size}"
+        raise ValueError(f"{query_heads} query heads do not make {groups} for {kv_heads} KV heads")
+    return size

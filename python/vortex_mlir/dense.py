@@ -1,0 +1,237 @@
+"""Dense matmul, as a Python function."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ._arrays import FLOATS, MLIR_TYPES, Array, Description, DTypeLike, dtype_name, integer
+from ._scalars import Region, Scalar
+from .compiler import Function, Module
+
+_CONFIG_FIELDS = ("block", "warp", "mma", "stages", "k_partitions", "cluster", "tile_order")
+_ALL_TYPES = tuple(MLIR_TYPES)
+
+
+class _Argument(NamedTuple):
+    name: str
+    dtype: str
+    #: None for a dynamic size.
+    shape: tuple[int | None, ...]
+
+    @property
+    def type(self) -> str:
+        sizes = "".join(f"{'?' if size is None else size}x" for size in self.shape)
+        return f"tensor<{sizes}{MLIR_TYPES[self.dtype]}>"
+
+
+class _Readable:
+    """An operand of an epilogue. A read outside it gives zero."""
+
+    def __init__(self, region: Region, argument: _Argument) -> None:
+        self._region, self._argument = region, argument
+
+    def __getitem__(self, index: Any) -> Scalar:
+        region, argument = self._region, self._argument
+        indices = index if isinstance(index, tuple) else (index,)
+        if len(indices) != len(argument.shape):
+            raise IndexError(
+                f"'{argument.name}' has {len(argument.shape)} axes, but got {len(indices)} indices"
+            )
+        if not all(isinstance(i, Scalar) or (isinstance(i, int) and i >= 0) for i in indices):
+            raise IndexError(f"'{argument.name}' takes traced or non-negative integers as indices")
+        place = ", ".join(region.get(i, "index") for i in indices)
+        type = MLIR_TYPES[argument.dtype]
+        element = region.emit(f"tensor.extract %{argument.name}[{place}] : {argument.type}", type)
+        if argument.dtype not in FLOATS:
+            return region.emit(f"arith.index_cast {element.name} : {type} to index", "index")
+        if type == "f32":
+            return element
+        return region.emit(f"arith.extf {element.name} : {type} to f32", "f32")
+
+
+def _trace_epilogue(
+    epilogue: Callable[..., Any], operands: Sequence[_Argument], rank: int, sum_type: str
+) -> str:
+    region = Region()
+    total = Scalar(region, "%sum", sum_type)
+    if sum_type == "i32":
+        total = region.emit("arith.sitofp %sum : i32 to f32", "f32")
+    axes = ["%batch", "%row", "%column"][-rank:]
+    try:
+        parameters = inspect.signature(epilogue).parameters.values()
+    except ValueError:
+        parameters = {}.values()
+    count = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+    count = max(count - len(operands), 1)
+    if count not in (1, 3, rank + 1):
+        raise TypeError(
+            "'epilogue' must take (sum), (row, column, sum) or, with a batch axis, "
+            f"(batch, row, column, sum), and then each of the {len(operands)} operands"
+        )
+    place = [Scalar(region, name, "index") for name in axes[len(axes) + 1 - count :]]
+    result = region.get(epilogue(*place, total, *(_Readable(region, x) for x in operands)))
+    header = f"^bb0({', '.join(f'{name}: index' for name in axes)}, %sum: {sum_type}):"
+    body = "".join(f"    {line}\n" for line in [*region.lines, f"vortex.yield {result} : f32"])
+    return f" epilogue {{\n  {header}\n{body}  }}"
+
+
+def _format_config(config: Mapping[str, Any]) -> str:
+    if not isinstance(config, Mapping) or not set(config) <= set(_CONFIG_FIELDS):
+        raise ValueError(
+            f"'config' must be a dict with keys among {_CONFIG_FIELDS}: got {config!r}"
+        )
+    fields = [
+        f"{key} = {[integer(size, key) for size in value]}"
+        if isinstance(value, Sequence)
+        else f"{key} = {integer(value, key)}"
+        for key, value in config.items()
+    ]
+    return f"config = #vortex.matmul_config<{', '.join(fields)}>"
+
+
+@functools.cache
+def _compile(
+    arguments: tuple[_Argument, ...],
+    results: tuple[_Argument, ...],
+    attributes: str,
+    epilogue: str,
+    device: str,
+) -> Function:
+    """Keeps every function, since a captured graph may run it."""
+    keywords = {"scale_a": "scale_a", "scale_b": "scale_b", "bias": "start"}
+    extras = "".join(
+        f" {keywords[x.name]}(%{x.name} : {x.type})" for x in arguments if x.name in keywords
+    )
+    inputs = ", ".join(f'%{x.name}: {x.type} {{vortex.name = "{x.name}"}}' for x in arguments)
+    outputs = ", ".join(f'{x.type} {{vortex.name = "{x.name}"}}' for x in results)
+    names, types = ", ".join(f"%{x.name}" for x in results), ", ".join(x.type for x in results)
+    source = (
+        f"func.func @matmul({inputs}) -> ({outputs}) {{\n"
+        f"  {names} = vortex.matmul %a, %b{extras} {{{attributes}}}"
+        f" : {arguments[0].type}, {arguments[1].type} -> {types}{epilogue}\n"
+        f"  return {names} : {types}\n}}\n"
+    )
+    origins = dict.fromkeys(range(1, source.count("\n") + 1), "matmul")
+    return Module(source, device, None, "matmul", origins)["matmul"]
+
+
+def matmul(
+    a: Array,
+    b: Array,
+    *,
+    transpose_b: bool = False,
+    bias: Array | None = None,
+    scale_a: Array | float | None = None,
+    scale_b: Array | float | None = None,
+    epilogue: Callable[..., Any] | None = None,
+    operands: Sequence[Array] = (),
+    out_dtype: DTypeLike | None = None,
+    requantize: bool = False,
+    stage_dtype: DTypeLike | None = None,
+    config: Mapping[str, Any] | None = None,
+    static_m: bool = False,
+    out: Any = None,
+) -> Any:
+    """Computes `epilogue(a @ b * scale_a * scale_b + bias)` in one kernel, where `a` is.
+
+    `a` is M x K, and `b` is K x N, or N x K with `transpose_b`. Both may have a batch axis.
+    A scale is a number, or float32 with an entry for each row of `a` or column of the result.
+    `bias` is a row or a whole matrix.
+
+    `epilogue` is traced, and takes `(sum)`, `(row, column, sum)` or `(batch, row, column, sum)`,
+    then each of `operands`, which it may index. It computes in float32.
+
+    The result has `out_dtype`, which defaults to that of `out`, or else to that of the inputs: to
+    bfloat16 for fp8 or scaled int8, and to int32 for plain int8. `requantize` returns an int8 or
+    fp8 result with its scales, one for each row and 128 columns. `stage_dtype` ("bfloat16",
+    "float16" or "tf32") lets float32 inputs reach the tensor cores. `config` has the fields of
+    `#vortex.matmul_config`.
+
+    One kernel serves every M. With `static_m` each M gets its own, which is faster for a small one.
+    """
+    left, right = Description(a, "a", _ALL_TYPES), Description(b, "b", _ALL_TYPES)
+    rank = len(left.shape)
+    if not transpose_b and len(right.shape) >= 2 and right.strides[-2] == 1 != right.strides[-1]:
+        # Such as `weight.T`, which then needs no copy.
+        b, transpose_b = b.swapaxes(-1, -2), True
+        shape_of_b, right = right.shape, Description(b, "b", _ALL_TYPES)
+    else:
+        shape_of_b = right.shape
+    if (
+        rank not in (2, 3)
+        or len(right.shape) != rank
+        or left.shape[:-2] != right.shape[:-2]
+        or left.shape[-1] != right.shape[-1 if transpose_b else -2]
+    ):
+        raise ValueError(
+            "'a' and 'b' must be matrices, or equal batches of them, that agree on K, but have "
+            f"shapes {list(left.shape)} and {list(shape_of_b)}"
+        )
+    n = right.shape[-2 if transpose_b else -1]
+    rows = tuple(size if static_m else None for size in left.shape[:-1])
+    values = [a, b]
+    arguments = [
+        _Argument("a", left.dtype, (*rows, left.shape[-1])),
+        _Argument("b", right.dtype, (*rows[:-1], *right.shape[-2:])),
+    ]
+
+    def add(name: str, value: Any, dtypes: Sequence[str], forms: Sequence[Sequence[int]]) -> None:
+        """Each form lists the axes of the result that the operand may span."""
+        shape, dtype = (), "float32"
+        if not isinstance(value, int | float):
+            found = Description(value, name, dtypes)
+            shape, dtype = found.shape, found.dtype  # type: ignore[assignment]
+        full, declared = (*left.shape[:-1], n), (*rows, n)
+        shapes = {tuple(full[axis] for axis in form): form for form in forms}
+        if shape not in shapes:
+            wanted = " or ".join(str(list(shape)) for shape in shapes)
+            raise ValueError(f"'{name}' must have shape {wanted}, but has {list(shape)}")
+        values.append(value)
+        arguments.append(_Argument(name, dtype, tuple(declared[axis] for axis in shapes[shape])))
+
+    batch = [0] if rank == 3 else []
+    if scale_a is not None:
+        add("scale_a", scale_a, ["float32"], [[], [-2], [*batch, -2]])
+    if scale_b is not None:
+        add("scale_b", scale_b, ["float32"], [[], [-1], [*batch, -1]])
+    is_integer = left.dtype == right.dtype == "int8" and scale_a is None and scale_b is None
+    if bias is not None:
+        add("bias", bias, ["int32"] if is_integer else FLOATS, [[-1], [-2, -1], [*batch, -2, -1]])
+
+    traced = ""
+    if epilogue is not None:
+        for i, operand in enumerate(operands):
+            found = Description(operand, f"operand{i}", _ALL_TYPES)
+            values.append(operand)
+            arguments.append(_Argument(f"operand{i}", found.dtype, (None,) * len(found.shape)))
+        read = arguments[len(arguments) - len(operands) :]
+        traced = _trace_epilogue(epilogue, read, rank, "i32" if is_integer else "f32")
+    elif len(operands):
+        raise ValueError("'operands' are for an epilogue to read, but there is none")
+
+    if out_dtype is not None:
+        dtype = dtype_name(out_dtype, "out_dtype", _ALL_TYPES)
+    elif out is not None:
+        dtype = Description(out[0] if requantize else out, "out", _ALL_TYPES).dtype
+    elif requantize:
+        dtype = "int8"
+    elif is_integer:
+        dtype = "float32" if traced else "int32"
+    else:
+        wide = {left.dtype, right.dtype} & {"bfloat16", "float16", "float32"}
+        dtype = "float32" if len(wide) > 1 else next(iter(wide), "bfloat16")
+    results = [_Argument("out", dtype, (*rows, n))]
+    if requantize:
+        results.append(_Argument("scales", "float32", (*rows, -(-n // 128))))
+
+    attributes = ["transpose_b"] if transpose_b else []
+    if stage_dtype is not None:
+        stage = dtype_name(stage_dtype, "stage_dtype", ["bfloat16", "float16", "float32", "tf32"])
+        attributes.append(f"stage_type = {MLIR_TYPES.get(stage, stage)}")
+    if config is not None:
+        attributes.append(_format_config(config))
+    function = _compile(
+        tuple(arguments), tuple(results), ", ".join(attributes), traced, left.device
+    )
+    return function(*values, out=out)

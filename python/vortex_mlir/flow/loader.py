@@ -1,0 +1,71 @@
+"""Builds flows, also from files that were written for vortex_torch."""
+
+import builtins
+import importlib.util
+import itertools
+import os
+import sys
+import types
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._arrays import MLIR_TYPES, import_torch
+from . import registry
+from .flow import vFlow
+
+_counter = itertools.count()
+
+
+class _AbsentTorch(types.ModuleType):
+    """Stands in for torch where it is not installed: enough for annotations and dtypes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name in MLIR_TYPES:
+            return name
+        if name in ("Tensor", "dtype", "device", "Size") or name.endswith("Tensor"):
+            return type(name, (), {})
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(import_torch(), name)
+
+
+def _import(
+    name: str, scope: Any = None, local: Any = None, fromlist: Sequence[str] = (), level: int = 0
+) -> Any:
+    """Imports as if the file lay in `vortex_torch/flow/`, and that package were this one."""
+    if level:
+        name = importlib.util.resolve_name("." * level + name, "vortex_torch.flow")
+    package, dot, rest = name.partition(".")
+    if package == "vortex_torch":
+        name = f"vortex_mlir{dot}{rest}"
+    try:
+        return builtins.__import__(name, fromlist=fromlist)
+    except ModuleNotFoundError as error:
+        if name != "torch" or error.name != "torch":
+            raise
+        return _AbsentTorch(name)
+
+
+def load_flows(path: str | os.PathLike[str]) -> dict[str, type]:
+    """Runs a Python file, and returns the flows that it registers."""
+    code = compile(Path(path).read_bytes(), path, "exec")
+    module = types.ModuleType(f"vortex_flow_{next(_counter)}")
+    vars(module).update(
+        __file__=os.fspath(path), __builtins__=vars(builtins) | {"__import__": _import}
+    )
+    sys.modules[module.__name__] = module
+    with registry.collect() as flows:
+        exec(code, vars(module))
+    return flows
+
+
+def build_vflow(
+    selected: str,
+    init_kwargs: Mapping[str, Any] | None = None,
+    user_file: str | os.PathLike[str] | None = None,
+) -> vFlow:
+    """Makes the flow named `selected`. The flows of `user_file` come before the built-in ones."""
+    own = {} if user_file is None else load_flows(user_file)
+    flow: vFlow = (own.get(selected) or registry.get(selected))(**(init_kwargs or {}))
+    return flow

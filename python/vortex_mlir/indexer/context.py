@@ -1,0 +1,80 @@
+"""The indexer's context."""
+
+import functools
+
+from .._arrays import Array, integer
+from .._trace import Budget
+from ..abs import ContextBase
+from ..table import PageTable
+
+
+class Context(ContextBase):
+    """The pages of one decode step, with a row for each (request, KV head), and the budget.
+
+    `SparseAttention.plan` makes one. For an op that runs alone, give the fields as keywords.
+    """
+
+    name = "indexer"
+    _required = ("dense_kv_indptr", "dense_kv_indices")
+
+    dense_kv_indptr: Array = None
+    dense_kv_indices: Array = None
+    kv_last_page_len: Array = None
+    #: Set by a `topK` that runs alone.
+    sparse_kv_indptr: Array = None
+    sparse_kv_indices: Array = None
+    #: The tiles of a ragged `output_buffer`, if that is more than `dense_kv_indices` has.
+    max_num_pages = 0
+
+    batch_size: int | None = None
+    num_kv_heads: int | None = None
+    num_qo_heads: int | None = None
+    group_size: int | None = None
+
+    topk_val = 0
+    topk_ratio = 0.0
+    page_reserved_bos = 0
+    page_reserved_eos = 0
+
+    #: Each row's `topk_val`: as int32, and as float32 tiles.
+    _budgets: tuple[Array, Array] | None = None
+    #: What is known of a table that was planned on the host.
+    _largest_page = -1
+    _shared_page: int | None = None
+
+    @property
+    def block_reserved_bos(self) -> int:
+        return self.page_reserved_bos
+
+    @block_reserved_bos.setter
+    def block_reserved_bos(self, value: int) -> None:
+        self.page_reserved_bos = value
+
+    @property
+    def block_reserved_eos(self) -> int:
+        return self.page_reserved_eos
+
+    @block_reserved_eos.setter
+    def block_reserved_eos(self, value: int) -> None:
+        self.page_reserved_eos = value
+
+    @property
+    def table(self) -> PageTable:
+        """Every page of each row."""
+        return PageTable(self.dense_kv_indptr, self.dense_kv_indices, self.kv_last_page_len)
+
+    def _get_budget(self) -> Budget:
+        if not 0 <= self.topk_ratio <= 1:
+            raise ValueError(f"'topk_ratio' must be between 0 and 1, but is {self.topk_ratio}")
+        return Budget(
+            integer(self.topk_val, "topk_val"),
+            float(self.topk_ratio),
+            integer(self.page_reserved_bos, "reserved_bos"),
+            integer(self.page_reserved_eos, "reserved_eos"),
+        )
+
+
+@functools.cache
+def get_ctx() -> Context:
+    """A context for the whole process. Vortex itself never uses it."""
+    return Context()
