@@ -124,8 +124,8 @@ private:
   bool pushed;
 };
 
-/// Until the end of the scope, lets this thread allocate while a stream is being
-/// captured.
+/// Until the end of the scope, lets this thread allocate while a stream is
+/// being captured.
 class RelaxedCapture {
 public:
   explicit RelaxedCapture(const Driver &driver) : driver(driver) {

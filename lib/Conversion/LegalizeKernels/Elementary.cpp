@@ -51,6 +51,7 @@ public:
   Real sqrt() const { return apply<math::SqrtOp>(); }
   Real round() const { return apply<math::RoundEvenOp>(); }
   Real withSignOf(Real other) const { return apply<math::CopySignOp>(other); }
+  Real isNaN() const { return compare(arith::CmpFPredicate::UNO, *this); }
   Real sign() const { return constant(1).withSignOf(*this); }
 
   // clang-format off
@@ -224,6 +225,10 @@ static Real buildRemainder(Real x, Real y) {
   return rest.narrow().withSignOf(x).unless(x.abs() < y.abs(), x);
 }
 
+// Upstream lowers these two only for vectors of one axis.
+static Real buildIsFinite(Real x) { return x.abs() < kInfinity; }
+static Real buildIsNaN(Real x) { return x.isNaN(); }
+
 static Real buildIsInf(Real x) { return x.abs() == kInfinity; }
 
 static Real buildIsNormal(Real x) {
@@ -259,7 +264,9 @@ void mlir::vortex::populateElementaryFunctionPatterns(
   patterns.add(expand<math::CbrtOp, buildCbrt>);
   patterns.add(expand<math::CosOp, buildCos>);
   patterns.add(expand<math::CoshOp, buildCosh>);
+  patterns.add(expand<math::IsFiniteOp, buildIsFinite>);
   patterns.add(expand<math::IsInfOp, buildIsInf>);
+  patterns.add(expand<math::IsNaNOp, buildIsNaN>);
   patterns.add(expand<math::IsNormalOp, buildIsNormal>);
   patterns.add(expand<math::Log10Op, buildLog10>);
   patterns.add(expand<math::PowFOp, buildPow>);
