@@ -5,6 +5,7 @@ The floor is a plain copy of the same tokens by PyTorch, which this script needs
 """
 
 import argparse
+import functools
 import statistics
 import sys
 from collections.abc import Callable
@@ -32,14 +33,16 @@ REDUCTIONS = {"mean": torch.mean, "max": torch.amax, "min": torch.amin}
 
 
 def make_function(kinds: list[str], schedule: str) -> Shaping:
+    """The schedule is for the last kernel."""
     f = Shaping(page_size=PAGE_SIZE)
     f.slots("loc")
     for pool in ("k", "v"):
         tokens = f.tokens(f"new_{pool}", KV_HEADS, HEAD_SIZE)
-        f.append(tokens, f.argument(pool, Tiles("paged", PAGE_SIZE, HEAD_SIZE)), schedule=schedule)
+        f.argument(pool, Tiles("paged", PAGE_SIZE, HEAD_SIZE))
+        f.append(tokens, pool, schedule="" if kinds else schedule)
     done = f.completed_pages("completed", "loc", KV_HEADS)
     for kind in kinds:
-        summary = f.reduce(f"{kind}.new", kind, "k", 1, table=done)
+        summary = f.reduce(f"{kind}.new", kind, "k", 1, table=done, schedule=schedule)
         f.store(summary, f.argument(kind, Tiles("paged", 1, HEAD_SIZE)), done)
     return f
 
@@ -92,11 +95,16 @@ def time_copy(layers: list[dict[str, Any]]) -> float:
     return measure(launch)
 
 
+@functools.cache
+def load(context: vx.Context, source: str) -> vx.Module:
+    return vx.Module(context, vx.Program(source, context.target))
+
+
 def time_flow(
     context: vx.Context, layers: list[dict[str, Any]], kinds: list[str], schedule: str
 ) -> float:
     f = make_function(kinds, schedule)
-    module = vx.Module(context, vx.Program(str(f), context.target))
+    module = load(context, str(f))
     profile = vx.Profile(module, f.name, tokens=len(layers[0]["loc"]))
     calls = [vx.Call(profile, [describe(layer[x]) for x in f.arguments]) for layer in layers]
     for pool in ("k", "v", *kinds):
@@ -108,13 +116,15 @@ def time_flow(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--schedule", action="append", default=[], help="also try it on append")
+    parser.add_argument(
+        "--also", nargs=2, action="append", default=[], metavar=("FLOW", "SCHEDULE")
+    )
     options = parser.parse_args()
 
     context = vx.Context("cuda")
     begin(Report(context.name, context.target))
     sides = [(name, kinds, "") for name, kinds in FLOWS.items()]
-    sides += [(f"append <{schedule}>", [], schedule) for schedule in options.schedule]
+    sides += [(f"{name} <{schedule}>", FLOWS[name], schedule) for name, schedule in options.also]
     times = []
     for shape in WORKLOADS.values():
         layers = [make_layer(*shape) for _ in range(LAYERS)]

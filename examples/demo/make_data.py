@@ -1,4 +1,4 @@
-"""Makes data.safetensors: one layer's queries and page centroids for a real prompt.
+"""Makes data.safetensors: one layer's queries, keys and values for a real prompt.
 
 The model is SmolLM2-135M-Instruct, by Hugging Face (Apache-2.0):
 https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct
@@ -49,8 +49,9 @@ def write_logbook(days: int = 72, day_of_fact: int = 29) -> str:
     return "\n".join(entries)
 
 
-def run_model(model: Any, tokens: list[int], layer: int) -> tuple[Any, Any, int]:
-    """Returns the last token's queries, all keys (both after RoPE) and the next token."""
+def run_model(model: Any, tokens: list[int], layer: int) -> tuple[Any, Any, Any, int]:
+    """Returns the last token's queries, all keys (both after RoPE) and values, and the next
+    token."""
     seen = {}
 
     def record(attention: Any, _args: Any, inputs: dict[str, Any]) -> None:
@@ -61,11 +62,12 @@ def run_model(model: Any, tokens: list[int], layer: int) -> tuple[Any, Any, int]
         seen["q"], seen["k"] = apply_rotary_pos_emb(
             heads(attention.q_proj), heads(attention.k_proj), *inputs["position_embeddings"]
         )
+        seen["v"] = heads(attention.v_proj)
 
     model.model.layers[layer].self_attn.register_forward_pre_hook(record, with_kwargs=True)
     with torch.no_grad():
         logits = model(torch.tensor([tokens]), logits_to_keep=1).logits
-    return seen["q"][0, :, -1], seen["k"][0], int(logits[0, -1].argmax())
+    return seen["q"][0, :, -1], seen["k"][0], seen["v"][0], int(logits[0, -1].argmax())
 
 
 def main() -> None:
@@ -80,17 +82,15 @@ def main() -> None:
     chat = [{"role": "user", "content": f"{write_logbook()}\n\n{QUESTION}"}]
     prompt = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
     tokens = tokenizer.encode(prompt + ANSWER_START, add_special_tokens=False)
-    queries, keys, next_token = run_model(model, tokens, options.layer)
+    queries, keys, values, next_token = run_model(model, tokens, options.layer)
 
-    # As in a serving engine, only a full page has a centroid.
     kv_heads, _, head_size = keys.shape
-    pages = len(tokens) // PAGE_SIZE
-    centroids = keys[:, : pages * PAGE_SIZE].unflatten(1, (pages, PAGE_SIZE)).mean(2)
-    texts = [tokenizer.decode(tokens[p * PAGE_SIZE : (p + 1) * PAGE_SIZE]) for p in range(pages)]
+    texts = [tokenizer.decode(tokens[t : t + PAGE_SIZE]) for t in range(0, len(tokens), PAGE_SIZE)]
     save_file(
         {
             "queries": queries.reshape(kv_heads, -1, head_size).bfloat16().contiguous(),
-            "centroids": centroids.bfloat16().contiguous(),
+            "keys": keys.transpose(0, 1).bfloat16().contiguous(),
+            "values": values.transpose(0, 1).bfloat16().contiguous(),
         },
         options.output,
         metadata={

@@ -1,5 +1,7 @@
 """Evaluates rearrangements, reductions in groups and appends with NumPy."""
 
+import itertools
+
 import numpy as np
 
 from formulas import REDUCTIONS, Pages
@@ -34,7 +36,7 @@ def _shift(function, op, values):
     x, distance = pages.gather(op.operands[0]), op.attributes["distance"]
     first, last = op.attributes["skips"]
     result, bounds = np.zeros_like(x), (pages.table.indptr - pages.table.indptr[0]).tolist()
-    for begin, end in zip(bounds, bounds[1:], strict=False):
+    for begin, end in itertools.pairwise(bounds):
         middle = range(begin + first, end - last)
         for position in middle:
             if position - distance in middle:

@@ -108,6 +108,13 @@ def test_a_prefill_of_32768_tokens(device, rng):
     check(device, f, make_inputs(rng, f, loc, 2048))
 
 
+def test_a_completed_page_has_no_neighbours(device, rng):
+    f = appending(Tiles("paged", 2, 8), 2)
+    done = f.completed_pages("completed", "loc", 2)
+    f.returns(*(f.shift(f"by{distance}", "k", distance, table=done) for distance in (0, 1)))
+    check(device, f, make_inputs(rng, f, [0, 1, 3, -1, 4], 3))
+
+
 def test_padding_slots(device, rng):
     f = cache_step(16, 2)
     inputs = make_inputs(rng, f, [78, -1], 5)

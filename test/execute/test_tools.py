@@ -48,7 +48,7 @@ def output(tmp_path):
 
 
 @pytest.mark.devices("cpu", "cuda")
-@pytest.mark.parametrize("case", ["score", "reset"])
+@pytest.mark.parametrize("case", ["score", "reset", "quest"])
 def test_cases(device, tmp_path, case):
     expected = CASES / f"{case}.expected.safetensors"
     done = tool(
@@ -88,7 +88,9 @@ def test_demo(device):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     expect_success(done)
     assert device.context.name in done.stdout
-    assert re.search(r"^ +1 .*purple watering can", done.stdout, re.MULTILINE), done.stdout
+    assert re.search(r"3 of 3 .*purple watering can", done.stdout), done.stdout
+    assert re.search(r"keeps 8 of 141 pages, which hold 9\d% of", done.stdout), done.stdout
+    assert done.stdout.count("us for dense attention") == 2
 
 
 def test_a_wrong_result_fails_expect(tmp_path):
