@@ -53,7 +53,7 @@ def test_each_row_count_finds_its_variant(device, rng):
         largest = replace(largest, m=66, k=512)
     inputs = make_inputs(rng, largest, integers=True)
     function, want = DenseRun(device, largest, inputs), evaluate(largest, inputs)
-    for m in (m for m in (0, 1, 64, 65, 512, 513, 600) if m <= largest.m):
+    for m in (m for m in (0, 1, 16, 17, 128, 129, 512, 513, 600) if m <= largest.m):
         (got,) = function(inputs | {"a": inputs["a"][:m]})
         assert_matches(got, want[:m], "bf16", exact=True)
 
@@ -70,7 +70,7 @@ def test_few_rows_are_split_in_a_workspace_of_their_own_size(device, rng):
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 def test_a_dynamic_m_takes_a_handful_of_kernels(target):
-    assert 2 <= entries(Matmul(1, 4096, 4096, dynamic="m"), target) <= 5
+    assert 2 <= entries(Matmul(1, 4096, 4096, dynamic="m"), target) <= 7
     assert entries(Matmul(1, 256, 256, dynamic="m"), target) == 1
 
 

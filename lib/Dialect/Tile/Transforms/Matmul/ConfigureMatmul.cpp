@@ -135,9 +135,10 @@ static MatmulConfigAttr withPartitions(KernelOp kernel,
       given.getStages(), partitions, given.getCluster(), given.getTileOrder());
 }
 
-/// Adds the kernels that `config` needs before and after `kernel`.
-static void obey(KernelOp kernel, const MatmulProblem &problem,
-                 const MatmulConfig &config, int64_t mostRows) {
+/// Adds the kernels that `config` needs before and after `kernel`, and returns
+/// the one that multiplies.
+static KernelOp obey(KernelOp kernel, const MatmulProblem &problem,
+                     const MatmulConfig &config, int64_t mostRows) {
   linalg::LinalgOp op =
       repackOperands(kernel, findContraction(kernel), problem, config);
   if (config.missesGroups(problem))
@@ -148,6 +149,7 @@ static void obey(KernelOp kernel, const MatmulProblem &problem,
   if (config.partitions > 1 || config.missesGroups(problem))
     kernel = splitK(kernel, op, config.partitions, mostRows);
   setSchedule(kernel, config);
+  return kernel;
 }
 
 static LogicalResult configure(KernelOp kernel, const Target &target) {
@@ -186,9 +188,15 @@ static LogicalResult configure(KernelOp kernel, const Target &target) {
   // M.
   bool isSplitOnRequest = given && given.getKPartitions();
   for (auto [copy, variant] :
-       llvm::zip_equal(buildVariants(kernel, *variants), *variants))
-    obey(copy, *problem, variant.config,
-         isSplitOnRequest ? ShapedType::kDynamic : variant.mostRows);
+       llvm::zip_equal(buildVariants(kernel, *variants), *variants)) {
+    KernelOp staged =
+        obey(copy, *problem, variant.config,
+             isSplitOnRequest ? ShapedType::kDynamic : variant.mostRows);
+    if (ShapedType::isStatic(variant.mostRows))
+      staged->setDiscardableAttr(
+          kMostRowsAttrName,
+          Builder(staged).getI64IntegerAttr(variant.mostRows));
+  }
   return success();
 }
 

@@ -7,6 +7,7 @@
 #include "../Lanes.h"
 #include "MatmulConfig.h"
 #include "StageGroups.h"
+#include "Variants.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
@@ -246,6 +247,9 @@ WarpSpecializer::Load WarpSpecializer::planLoad(FillStageOp fill,
   // config's kernel does not sum them. It never saves their results.
   ArrayRef<int64_t> shape = fill.getBuffer().getType().getShape();
   int64_t height = shape[shape.size() - 2];
+  if (auto most = kernel->getAttrOfType<IntegerAttr>(kMostRowsAttrName);
+      most && fill.getRing() == first.getLhs())
+    height = most.getInt();
   if (kernel.getConfig() && load.sharers == 1 && height > 0 &&
       (fill.getRing() == first.getLhs() || first.getTransposeB()))
     load.lines =

@@ -21,9 +21,9 @@ struct RowRange {
 };
 } // namespace
 
-/// A decode step, which reading B bounds, and a batch that large tiles would
+/// Decode steps, which reading B bounds, and a batch that large tiles would
 /// spread over too few multiprocessors. Each one more adds to the compile time.
-static constexpr RowRange kRanges[] = {{64, 32}, {512, 256}};
+static constexpr RowRange kRanges[] = {{16, 16}, {128, 128}, {512, 256}};
 /// With a smaller B, a launch takes about as long whatever its config.
 static constexpr int64_t kLeastWeights = 1 << 18;
 
@@ -49,7 +49,10 @@ tile::chooseVariants(MatmulConfigAttr given, const MatmulProblem &problem,
         MatmulConfig::complete(given, bounded, target, loc);
     if (!config)
       return failure();
-    if (config->toAttr(context) != variants.front().config.toAttr(context))
+    // TMA is slow to write zeros for the rows that a tile lacks.
+    bool loadsLess = config->usesWgmma() && range.most < config->block.m;
+    if (loadsLess ||
+        config->toAttr(context) != variants.front().config.toAttr(context))
       variants.insert(variants.begin(), {range.most, *config});
   }
   return variants;

@@ -12,6 +12,9 @@
 
 namespace mlir::vortex::tile {
 
+/// On a staged kernel, a bound that the host keeps its dynamic M within.
+constexpr StringLiteral kMostRowsAttrName = "tile.most_rows";
+
 /// A config, for the rows that an earlier variant does not take.
 struct MatmulVariant {
   /// The most rows. It is dynamic in the last variant, which takes any number.

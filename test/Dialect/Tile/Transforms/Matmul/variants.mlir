@@ -2,10 +2,10 @@
 
 // Few rows are split, in room for as many as the variant takes.
 // CHECK-LABEL: @rows
-// CHECK-SAME: %[[ROOM:[^:]+]]: memref<[[P:[0-9]+]]x64x512xf32> {tile.local}
+// CHECK-SAME: %[[ROOM:[^:]+]]: memref<[[P:[0-9]+]]x16x512xf32> {tile.local}
 // CHECK: scf.if
 // CHECK: memref.reinterpret_cast %[[ROOM]] {{.*}} to memref<[[P]]x?x512xf32>
-// CHECK: tile.kernel {{.*}}block = [64,{{.*}}k_partitions = [[P]],
+// CHECK: tile.kernel {{.*}}block = [64,{{.*}}k_partitions = [[P]],{{.*}}tile.most_rows = 16
 // CHECK: linalg.reduce
 // CHECK: scf.if
 // CHECK: tile.kernel {{.*}}k_partitions = 1,
