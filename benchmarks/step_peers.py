@@ -26,7 +26,7 @@ class Peers:
 
     def __init__(self, inputs: StepInputs, fastest: Callable[[list[Candidate]], Candidate]) -> None:
         self.inputs, self._fastest = inputs, fastest
-        self._best: dict[str, Candidate] = {}
+        self._scorers: dict[str, tuple[tuple[int, int], Candidate]] = {}
 
     def _scorer(self, formula: str, config: tuple[int, int], scores: list[Any]) -> Launch:
         """Writes the scores as a matrix with a line for each row."""
@@ -92,32 +92,29 @@ class Peers:
             out=outs[layer],
         )
 
-    def _best_scorer(self, formula: str, scores: list[Any]) -> Launch:
-        part = f"{formula}-scores"
-        if part not in self._best:
-            self._best[part] = self._fastest(list(self._score_candidates(part)))
-        config, _ = self._best[part].needs  # type: ignore[misc]
-        return self._scorer(formula, config, scores)
-
-    def _score_candidates(self, part: str) -> Iterator[Candidate]:
+    def _tune_scorer(self, formula: str) -> tuple[tuple[int, int], Candidate]:
         import triton_kernels
 
-        inputs, formula = self.inputs, PARTS[part][0]
+        if formula in self._scorers:
+            return self._scorers[formula]
+        inputs, configs, candidates = self.inputs, triton_kernels.CONFIGS[formula], []
         scores = [inputs.pad(values, 0) for values in inputs.scores]
-        for config in triton_kernels.CONFIGS[formula]:
+        for config in configs:
             launch = self._scorer(formula, config, scores)
             for matrix in scores:
                 matrix.fill_(np.nan)
             graph = capture(launch)
             graph.replay()
-            inputs.check(part, [matrix[~inputs.padding].view(-1, 1, 1) for matrix in scores])
-            yield Candidate("chunk {}, {} warps".format(*config), graph, (config, launch))
+            ragged = [matrix[~inputs.padding].view(-1, 1, 1) for matrix in scores]
+            inputs.check(f"{formula}-scores", ragged)
+            candidates.append(Candidate("chunk {}, {} warps".format(*config), graph, launch))
+        best = self._fastest(candidates)
+        return self._scorers.setdefault(formula, (configs[candidates.index(best)], best))
 
     def candidates(self, part: str) -> Iterator[Candidate]:
         inputs, (formula, stages) = self.inputs, PARTS[part]
         if stages == ("scores",):
-            self._best[part] = self._fastest(list(self._score_candidates(part)))
-            yield self._best[part]
+            yield self._tune_scorer(formula)[1]
             return
 
         launches: list[Launch] = []
@@ -125,7 +122,7 @@ class Peers:
         if formula:
             # As in Vortex's workspace, all layers' scores take turns in one place.
             scores = [scores[0]] * LAYERS
-            launches.append(self._best_scorer(formula, scores))
+            launches.append(self._scorer(formula, self._tune_scorer(formula)[0], scores))
         indptr, indices = inputs.host_kept_indptr, inputs.kept
         if "topk" in stages:
             indices = inputs.make_results("topk")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import vortex_ctypes as vx
 from generate import ELEMENTS, FORMATS, make_inputs, make_table, mixed_table, pick, random_table
@@ -11,6 +12,7 @@ from reference import DTYPES, Table, assert_close, completed_pages, round_to
 from selection_ir import Rule, SelectingFunction
 from selection_reference import assert_same_table, evaluate_selections, verify_selections
 from test_bad_data import expect_contained
+from test_tools import expect_success, tool
 
 NAN, INF = float("nan"), float("inf")
 SPECIAL = [NAN, -NAN, INF, -INF, 0.0, -0.0, 1e-45, -1e-45, 3e38, -3e38]
@@ -247,3 +249,18 @@ def test_a_result_that_is_too_small(device, rng):
         run.call = vx.Call(run.profile, [*run.operands[:-1], small.operands[-1]])
         on_host = device.context.device == "cpu" and not unchecked
         expect_contained(run, "may list" if on_host else "past the capacity")
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_vortex_run_cuts_results_to_what_was_kept(device, rng, tmp_path):
+    f = two_stages("second", "few")
+    inputs = make_inputs(rng, f, mixed_table(rng), integers=True)
+    want, table = evaluate_two_stages(f, inputs), inputs.pop("kv")
+    save_file(inputs | {"kv.indptr": table.indptr, "kv.indices": table.indices}, tmp_path / "in")
+    (tmp_path / "f.mlir").write_text(str(f))
+    files = [f"--inputs={tmp_path / 'in'}", f"--outputs={tmp_path / 'out'}"]
+    expect_success(tool("vortex-run", tmp_path / "f.mlir", f"--device={device.name}", *files))
+    got = load_file(tmp_path / "out")
+    np.testing.assert_array_equal(got["second"], want["second"])
+    arrays = [got[f"few.{name}"] for name in ("indptr", "indices", "last_page_len")]
+    assert_same_table(arrays, want["few"])

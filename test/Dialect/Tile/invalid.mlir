@@ -66,8 +66,8 @@ func.func @alloc_heads(%kv: !table) {
 
 !table = !vortex.page_table<page_size = 16>
 func.func @integer_buffer(%kv: !table) {
-  // expected-error @below {{'tile.alloc' op result #0 must be buffer of tiles, but got 'memref<?x1x8xi32>'}}
-  %memory = tile.alloc ragged %kv : !table -> memref<?x1x8xi32>
+  // expected-error @below {{'tile.alloc' op result #0 must be buffer of tiles, but got 'memref<?x1x8xi8>'}}
+  %memory = tile.alloc ragged %kv : !table -> memref<?x1x8xi8>
   return
 }
 

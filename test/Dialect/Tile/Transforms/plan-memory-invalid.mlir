@@ -47,7 +47,7 @@ func.func @returned_twice(%kv: !table) -> (!value, !value) {
 
 func.func @derived_table(%kv: !table) {
   %tails = tile.last_pages %kv : !table
-  // expected-error @below {{'tile.alloc' op expected a table that is an argument, or that lists the completed pages of one}}
+  // expected-error @below {{'tile.alloc' op expected a table that is an argument, or that lists the completed or selected pages of one}}
   %memory = tile.alloc ragged %tails : !table -> !tiles
   return
 }
