@@ -3,7 +3,8 @@
 import struct
 from dataclasses import dataclass, field
 
-from paged_ir import Function
+from fold_ir import Folding
+from paged_ir import Op
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Selection:
 
 
 @dataclass
-class SelectingFunction(Function):
+class SelectingFunction(Folding):
     selections: dict[str, Selection] = field(default_factory=dict)
 
     def budgets(self, name: str = "budgets") -> str:
@@ -54,6 +55,7 @@ class SelectingFunction(Function):
     def _select(self, kind: str, name: str, selection: Selection) -> str:
         self.types[name] = self.table_type
         self.selections[name] = selection
+        self.ops.append(Op(kind, selection.operands, selection.table, (name,)))
         listed = selection.operands[: 1 if selection.rule else 2]
         values = ", ".join(f"%{value}" for value in listed)
         for budgets in selection.operands[len(listed) :]:

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 
-from reference import Table
+import folds  # noqa: F401
+from reference import EVALUATORS, Result, Table, evaluate
 
 
 def choose(scores, rule, budget=None):
@@ -44,31 +45,35 @@ def subtable(table, positions, page_size):
     )
 
 
-def evaluate_selections(function, inputs):
-    """Returns every table by name. Scores must be among the `inputs`, as must the tables that
-    are not selections; an operand of a union among those must not repeat an id in a row."""
-    tables, places = dict(inputs), {}
+def _define(function, op, values, positions):
+    values[op.results[0], "positions"] = positions
+    values[op.results[0]] = subtable(values[op.table], positions, function.page_size)
 
-    def locate(name, owner):
-        if name == owner:
-            return [np.arange(n) for n in np.diff(tables[owner].indptr)]
-        if name in places:
-            outer = locate(function.selections[name].table, owner)
-            return [row[own] for row, own in zip(outer, places[name], strict=True)]
-        rows = (np.split(t.indices, t.indptr)[1:-1] for t in (tables[owner], tables[name]))
+
+def _topk(function, op, values):
+    scores, *budgets = (values[name] for name in op.operands)
+    scores = scores.values if isinstance(scores, Result) else scores
+    format_, rule = function.tiles(op.operands[0]).format, function.selections[op.results[0]].rule
+    _define(function, op, values, choose_all(values[op.table], scores, format_, rule, *budgets))
+
+
+def _union(function, op, values):
+    """An operand that is an argument must come from rows that repeat no id."""
+
+    def locate(name):
+        if name == op.table:
+            return [np.arange(n) for n in np.diff(values[name].indptr)]
+        if name in function.selections:
+            outer = locate(function.selections[name].table)
+            return [row[own] for row, own in zip(outer, values[name, "positions"], strict=True)]
+        rows = (np.split(t.indices, t.indptr)[1:-1] for t in (values[op.table], values[name]))
         return [np.flatnonzero(np.isin(ids, own)) for ids, own in zip(*rows, strict=True)]
 
-    for name, selection in function.selections.items():
-        table = tables[selection.table]
-        if selection.rule:
-            scores, *budgets = (inputs[operand] for operand in selection.operands)
-            format_ = function.tiles(selection.operands[0]).format
-            places[name] = choose_all(table, scores, format_, selection.rule, *budgets)
-        else:
-            sides = (locate(operand, selection.table) for operand in selection.operands)
-            places[name] = [np.union1d(a, b) for a, b in zip(*sides, strict=True)]
-        tables[name] = subtable(table, places[name], function.page_size)
-    return tables
+    sides = zip(*map(locate, op.operands), strict=True)
+    _define(function, op, values, [np.union1d(a, b) for a, b in sides])
+
+
+EVALUATORS.update(topk=_topk, union=_union)
 
 
 def assert_same_table(arrays, want, name="table"):
@@ -82,9 +87,7 @@ def assert_same_table(arrays, want, name="table"):
 
 
 def verify_selections(run):
-    """Checks each result that is a selection, and returns every table."""
-    tables = evaluate_selections(run.function, run.inputs)
+    """Stricter than `Run.verify`, for a function whose results are all selections."""
+    values = evaluate(run.function, run.inputs)
     for name, arrays in zip(run.function.results, run.results(), strict=True):
-        if name in run.function.selections:
-            assert_same_table(arrays, tables[name], name)
-    return tables
+        assert_same_table(arrays, values[name], name)

@@ -6,11 +6,11 @@ from safetensors.numpy import load_file, save_file
 
 import vortex_ctypes as vx
 from generate import ELEMENTS, FORMATS, make_inputs, make_table, mixed_table, pick, random_table
-from harness import Run, poisoned
+from harness import Run
 from paged_ir import Tiles
-from reference import DTYPES, Table, assert_close, completed_pages, round_to
+from reference import DTYPES, Table, evaluate, round_to
 from selection_ir import Rule, SelectingFunction
-from selection_reference import assert_same_table, evaluate_selections, verify_selections
+from selection_reference import assert_same_table, verify_selections
 from test_bad_data import expect_contained
 from test_tools import expect_success, tool
 
@@ -147,15 +147,14 @@ def test_completed_pages(device):
     f.completed_pages("done", f.slots(), kv_heads=2)
     scores = f.argument("scores", Tiles("ragged", 1, 1, "f32"))
     f.returns(f.topk("kept", scores, Rule(1), "done", f.budgets()))
-    slots = np.array([7, 2, -1, 19])
     inputs = {
-        "loc": slots,
+        "loc": np.array([7, 2, -1, 19]),
         "scores": np.ones((8, 1, 1), np.float32),
         "budgets": np.int32([1, 1, 1, 1, 1, 1, 0, 1]),
     }
     run = Run(device, f, inputs)
     run.execute()
-    want = evaluate_selections(f, inputs | {"done": completed_pages(slots, 4, 2)})["kept"]
+    want = evaluate(f, inputs)["kept"]
     assert want.indices.tolist() == [2, 3, 9]
     assert_same_table(run.results()[0], want)
 
@@ -172,40 +171,17 @@ def two_stages(*results):
     return f.returns(*results)
 
 
-def evaluate_two_stages(f, inputs):
-    def score(pool, table):
-        terms = inputs["q"][table.tiles("batched")] * inputs[pool][table.tiles("paged")]
-        return terms.astype(np.float32).sum(2, keepdims=True)
-
-    values = inputs | {"first": score("coarse", inputs["kv"])}
-    values["second"] = np.zeros(len(values["first"]))
-    values["second"] = score("fine", evaluate_selections(f, values)["some"])
-    return evaluate_selections(f, values)
-
-
 @pytest.mark.parametrize("results", [("second",), ("few", "second", "some")], ids=str)
 def test_ops_over_kept_tables(device, rng, results):
-    f = two_stages(*results)
-    inputs = make_inputs(rng, f, mixed_table(rng, page_size=16), integers=True)
-    run = Run(device, f, inputs)
-    run.execute()
-    want = evaluate_two_stages(f, inputs)
-    for name, arrays in zip(results, run.results(), strict=True):
-        if name == "second":
-            live, dead = np.split(arrays[0], [len(want[name])])
-            assert_close(live, want[name], name, exact=True)
-            assert dead.tobytes() == poisoned(dead.shape, dead.dtype).tobytes()
-        else:
-            assert_same_table(arrays, want[name], name)
-    state = inputs["state"].copy()
-    state[want["few"].indices] = 0.5
-    run.verify_arguments(inputs | {"state": state})
+    device.check_random(rng, two_stages(*results), mixed_table(rng, page_size=16), exact=True)
 
 
 def test_a_table_returned_twice(device, rng):
-    f = topk(Rule(3, keep_last=1))
-    twice = str(f.returns("kept", "kept")).replace('"kept"', '"again"', 1)
-    f.__class__ = type("Twice", (SelectingFunction,), {"__str__": lambda _: twice})
+    class Twice(SelectingFunction):
+        def __str__(self):
+            return super().__str__().replace('"kept"', '"again"', 1)
+
+    f = Twice(**vars(topk(Rule(3, keep_last=1)))).returns("kept", "kept")
     check(device, f, draw_inputs(rng, f, mixed_table(rng, page_size=16)))
 
 
@@ -255,12 +231,12 @@ def test_a_result_that_is_too_small(device, rng):
 def test_vortex_run_cuts_results_to_what_was_kept(device, rng, tmp_path):
     f = two_stages("second", "few")
     inputs = make_inputs(rng, f, mixed_table(rng), integers=True)
-    want, table = evaluate_two_stages(f, inputs), inputs.pop("kv")
+    want, table = evaluate(f, inputs), inputs.pop("kv")
     save_file(inputs | {"kv.indptr": table.indptr, "kv.indices": table.indices}, tmp_path / "in")
     (tmp_path / "f.mlir").write_text(str(f))
     files = [f"--inputs={tmp_path / 'in'}", f"--outputs={tmp_path / 'out'}"]
     expect_success(tool("vortex-run", tmp_path / "f.mlir", f"--device={device.name}", *files))
     got = load_file(tmp_path / "out")
-    np.testing.assert_array_equal(got["second"], want["second"])
+    np.testing.assert_array_equal(got["second"], want["second"].values)
     arrays = [got[f"few.{name}"] for name in ("indptr", "indices", "last_page_len")]
     assert_same_table(arrays, want["few"])

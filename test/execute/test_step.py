@@ -1,0 +1,91 @@
+"""Whole decode steps: score, select, attend."""
+
+import re
+
+import numpy as np
+import pytest
+
+import selection_reference  # noqa: F401
+import vortex_ctypes as vx
+from generate import make_inputs, make_table, mixed_table
+from harness import Run, same_bits
+from paged_ir import Tiles
+from reference import Table
+from selection_ir import Rule, SelectingFunction
+from test_bad_data import expect_contained
+from test_graphs import NON_BLOCKING, Driver
+
+RULE = Rule(5, 0.1, 1, 1)
+
+
+def step(formula, *results, rule=RULE, size=32):
+    f = SelectingFunction(page_size=8)
+    f.table()
+    q = f.argument("q", Tiles("batched", 4, size))
+    high, low = (f.argument(name, Tiles("paged", 1, size)) for name in ("high", "low"))
+    if formula == "centroid":
+        f.product("gemv", "scores", f.reduce("mean", "mean", q, 1), high)
+    else:
+        f.map("terms", "maximumf(a * b, a * c)", q, high, low)
+        f.reduce("scores", "max", f.reduce("bounds", "sum", "terms", 2), 1)
+    k, v = (f.argument(name, Tiles("paged", 8, size)) for name in ("k", "v"))
+    f.attention("out", q, k, v, table=f.topk("kept", "scores", rule))
+    return f.returns(*results)
+
+
+def step_inputs(rng, f, table):
+    """Scores are exact, so no rounding error changes what is kept."""
+    exact = make_inputs(rng, f, table, integers=True)
+    return make_inputs(rng, f, table) | {name: exact[name] for name in ("q", "high", "low")}
+
+
+@pytest.mark.parametrize(
+    "f", [step("centroid", "out"), step("quest", "kept", "out")], ids=["centroid", "quest"]
+)
+def test_step(device, rng, f):
+    run = device.check(f, step_inputs(rng, f, mixed_table(rng, page_size=8)))
+    first = run.results()[-1][0]
+    run.update({})
+    run.execute()
+    assert same_bits(run.results()[-1][0], first)
+
+
+def test_a_bad_page_that_is_kept(device, rng):
+    f, table = step("centroid", "out"), mixed_table(rng, page_size=8)
+    inputs = step_inputs(rng, f, table)
+    table.indices[table.indptr[4] - 1] = 2**31 - 1
+    expect_contained(Run(device, f, inputs, unchecked=True), str(2**31 - 1))
+
+
+@pytest.mark.devices("cpu")
+def test_kernels_and_workspace(device):
+    f = step("quest", "out", rule=Rule(30, schedule="warps = 16"))
+    ptx = vx.Program(str(f), "sm_90a", ptx_only=True).ptx
+    assert len(re.findall(r"\.entry\b", ptx)) == 3
+    small, large = (
+        vx.Profile(device.load(f), f.name, rows=8, pages=pages).workspace_bytes
+        for pages in (2**12, 2**20)
+    )
+    assert large - small == 4 * (2**20 - 2**12)
+
+
+@pytest.mark.devices("cuda", "cuda-sm_80")
+@pytest.mark.parametrize("rows", [6, 600])
+def test_replay_as_rows_grow(device, rng, rows):
+    f, capacity = step("quest", "kept", "out"), 12_000
+    ids = rng.permutation(capacity)
+    whole = step_inputs(rng, f, Table([0] * rows + [capacity], ids, [8] * rows))
+    driver, run = Driver(), Run(device, f, whole)
+    with driver.primary_context():
+        stream = driver.get("cuStreamCreate", NON_BLOCKING)
+        graph = driver.capture(stream, lambda: [run.call.execute(stream.value) for _ in range(3)])
+        lengths, shares = np.zeros(rows, int), rng.dirichlet([0.3] * rows)
+        for growth in (0, 10, 40, 950, 11_000):
+            lengths += rng.multinomial(growth, shares)
+            grown = make_table(rng, lengths, page_size=8)
+            run.update({"kv": Table(grown.indptr, ids, grown.last_page_len)})
+            driver.call("cuGraphLaunch", graph, stream)
+            device.context.synchronize(stream.value)
+            run.verify()
+        driver.call("cuGraphExecDestroy", graph)
+        driver.call("cuStreamDestroy_v2", stream)
