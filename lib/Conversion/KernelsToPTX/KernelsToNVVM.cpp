@@ -136,26 +136,6 @@ struct PrefetchLowering : ConvertOpToLLVMPattern<memref::PrefetchOp> {
   }
 };
 
-/// Upstream orders an atomic with the whole system, at the cost of a fence.
-/// Barriers order those on shared memory.
-struct SharedAtomicAddLowering : ConvertOpToLLVMPattern<memref::AtomicRMWOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
-  LogicalResult
-  matchAndRewrite(memref::AtomicRMWOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    if (op.getKind() != arith::AtomicRMWKind::addi ||
-        !nvgpu::NVGPUDialect::hasSharedMemoryAddressSpace(op.getMemRefType()))
-      return failure();
-    Value address =
-        getStridedElementPtr(rewriter, op.getLoc(), op.getMemRefType(),
-                             adaptor.getMemref(), adaptor.getIndices());
-    rewriter.replaceOpWithNewOp<LLVM::AtomicRMWOp>(
-        op, LLVM::AtomicBinOp::add, address, adaptor.getValue(),
-        LLVM::AtomicOrdering::monotonic, "block");
-    return success();
-  }
-};
-
 /// LLVM's own lowering spends three more instructions on subnormal results.
 struct Exp2Lowering : ConvertOpToLLVMPattern<math::Exp2Op> {
   using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
@@ -266,9 +246,9 @@ struct ConvertKernelsToNVVMPass
     // These include calls to libdevice, which must lose to LLVM's intrinsics.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
     populateNVGPUToNVVMConversionPatterns(converter, patterns);
-    patterns.add<EvictFirstCopyLowering, Exp2Lowering, PrefetchLowering,
-                 SharedAtomicAddLowering>(converter,
-                                          /*benefit=*/2);
+    patterns.add<EvictFirstCopyLowering, Exp2Lowering, PrefetchLowering>(
+        converter,
+        /*benefit=*/2);
     if (failed(lowerToLLVM(module, converter, std::move(patterns),
                            {LLVM::LLVMDialect::getDialectNamespace(),
                             NVVM::NVVMDialect::getDialectNamespace()})))
