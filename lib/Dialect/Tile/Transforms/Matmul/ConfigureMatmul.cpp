@@ -89,6 +89,16 @@ static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
                         *types, transposeB, canSplitK(kernel)};
   if (sizes.n != 1)
     problem.groupColumns = getGroupSize(kernel);
+  // FMAs fill the registers sooner, and a matrix with unaligned lines is read
+  // element by element.
+  auto isEpilogueMatrix = [&](LoadOp load) {
+    return load.getType().getRank() >= 2 &&
+           !llvm::is_contained(op->getOperands(), load.getResult());
+  };
+  problem.isCrowded =
+      types->usesFma() && problem.groupColumns == 0 &&
+      (ShapedType::isDynamic(sizes.n) || sizes.n % 4 != 0) &&
+      llvm::count_if(kernel.getOps<LoadOp>(), isEpilogueMatrix) >= 2;
   if (mayFailToRepack(kernel, op, problem))
     return refuse("a reshaped operand of a dynamic size would be repacked");
   return problem;

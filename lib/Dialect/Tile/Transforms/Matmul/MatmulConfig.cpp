@@ -330,6 +330,8 @@ static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
   }
   // An FMA's operands take as many registers as a whole fragment of an MMA's.
   int64_t widest = types.usesFma() ? 32 : 64;
+  if (problem.isCrowded)
+    widest = 16;
   // With few rows, only many warps side by side hide each other's latencies.
   if (block.m <= 32)
     widest = std::clamp<int64_t>(block.m * block.n / 128, 16, widest);
@@ -377,7 +379,8 @@ FailureOr<MatmulConfig> MatmulConfig::complete(MatmulConfigAttr given,
       for (int64_t n : {256, 128, 64, 32, 16})
         // Sixteen warps leave too few registers for the operands of FMAs.
         if (n < 256 || !problem.types.usesFma())
-          blocks.push_back({m, n, 0});
+          if (!problem.isCrowded || (m <= 64 && n <= 64))
+            blocks.push_back({m, n, 0});
   }
   // The workspace grows with M and N, so a dynamic one is split only on
   // request.

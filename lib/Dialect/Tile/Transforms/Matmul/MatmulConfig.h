@@ -31,6 +31,8 @@ struct MatmulProblem {
   bool canSplitK;
   /// Zero, or how many columns a warp must hold to run the epilogue.
   int64_t groupColumns = 0;
+  /// Whether the epilogue's addresses leave a warp registers for few sums.
+  bool isCrowded = false;
 };
 
 /// A complete `#vortex.matmul_config`.
