@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 import ptx
 import vortex_ctypes as vx
-from reference import assert_close
+from reference import assert_close, assert_tiles_close
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 CASES = EXAMPLES / "cases"
@@ -64,7 +64,12 @@ def test_cases(device, tmp_path, case):
     got, want = load_file(tmp_path / "out"), load_file(expected)
     assert got.keys() == want.keys()
     for name in want:
-        assert_close(got[name], want[name], name, exact=case == "reset")
+        if name.startswith("kept."):
+            np.testing.assert_array_equal(got[name], want[name], name, strict=True)
+        elif case == "quest":
+            assert_tiles_close(got[name], want[name], name, 1e-2)
+        else:
+            assert_close(got[name], want[name], name, exact=case == "reset")
 
 
 @pytest.mark.parametrize("function", ["linear", "linear_split", "linear_linalg"])
