@@ -69,7 +69,8 @@ TEST_P(DeviceTest, PassesBuffersInOrder) {
   std::vector<int64_t> sizes;
   for (vortex::abi::Buffer buffer : trace.buffers)
     sizes.push_back(buffer.size);
-  EXPECT_EQ(sizes, (std::vector<int64_t>{3, 8, 2, 2, 6, 16, 4, 16, 768, 4}));
+  EXPECT_EQ(sizes, (std::vector<int64_t>{3, 8, 2, 2, 6, 16, 4, 16, 768,
+                                         vortex::abi::kNumFaults}));
   EXPECT_EQ(trace.buffers[3].data, operands[Q].tensor->data);
   EXPECT_EQ(trace.processors, getInfo().processors);
 }
