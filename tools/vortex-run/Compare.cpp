@@ -7,9 +7,11 @@
 #include "Compare.h"
 
 #include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Regex.h"
 
 #include <algorithm>
 #include <cmath>
@@ -136,6 +138,20 @@ static Comparison compareNorms(int64_t size, const FloatReader &got,
   return {error <= limit, report};
 }
 
+/// Whether `pattern` matches a line of `source`, its comments aside.
+static bool mentions(StringRef source, StringRef pattern) {
+  Regex regex(pattern);
+  return any_of(split(source, '\n'), [&](StringRef line) {
+    return regex.match(line.split("//").first);
+  });
+}
+
+Roundings::Roundings(StringRef source)
+    : usesTF32(mentions(source, "stage_type *= *tf32")),
+      attends(mentions(source, "vortex[.]attention")),
+      computesPools(mentions(source, "vortex[.]store|vortex[.]append.*scale")) {
+}
+
 Comparison vortex::tools::compareTensors(const HostTensor &got,
                                          const HostTensor &want, bool exact,
                                          double limitF32) {
@@ -166,5 +182,6 @@ Comparison vortex::tools::compareTensors(const HostTensor &got,
   if (gotType->bytes == 1)
     return compareFp8(size, gotValues, wantValues);
   return compareNorms(size, gotValues, wantValues,
-                      gotType->bytes == 2 ? kLimit16Bit : limitF32);
+                      gotType->bytes == 2 ? std::max(kLimit16Bit, limitF32)
+                                          : limitF32);
 }

@@ -259,6 +259,8 @@ Expected<Outputs> Invocation::readOutputs() const {
                        const Value &value) -> Error {
     std::string name = parameter.name;
     const auto &[first, indices, lastPageLen] = value.arrays;
+    if (parameter.kind == VORTEX_PARAMETER_BATCHED)
+      outputs.batched.insert(name);
     if (parameter.kind == VORTEX_PARAMETER_DENSE) {
       outputs.dense.insert(name);
     } else if (parameter.access == VORTEX_ACCESS_READ_WRITE) {

@@ -20,8 +20,8 @@ struct Outputs {
   TensorMap tensors;
   /// The keys of the pools.
   std::set<std::string> pools;
-  /// The keys of the dense tensors.
-  std::set<std::string> dense;
+  /// The keys of the dense tensors, and of the batched ones.
+  std::set<std::string> dense, batched;
   bool hasFp8Argument = false;
 };
 

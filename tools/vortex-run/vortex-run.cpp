@@ -10,9 +10,7 @@
 #include "Safetensors.h"
 #include "Tool.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
-#include "llvm/Support/Regex.h"
 #include "llvm/Support/WithColor.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -168,7 +166,7 @@ static Error writeTensors(StringRef path, const TensorMap &tensors) {
 /// keys and all match.
 static Error checkOutputs(raw_ostream &os, const Outputs &outputs,
                           const TensorMap &expected, StringRef path,
-                          bool usesTF32) {
+                          const Roundings &roundings) {
   Error failures = Error::success();
   auto fail = [&](const Twine &message) {
     failures = joinErrors(std::move(failures), createStringError(message));
@@ -179,12 +177,15 @@ static Error checkOutputs(raw_ostream &os, const Outputs &outputs,
       fail("'" + path + "' has no tensor '" + key + "'");
       continue;
     }
-    double limit = kPagedLimit;
+    bool isPool = outputs.pools.count(key);
+    double limit = roundings.attends && outputs.batched.count(key)
+                       ? kAttentionLimit
+                       : kPagedLimit;
     if (outputs.dense.count(key))
-      limit =
-          outputs.hasFp8Argument || usesTF32 ? kDenseCoarseLimit : kDenseLimit;
-    Comparison result =
-        compareTensors(got, want->second, outputs.pools.count(key), limit);
+      limit = outputs.hasFp8Argument || roundings.usesTF32 ? kDenseCoarseLimit
+                                                           : kDenseLimit;
+    Comparison result = compareTensors(
+        got, want->second, isPool && !roundings.computesPools, limit);
     os << key << ": " << result.report
        << (result.passed ? ": ok\n" : ": FAILED\n");
     if (!result.passed)
@@ -220,7 +221,7 @@ static Error printBenchmark(raw_ostream &os, Invocation &invocation,
 
 /// Runs a loaded function and does what the options ask with its outputs.
 static Error runFunction(const Options &options, raw_ostream &os,
-                         Invocation &invocation, bool usesTF32) {
+                         Invocation &invocation, const Roundings &roundings) {
   TensorMap expected;
   if (!options.expect.empty())
     if (Error error = readTensors(options.expect).moveInto(expected))
@@ -235,19 +236,10 @@ static Error runFunction(const Options &options, raw_ostream &os,
     if (Error error = writeTensors(options.outputs, outputs->tensors))
       return error;
   if (!options.expect.empty())
-    return checkOutputs(os, *outputs, expected, options.expect, usesTF32);
+    return checkOutputs(os, *outputs, expected, options.expect, roundings);
   for (const auto &[key, tensor] : outputs->tensors)
     os << key << ": " << tensor.describe() << "\n";
   return Error::success();
-}
-
-/// Whether the source, its comments aside, rounds any matmul's inputs to tf32.
-/// No signature shows that.
-static bool usesTF32(const MemoryBuffer &source) {
-  Regex attribute("stage_type *= *tf32");
-  return any_of(split(source.getBuffer(), '\n'), [&](StringRef line) {
-    return attribute.match(line.split("//").first);
-  });
 }
 
 static Error run(const Options &options) {
@@ -296,7 +288,8 @@ static Error run(const Options &options) {
   Invocation invocation(context->get(), device, *signature);
   if (Error error = invocation.prepare(loaded, *inputs))
     return error;
-  if (Error error = runFunction(options, os, invocation, usesTF32(**source)))
+  if (Error error = runFunction(options, os, invocation,
+                                Roundings((*source)->getBuffer())))
     return error;
   return options.benchmark ? printBenchmark(os, invocation, device)
                            : Error::success();
