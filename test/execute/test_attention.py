@@ -177,3 +177,11 @@ def test_random_attention(device, rng, seed):
     k, v = (random_pool(rng, page_size, n, element) for n in (size, pick(rng, [size, 48])))
     f = attention(int(rng.integers(1, 18)), size, page_size, element, k=k, v=v)
     check(device, rng, f, rng.integers(12, size=rng.integers(1, 9)))
+
+
+@pytest.mark.parametrize("rows_for_each_processor", [0.25, 1, 7.9, 20])
+def test_rows_of_one_length(device, rng, rows_for_each_processor):
+    """These line up with the shares of workers or of blocks, or nearly."""
+    rows = max(int(rows_for_each_processor * device.context.processors), 1)
+    f, table = attention(page_size=8), make_table(rng, [32] * rows, page_size=8, pool=100)
+    device.check(f, make_inputs(rng, f, table))

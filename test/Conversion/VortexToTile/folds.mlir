@@ -12,7 +12,7 @@
 // CHECK:         tile.gather paged {{.*}} -> tensor<?x32xf8E4M3FN>
 // CHECK:         arith.truncf %{{.*}} : f32 to f16
 // CHECK:         iterator_types = ["parallel", "parallel", "reduction"]} ins({{.*}} : tensor<?x32xf8E4M3FN>, tensor<?x4xf16>)
-// CHECK:         tile.fold {{.*}} into (memref<?x4x32xbf16>)
+// CHECK:         tile.fold {{.*}} into(%{{.*}} : memref<?x4x32xbf16>)
 // CHECK-SAME:    merge
 // CHECK:         finish
 // CHECK:           tile.yield %{{.*}} : bf16
@@ -24,7 +24,7 @@ func.func @attention(%kv: !table, %q: !queries, %k: !tokens, %v: !tokens) -> !qu
 // CHECK-LABEL: @softmax
 // CHECK:       tile.rows
 // CHECK:         tile.row_begin
-// CHECK:         tile.fold {{.*}} into %[[MAX:.*]], %[[SUM:.*]][%
+// CHECK:         tile.fold {{.*}} into(%[[MAX:[0-9]+]], %[[SUM:[0-9]+]] :
 // CHECK:       tile.rows
 // CHECK:         tile.gather batched %[[MAX]]
 // CHECK:         tile.gather batched %[[SUM]]

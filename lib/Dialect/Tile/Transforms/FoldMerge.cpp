@@ -8,8 +8,8 @@
 
 #include "Lanes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 
 #include <numeric>
@@ -35,6 +35,8 @@ FoldMerger::FoldMerger(ImplicitLocOpBuilder &b, KernelOp kernel,
       numElements(llvm::product_of(fold.getShape())),
       width(std::gcd(fold.getShape().empty() ? 1 : fold.getShape().back(),
                      schedule.target->accessBytes / 4)),
+      numChunks(
+          llvm::divideCeilSigned(numElements, schedule.target->lanes * width)),
       lane(lane), warp(ib.rem(kernel.getWorker(), schedule.warps)),
       block(ib.div(kernel.getWorker(), schedule.warps)),
       numBlocks(ib.div(kernel.getNumWorkers(), schedule.warps)),
@@ -66,6 +68,11 @@ static int64_t countElements(Value buffer) {
       cast<MemRefType>(buffer.getType()).getShape().drop_front());
 }
 
+/// How many of a buffer's elements a lane's piece of the state reaches.
+int64_t FoldMerger::countOwn(Value buffer) const {
+  return countElements(buffer) < numElements ? 1 : width;
+}
+
 /// Where in a tile of `buffer` the state's element `first + element` lies.
 SmallVector<Value> FoldMerger::buildIndices(Value buffer, Value tile,
                                             Value first, int64_t element) {
@@ -79,22 +86,49 @@ SmallVector<Value> FoldMerger::buildIndices(Value buffer, Value tile,
   return {tile, ib.div(own, columns), ib.rem(own, columns)};
 }
 
-FoldMerger::States FoldMerger::buildLoad(Value slot, Value first) {
-  States states(width);
+/// Gives the identity unless `isPresent`.
+FoldMerger::States FoldMerger::buildLoad(Value slot, Value first,
+                                         Value isPresent) {
+  SmallVector<Value> none;
+  for (auto [buffer, value] : llvm::zip(fold.getPartials(), identity))
+    none.append(countOwn(buffer), value);
+  auto branch = scf::IfOp::create(b, ValueRange(none).getTypes(), isPresent,
+                                  /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, none);
+
+  b.setInsertionPointToStart(branch.thenBlock());
+  SmallVector<Value> loaded;
   for (Value buffer : fold.getPartials().drop_back()) {
-    bool isBroadcast = countElements(buffer) < numElements;
-    for (int64_t i : llvm::seq(width)) {
-      if (isBroadcast && i > 0) {
-        states[i].push_back(states.front().back());
-        continue;
-      }
+    for (int64_t i : llvm::seq(countOwn(buffer))) {
       auto load = memref::LoadOp::create(b, buffer,
                                          buildIndices(buffer, slot, first, i));
       // This lets LLVM join the lane's loads into one.
-      if (!isBroadcast && i == 0)
-        load.setAlignment(4 * width);
-      states[i].push_back(load);
+      if (i == 0)
+        load.setAlignment(4 * countOwn(buffer));
+      loaded.push_back(load);
     }
+  }
+  scf::YieldOp::create(b, loaded);
+  return unflatten(branch.getResults());
+}
+
+/// A part that is broadcast is listed once, so that its arithmetic is shared.
+SmallVector<Value> FoldMerger::flatten(const States &states) {
+  SmallVector<Value> flat;
+  for (auto [part, buffer] : llvm::enumerate(fold.getPartials().drop_back()))
+    for (int64_t i : llvm::seq(countOwn(buffer)))
+      flat.push_back(states[i][part]);
+  return flat;
+}
+
+FoldMerger::States FoldMerger::unflatten(ValueRange flat) {
+  States states(width);
+  for (Value buffer : fold.getPartials().drop_back()) {
+    for (int64_t i : llvm::seq(width))
+      states[i].push_back(flat[i % countOwn(buffer)]);
+    flat = flat.drop_front(countOwn(buffer));
   }
   return states;
 }
@@ -110,45 +144,19 @@ FoldMerger::States FoldMerger::buildMerge(const States &left,
 
 /// Merges `count` states. Those of a batch are loaded together, and are joined
 /// in a tree.
-FoldMerger::States
-FoldMerger::buildMergeLoop(Value count, int64_t batch, Value first,
-                           function_ref<Value(Value)> getSlot) {
-  // A part that is broadcast is carried once, so that its arithmetic is shared.
-  auto forEachCarried = [&](States &states, auto visit) {
-    for (auto [part, buffer] : llvm::enumerate(fold.getPartials().drop_back()))
-      for (int64_t i : llvm::seq(width))
-        if (i == 0 || countElements(buffer) == numElements)
-          visit(states[i][part]);
-        else
-          states[i][part] = states.front()[part];
-  };
-  auto flatten = [&](States states) {
-    SmallVector<Value> flat;
-    forEachCarried(states, [&](Value value) { flat.push_back(value); });
-    return flat;
-  };
-  const States empty(width, identity);
-  auto unflatten = [&](ValueRange flat) {
-    States states = empty;
-    forEachCarried(states, [&, next = flat.begin()](Value &value) mutable {
-      value = *next++;
-    });
-    return states;
-  };
-
+FoldMerger::States FoldMerger::buildMergeLoop(Value count, int64_t batch,
+                                              Value first, SlotFn getSlot) {
   Value zero = ib.get(0);
-  auto loop = scf::ForOp::create(b, zero, count, ib.get(batch), flatten(empty));
+  auto loop = scf::ForOp::create(b, zero, count, ib.get(batch),
+                                 flatten(States(width, identity)));
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(loop.getBody());
+  Value left = ib.cast(ib.sub(count, loop.getInductionVar()), b.getI32Type());
   SmallVector<States> parts;
   for (int64_t i : llvm::seq(batch)) {
-    Value index = ib.add(loop.getInductionVar(), i);
-    States &part = parts.emplace_back(
-        buildLoad(getSlot(ib.min(index, ib.sub(count, 1))), first));
-    Value isPresent = ib.lt(index, count);
-    for (MutableArrayRef<Value> state : part)
-      for (auto [value, none] : llvm::zip_equal(state, identity))
-        value = i == 0 ? value : ib.select(isPresent, value, none);
+    Value slot = getSlot(loop.getInductionVar(), i);
+    parts.push_back(
+        buildLoad(slot, first, ib.lt(ib.cast(i, left.getType()), left)));
   }
   for (int64_t distance = 1; distance < batch; distance *= 2)
     for (int64_t i = 0; i + distance < batch; i += 2 * distance)
@@ -163,7 +171,7 @@ FoldMerger::buildMergeLoop(Value count, int64_t batch, Value first,
 void FoldMerger::buildStore(ValueRange buffers, Value tile, Value first,
                             const States &values) {
   for (auto [part, buffer] : llvm::enumerate(buffers))
-    for (int64_t i : llvm::seq(countElements(buffer) < numElements ? 1 : width))
+    for (int64_t i : llvm::seq(countOwn(buffer)))
       memref::StoreOp::create(b, values[i][part], buffer,
                               buildIndices(buffer, tile, first, i));
 }
@@ -177,15 +185,15 @@ void FoldMerger::buildFinish(const States &states, Value row, Value first) {
   buildStore(fold.getOutputs(), row, first, outputs);
 }
 
-/// Calls `build` with the first element of each piece that this lane merges.
-void FoldMerger::forEachPiece(Value firstChunk,
+/// Calls `build` with the first element of this lane's piece of every
+/// `stride`-th chunk.
+void FoldMerger::forEachPiece(Value firstChunk, int64_t stride,
                               function_ref<void(Value)> build) {
   OpBuilder::InsertionGuard guard(b);
   int64_t lanes = schedule.target->lanes;
   Value first = ib.mul(ib.add(ib.mul(firstChunk, lanes), lane), width);
   Value end = ib.get(numElements);
-  auto loop =
-      scf::ForOp::create(b, first, end, ib.get(schedule.warps * lanes * width));
+  auto loop = scf::ForOp::create(b, first, end, ib.get(stride * lanes * width));
   b.setInsertionPointToStart(loop.getBody());
   build(loop.getInductionVar());
 }
@@ -225,16 +233,13 @@ Value FoldMerger::buildArrival(Value firstBlock) {
       buildShuffle(b, once.getResult(0), ib.get(0), gpu::ShuffleMode::IDX));
 }
 
-void FoldMerger::buildRow(const WorkLine &line, Value row, Value firstChunk) {
-  OpBuilder::InsertionGuard guard(b);
-  auto enterIf = [&](Value condition, bool withElse = false) {
-    auto branch = scf::IfOp::create(b, condition, withElse);
-    b.setInsertionPointToStart(branch.thenBlock());
-    return branch;
-  };
+FoldMerger::Parts FoldMerger::buildParts(const WorkLine &line, Value row) {
   TableOpInterface table = line.table;
-  Value begin = table.buildRowBegin(b, row), end = table.buildRowEnd(b, row);
-  Value gaps = ib.mul(row, line.gap);
+  Value numRows = table.buildNumRows(b),
+        safeRow = ib.min(row, ib.sub(numRows, 1));
+  Value begin = table.buildRowBegin(b, safeRow),
+        end = table.buildRowEnd(b, safeRow);
+  Value gaps = ib.mul(safeRow, line.gap);
   auto findTeam = [&](Value position) {
     Value team = ib.div(ib.add(position, gaps), line.share);
     return ib.min(team, ib.sub(ib.mul(numBlocks, teamsPerBlock), 1));
@@ -243,67 +248,163 @@ void FoldMerger::buildRow(const WorkLine &line, Value row, Value firstChunk) {
   Value firstTeam = findTeam(begin),
         lastTeam = findTeam(ib.max(begin, ib.sub(end, 1)));
   Value ownTeams = ib.mul(block, teamsPerBlock);
-  Value low = ib.max(firstTeam, ownTeams);
   Value high = ib.min(lastTeam, ib.add(ownTeams, teamsPerBlock - 1));
-  enterIf(ib.le(low, high));
+  Value isEmpty = ib.le(end, begin);
 
-  Value count = ib.select(ib.lt(begin, end), ib.add(ib.sub(high, low), 1), 0);
-  Value firstBlock = ib.div(firstTeam, teamsPerBlock);
-  Value otherBlocks = ib.sub(ib.div(lastTeam, teamsPerBlock), firstBlock);
+  Parts parts;
+  parts.firstTeam = ib.max(firstTeam, ownTeams);
+  parts.numTeams =
+      ib.select(isEmpty, 0, ib.add(ib.sub(high, parts.firstTeam), 1));
+  parts.firstBlock = ib.div(firstTeam, teamsPerBlock);
+  parts.otherBlocks = ib.sub(ib.div(lastTeam, teamsPerBlock), parts.firstBlock);
+  parts.needsMerge =
+      ib.bitAnd(ib.lt(row, numRows), ib.le(parts.firstTeam, high));
+  if (teamsPerBlock == schedule.warps)
+    parts.needsMerge = ib.bitAnd(parts.needsMerge,
+                                 ib.bitOr(isEmpty, ib.lt(firstTeam, lastTeam)));
+  parts.isLast =
+      ib.bitOr(ib.lt(high, lastTeam), ib.le(numRows, ib.add(row, 1)));
+  return parts;
+}
+
+scf::IfOp FoldMerger::enterIf(Value condition, bool withElse) {
+  auto branch = scf::IfOp::create(b, condition, withElse);
+  b.setInsertionPointToStart(branch.thenBlock());
+  return branch;
+}
+
+/// The chunks of all rows are dealt to the warps in turn, in each block alike.
+Value FoldMerger::buildFirstChunk(Value row) {
+  Value dealt = ib.rem(ib.mul(row, numChunks), schedule.warps);
+  return ib.rem(ib.sub(ib.add(warp, schedule.warps), dealt), schedule.warps);
+}
+
+void FoldMerger::buildRow(Value row, const Parts &parts) {
+  OpBuilder::InsertionGuard guard(b);
+  Value firstChunk = buildFirstChunk(row);
   // A block shares at most the row that it begins in, and one that it starts.
-  auto getBlockSlot = [&](Value someBlock) {
-    return ib.add(ib.mul(someBlock, 2),
-                  ib.select(ib.eq(someBlock, firstBlock), 1, 0));
-  };
-  forEachPiece(firstChunk, [&](Value first) {
+  Value ownSlot =
+      ib.add(ib.mul(block, 2), ib.select(ib.eq(block, parts.firstBlock), 1, 0));
+  forEachPiece(firstChunk, schedule.warps, [&](Value first) {
+    Value firstSlot = buildSlot(parts.firstTeam, row);
     States states =
-        buildMergeLoop(count, std::min(teamsPerBlock, kBatch), first,
-                       [&](Value i) { return buildSlot(ib.add(low, i), row); });
-    scf::IfOp branch = enterIf(ib.eq(otherBlocks, 0), /*withElse=*/true);
+        buildMergeLoop(parts.numTeams, std::min(teamsPerBlock, kBatch), first,
+                       [&](Value done, int64_t i) {
+                         return ib.add(ib.add(firstSlot, done), i);
+                       });
+    scf::IfOp branch = enterIf(ib.eq(parts.otherBlocks, 0), /*withElse=*/true);
     buildFinish(states, row, first);
     b.setInsertionPointToStart(branch.elseBlock());
-    buildStore(fold.getPartials().drop_back(), getBlockSlot(block), first,
-               states);
+    buildStore(fold.getPartials().drop_back(), ownSlot, first, states);
   });
 
-  enterIf(ib.lt(0, otherBlocks));
-  enterIf(ib.eq(buildArrival(firstBlock), otherBlocks));
-  forEachPiece(firstChunk, [&](Value first) {
-    States states = buildMergeLoop(
-        ib.add(otherBlocks, 1), schedule.target->isGpu() ? kBatch : 1, first,
-        [&](Value i) { return getBlockSlot(ib.add(firstBlock, i)); });
-    buildFinish(states, row, first);
+  enterIf(ib.lt(0, parts.otherBlocks));
+  enterIf(ib.eq(buildArrival(parts.firstBlock), parts.otherBlocks));
+  forEachPiece(firstChunk, schedule.warps, [&](Value first) {
+    auto getSlot = [&](Value done, int64_t i) {
+      Value slot = ib.mul(ib.add(parts.firstBlock, done), 2);
+      return i == 0 ? ib.add(slot, ib.select(ib.eq(done, 0), 1, 0))
+                    : ib.add(slot, 2 * i);
+    };
+    int64_t batch = schedule.target->isGpu() ? kBatch : 1;
+    buildFinish(
+        buildMergeLoop(ib.add(parts.otherBlocks, 1), batch, first, getSlot),
+        row, first);
+  });
+}
+
+/// Each lane has looked at one row, from `firstRow` on. The warp now takes
+/// those in turn that it has a chunk of.
+void FoldMerger::buildOwnRows(Value firstRow, Parts parts) {
+  OpBuilder::InsertionGuard guard(b);
+  Value firstChunk = buildFirstChunk(ib.add(firstRow, lane));
+  Value isOwn = ib.bitAnd(parts.needsMerge, ib.lt(firstChunk, numChunks));
+  if (!schedule.target->isGpu()) {
+    enterIf(isOwn);
+    buildRow(firstRow, parts);
+    return;
+  }
+
+  Type i32 = b.getI32Type();
+  Value votes = buildBallot(b, isOwn);
+  Value zero = ib.get(0),
+        count = ib.fromInteger(math::CtPopOp::create(b, votes));
+  auto loop = scf::ForOp::create(b, zero, count, ib.get(1), votes);
+  b.setInsertionPointToStart(loop.getBody());
+  votes = loop.getRegionIterArg(0);
+  Value source = ib.fromInteger(math::CountTrailingZerosOp::create(b, votes));
+  for (Value *number : {&parts.firstTeam, &parts.numTeams, &parts.firstBlock,
+                        &parts.otherBlocks})
+    *number = ib.fromInteger(
+        buildShuffle(b, ib.cast(*number, i32), source, gpu::ShuffleMode::IDX));
+  buildRow(ib.add(firstRow, source), parts);
+  scf::YieldOp::create(b, ib.bitAnd(votes, ib.sub(votes, ib.cast(1, i32))));
+}
+
+/// The state takes the way through memory all the same, which lays it out for
+/// writing.
+void FoldMerger::buildWholeRow(TableOpInterface table) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointAfter(fold->getParentOp());
+  Value row = fold.getRow();
+  Value begin = table.buildRowBegin(b, row), end = table.buildRowEnd(b, row);
+  Value isWhole =
+      ib.bitAnd(ib.eq(fold.getFrom(), begin), ib.eq(fold.getTo(), end));
+  enterIf(ib.bitAnd(isWhole, ib.lt(begin, end)));
+  if (schedule.target->isGpu())
+    SyncOp::create(b);
+  Value slot = buildSlot(kernel.getWorker(), row);
+  int64_t chunkSize = schedule.target->lanes * width;
+  int64_t batch =
+      std::min(numChunks, schedule.target->isGpu() ? kBatch / 2 : 1);
+  forEachPiece(ib.get(0), batch, [&](Value first) {
+    SmallVector<std::tuple<Value, Value, States>> pieces;
+    for (int64_t i : llvm::seq(batch)) {
+      Value own = ib.add(first, i * chunkSize),
+            isInside = ib.lt(own, numElements);
+      pieces.emplace_back(own, isInside, buildLoad(slot, own, isInside));
+    }
+    for (auto &[own, isInside, states] : pieces) {
+      OpBuilder::InsertionGuard pieceGuard(b);
+      enterIf(isInside);
+      buildFinish(states, row, own);
+    }
   });
 }
 
 void FoldMerger::run(const WorkLine &line) {
-  OpBuilder::InsertionGuard guard(b);
   TableOpInterface table = line.table;
-  Value stretch = ib.mul(line.share, teamsPerBlock);
-  Value firstRow = line.findRow(ib.mul(block, stretch));
-  Value lastRow = line.findRow(ib.sub(ib.mul(ib.add(block, 1), stretch), 1));
-  Value endRow = ib.min(ib.add(lastRow, 1), table.buildNumRows(b));
-  if (schedule.target->isGpu())
-    gpu::BarrierOp::create(b);
+  if (teamsPerBlock == schedule.warps)
+    buildWholeRow(table);
 
+  bool isGpu = schedule.target->isGpu();
+  Value hasRows = ib.lt(line.firstRow, table.buildNumRows(b));
+  scf::WhileOp::create(
+      b, b.getIndexType(), ValueRange{line.firstRow, hasRows},
+      [](OpBuilder &inner, Location loc, ValueRange args) {
+        scf::ConditionOp::create(inner, loc, args[1], args[0]);
+      },
+      [&](OpBuilder &inner, Location, ValueRange args) {
+        OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointToEnd(inner.getBlock());
+        Parts parts = buildParts(line, ib.add(args[0], lane));
+        Value goesOn =
+            ib.eq(buildVoteCount(b, *schedule.target, parts.isLast), 0);
+        // The warps of a block agree on the number of rounds.
+        if (isGpu)
+          gpu::BarrierOp::create(b);
+        buildOwnRows(args[0], parts);
+        scf::YieldOp::create(
+            b, ValueRange{ib.add(args[0], schedule.target->lanes), goesOn});
+      });
+
+  if (isGpu)
+    SyncOp::create(b);
   Value next = ib.bitXor(parity, ib.cast(1, parity.getType()));
   Value worker = kernel.getWorker();
   memref::StoreOp::create(b, next, counters, locateWord(worker, kParityWord));
   memref::StoreOp::create(b, ib.cast(0, parity.getType()), counters,
                           locateWord(worker, ib.fromInteger(next)));
-
-  // The chunks of all rows are dealt to the warps in turn, in each block alike.
-  auto chunks = static_cast<int64_t>(
-      llvm::divideCeil(numElements, schedule.target->lanes * width));
-  auto rows = scf::ForOp::create(b, firstRow, endRow, ib.get(1));
-  b.setInsertionPointToStart(rows.getBody());
-  Value row = rows.getInductionVar();
-  Value dealt = ib.rem(ib.mul(row, chunks), schedule.warps);
-  Value firstChunk =
-      ib.rem(ib.sub(ib.add(warp, schedule.warps), dealt), schedule.warps);
-  b.setInsertionPointToStart(
-      scf::IfOp::create(b, ib.lt(firstChunk, chunks)).thenBlock());
-  buildRow(line, row, firstChunk);
 
   fold.getOutputsMutable().clear();
   fold.getMerge().getBlocks().clear();

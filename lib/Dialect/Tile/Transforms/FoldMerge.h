@@ -7,6 +7,7 @@
 #ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_FOLDMERGE_H
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_FOLDMERGE_H
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "vortex/Dialect/Tile/IR/FoldOps.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
@@ -19,20 +20,20 @@ namespace mlir::vortex::tile {
 struct WorkLine {
   TableOpInterface table;
   /// What lies between one row and the next.
-  int64_t gap;
+  Value gap;
   /// The length of a team's stretch.
   Value share;
-  /// Builds the last row that starts at or before a point.
-  function_ref<Value(Value)> findRow;
+  /// The row in which the block's first stretch starts.
+  Value firstRow;
 };
 
 /// Builds the code that turns the teams' partial states into a fold's outputs,
 /// within the same launch.
 ///
-/// A block first merges the states of its own teams. If other blocks have a
-/// part of the row too, it publishes the result and counts itself in, and
-/// whichever block arrives last merges them all, in row order. No block waits
-/// for another.
+/// A worker that has all of a row finishes it at once. Otherwise a block first
+/// merges the states of its own teams. If other blocks have a part of the row
+/// too, it publishes the result and counts itself in, and whichever block
+/// arrives last merges them all, in row order. No block waits for another.
 class FoldMerger {
 public:
   /// Call this once the kernel may read memory.
@@ -49,22 +50,45 @@ private:
   /// For each of a lane's elements, the value of each part of the state.
   using States = SmallVector<SmallVector<Value, 3>, 4>;
 
+  /// Builds the slot of state `done + i` among those that are merged.
+  using SlotFn = function_ref<Value(Value done, int64_t i)>;
+
+  /// Who has a part of a row.
+  struct Parts {
+    /// The block's own teams that do.
+    Value firstTeam, numTeams;
+    /// The first block that does, and how many follow it.
+    Value firstBlock, otherBlocks;
+    /// Whether this block has merging to do, and whether the row goes on to
+    /// later blocks or lies there altogether.
+    Value needsMerge, isLast;
+  };
+
   SmallVector<Value> locateWord(Value worker, IndexBuilder::Operand word) {
     return {worker, ib.get(0), ib.get(word)};
   }
   SmallVector<Value> inlineRegion(Region &region, ValueRange arguments);
   SmallVector<Value> buildIndices(Value buffer, Value tile, Value first,
                                   int64_t element);
-  States buildLoad(Value slot, Value first);
+  scf::IfOp enterIf(Value condition, bool withElse = false);
+  int64_t countOwn(Value buffer) const;
+  SmallVector<Value> flatten(const States &states);
+  States unflatten(ValueRange flat);
+  Value buildFirstChunk(Value row);
+  States buildLoad(Value slot, Value first, Value isPresent);
   States buildMerge(const States &left, const States &right);
   States buildMergeLoop(Value count, int64_t batch, Value first,
-                        function_ref<Value(Value)> getSlot);
+                        SlotFn getSlot);
   void buildStore(ValueRange buffers, Value tile, Value first,
                   const States &values);
   void buildFinish(const States &states, Value row, Value first);
-  void forEachPiece(Value firstChunk, function_ref<void(Value)> build);
+  void forEachPiece(Value firstChunk, int64_t stride,
+                    function_ref<void(Value)> build);
   Value buildArrival(Value firstBlock);
-  void buildRow(const WorkLine &line, Value row, Value firstChunk);
+  Parts buildParts(const WorkLine &line, Value row);
+  void buildRow(Value row, const Parts &parts);
+  void buildOwnRows(Value firstRow, Parts parts);
+  void buildWholeRow(TableOpInterface table);
 
   ImplicitLocOpBuilder &b;
   IndexBuilder ib;
@@ -75,6 +99,7 @@ private:
   int64_t numElements;
   /// How many neighbouring elements a lane merges. A warp's make up a chunk.
   int64_t width;
+  int64_t numChunks;
   Value lane, warp, block, numBlocks;
   Value counters, parity;
   SmallVector<Value, 3> identity;

@@ -64,16 +64,19 @@ Value tile::buildShuffle(ImplicitLocOpBuilder &b, Value value, Value lane,
   return result;
 }
 
+Value tile::buildBallot(ImplicitLocOpBuilder &b, Value condition) {
+  Type i32 = b.getI32Type();
+  Value everyLane = arith::ConstantIntOp::create(b, i32, -1);
+  return NVVM::VoteSyncOp::create(b, i32, everyLane, condition,
+                                  NVVM::VoteSyncKind::ballot);
+}
+
 Value tile::buildVoteCount(ImplicitLocOpBuilder &b, const Target &target,
                            Value condition) {
   IndexBuilder ib(b);
   if (target.lanes == 1)
     return ib.select(condition, 1, 0);
-  Type i32 = b.getI32Type();
-  Value everyLane = arith::ConstantIntOp::create(b, i32, -1);
-  Value votes = NVVM::VoteSyncOp::create(b, i32, everyLane, condition,
-                                         NVVM::VoteSyncKind::ballot);
-  return ib.fromInteger(math::CtPopOp::create(b, votes));
+  return ib.fromInteger(math::CtPopOp::create(b, buildBallot(b, condition)));
 }
 
 void tile::buildLaunchWait(ImplicitLocOpBuilder &b, const Target &target) {

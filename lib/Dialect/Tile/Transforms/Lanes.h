@@ -24,6 +24,10 @@ Value buildWarpId(ImplicitLocOpBuilder &b, Value worker, int64_t warps);
 Value buildShuffle(ImplicitLocOpBuilder &b, Value value, Value lane,
                    gpu::ShuffleMode mode);
 
+/// Builds an `i32` with a bit for each lane of a warp in which `condition`
+/// holds.
+Value buildBallot(ImplicitLocOpBuilder &b, Value condition);
+
 /// Builds the number of lanes in which `condition` holds, as an index.
 Value buildVoteCount(ImplicitLocOpBuilder &b, const Target &target,
                      Value condition);

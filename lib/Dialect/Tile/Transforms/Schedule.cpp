@@ -49,7 +49,7 @@ constexpr double kMaxExcess = 1;
 constexpr Budget kGpuFoldBudget{8192, 224, 1280};
 constexpr double kGpuFoldRingBytes = 16384;
 constexpr int64_t kMaxFoldStages = 4;
-constexpr Budget kCpuFoldBudget{4096, 8192, 8192};
+constexpr Budget kCpuFoldBudget{4096, 4096, 4096};
 
 constexpr Budget kCpuBudget{256, 1024, 1280};
 constexpr double kCpuPrefetchBytes = 4096;
@@ -73,7 +73,7 @@ public:
         schedule{&target, {}, 1, false, 0, 1, kCpuBlocks} {
     if (!given)
       given = ScheduleAttr::get(kernel.getContext(), {}, {}, {}, {}, {}, {});
-    if (hasLargeState())
+    if (hasHeavyFold())
       budget = target.isGpu() ? kGpuFoldBudget : kCpuFoldBudget;
   }
 
@@ -82,9 +82,7 @@ public:
 private:
   using Tile = SmallVector<int64_t>;
 
-  bool hasLargeState() const {
-    return axes.fold.op && !hasSmallState(axes.fold.op);
-  }
+  bool hasHeavyFold() const;
   void chooseMma();
   void padForMma(Tile &tile) const;
   double getExcess(const Tile &tile) const;
@@ -112,6 +110,17 @@ private:
 };
 } // namespace
 
+/// Whether the kernel carries a large state, or multiplies matrices into one.
+bool Scheduler::hasHeavyFold() const {
+  auto sumsPages = [](const KernelAxes::Use<linalg::LinalgOp> &use) {
+    linalg::LinalgOp op = use.op;
+    return isSumOfProducts(op) && op.hasDynamicShape() &&
+           cast<ShapedType>(op->getResult(0).getType()).hasStaticShape();
+  };
+  return axes.fold.op && (!hasSmallState(axes.fold.op) ||
+                          llvm::any_of(axes.computations, sumsPages));
+}
+
 /// Whether padding to an instruction's size would leave it mostly idle.
 static bool isTooSmallForMma(linalg::LinalgOp op, bool isDense) {
   if (isDense && op.hasDynamicShape())
@@ -129,6 +138,13 @@ static bool isTooSmallForMma(linalg::LinalgOp op, bool isDense) {
 }
 
 void Scheduler::chooseMma() {
+  // Values would have to change layout between the two kinds, at every step.
+  bool wouldMix = hasHeavyFold() && !given.getMma() &&
+                  llvm::any_of(axes.computations, [](const auto &use) {
+                    return isSumOfProducts(use.op) &&
+                           (!explainMissingMma(use.op).empty() ||
+                            isTooSmallForMma(use.op, /*isDense=*/false));
+                  });
   for (const auto &use : axes.computations) {
     Operation *op = use.op;
     auto generic = dyn_cast<linalg::GenericOp>(op);
@@ -148,6 +164,8 @@ void Scheduler::chooseMma() {
     if (reason.empty() && !given.getMma() &&
         isTooSmallForMma(use.op, axes.isDense()))
       reason = "it would fill less than a quarter of one instruction";
+    if (reason.empty() && wouldMix)
+      reason = "another contraction of its loop cannot use them";
     if (reason.empty() && !given.getTile().empty() &&
         !planMma(use, schedule.tile))
       reason = "the schedule's tile is smaller than 16 x 8 x 16";
@@ -158,6 +176,8 @@ void Scheduler::chooseMma() {
           << "contraction runs on FMA units, not tensor cores: " << reason;
   }
   schedule.mma = given.getMma().value_or(!mmas.empty());
+  if (hasHeavyFold() && !schedule.mma)
+    budget.registers = kGpuBudget.registers;
 }
 
 /// Grows the tile until each contraction in `mmas` holds a whole instruction.
@@ -326,7 +346,7 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
   // A ring in an inner loop would drain at every page.
   bool wantsRing = slotBytes > 0 && axes.countInnerSteps(tile) == 1;
   schedule.stages = given.getStages().value_or(wantsRing ? kGpuStages : 0);
-  if (hasLargeState() && wantsRing && !given.getStages())
+  if (hasHeavyFold() && wantsRing && !given.getStages())
     schedule.stages = std::clamp<int64_t>(
         static_cast<int64_t>(kGpuFoldRingBytes / slotBytes), 1, kMaxFoldStages);
   auto getBlockBytes = [&] {
@@ -337,12 +357,12 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
     return getBlockBytes() > static_cast<double>(target.maxSharedBytesPerBlock);
   };
 
-  bool isLight = schedule.stages > 0 && !hasLargeState() &&
+  bool isLight = schedule.stages > 0 && !axes.fold.op &&
                  footprint.registers <= kLightRegisters &&
                  footprint.instructions <= kLightInstructions;
   schedule.warps =
       given.getWarps().value_or(kWarpsPerProcessor / (isLight ? 1 : 2));
-  while (hasLargeState() && !given.getStages() && schedule.stages > 1 &&
+  while (hasHeavyFold() && !given.getStages() && schedule.stages > 1 &&
          overflows())
     --schedule.stages;
   while (!given.getWarps() && schedule.warps > 1 && overflows())
@@ -354,7 +374,7 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
       static_cast<int64_t>(static_cast<double>(target.sharedBytesPerProcessor) /
                            (getBlockBytes() + kReservedSharedBytes));
   int64_t wanted =
-      kWarpsPerProcessor / (hasLargeState() ? 2 : 1) / schedule.warps;
+      kWarpsPerProcessor / (hasHeavyFold() ? 2 : 1) / schedule.warps;
   schedule.blocks = given.getBlocks().value_or(
       std::max<int64_t>(std::min(wanted, resident), 1));
 }

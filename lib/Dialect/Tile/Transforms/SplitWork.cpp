@@ -27,6 +27,8 @@ using namespace mlir::vortex::tile;
 
 /// What a worker prefetches before it may start.
 static constexpr int64_t kPrefetchBytes = 8192;
+/// With one team in this many idle, the rest still keep the memory busy.
+static constexpr int64_t kIdleShare = 8;
 
 namespace {
 /// Expands one op that covers a whole table into one worker's part of it.
@@ -53,6 +55,8 @@ private:
   /// A worker's stretch of the line, and the row in which it starts.
   struct Share {
     Value begin, size, firstRow;
+    /// What lies between one row and the next.
+    Value gap;
     /// The first round of any search.
     Value stride, firstProbe;
   };
@@ -64,18 +68,15 @@ private:
 
   void setMaxWorkers(function_ref<Value()> build);
   void buildTableCheck();
-  Value buildLineStart(Value row) {
-    Value begin = table.buildRowBegin(b, row);
-    return ib.add(begin, ib.mul(row, gap));
-  }
-  Value buildProbe(Value row, Value stride);
-  Value buildSearch(Value point, Value stride, Value firstProbe);
-  Share buildShare();
-  void buildPrefetches(RowsOp rows);
+  Value buildProbedRow(Value row, Value stride);
+  Value buildSearch(const Share &share, Value point);
+  Value buildEvenTeams();
+  Share buildShare(Value evenTeams = {});
+  void buildPrefetches(RowsOp rows, Value evenTeams);
   void inlineBody(RowsOp rows, Value row, Value from, Value to);
   void splitByRows(RowsOp rows);
   void splitByPositions(RowsOp rows, const Share &share);
-  void splitFold(RowsOp rows, FoldOp fold);
+  void splitFold(RowsOp rows, FoldOp fold, Value evenTeams);
 
   ImplicitLocOpBuilder b;
   IndexBuilder ib;
@@ -85,7 +86,7 @@ private:
   TableOpInterface table;
   int64_t step;
   /// Starting a row takes two trips to memory: for ids, and for pages.
-  int64_t gap = 2 * step;
+  int64_t leastGap = 2 * step;
   /// How many workers take the same share.
   int64_t team = 1;
   Value lane;
@@ -133,16 +134,15 @@ void WorkSplitter::buildTableCheck() {
   table.buildRowCheck(b, loop.getInductionVar(), poolTiles);
 }
 
-/// Where on the line the row starts that this lane tries in a round.
-Value WorkSplitter::buildProbe(Value row, Value stride) {
-  Value probed = ib.add(row, ib.mul(ib.add(lane, 1), stride));
-  return buildLineStart(ib.min(probed, numRows));
+/// The row that this lane tries in a round of a search.
+Value WorkSplitter::buildProbedRow(Value row, Value stride) {
+  return ib.min(ib.add(row, ib.mul(ib.add(lane, 1), stride)), numRows);
 }
 
 /// Finds the last row that starts at or before `point`. Each lane tries one row
 /// in a round, so a warp needs two rounds for a thousand rows.
-Value WorkSplitter::buildSearch(Value point, Value stride, Value firstProbe) {
-  SmallVector<Value> state{ib.get(0), stride, firstProbe};
+Value WorkSplitter::buildSearch(const Share &share, Value point) {
+  SmallVector<Value> state{ib.get(0), share.stride, share.firstProbe};
   SmallVector<Type> results(2, b.getIndexType());
   auto loop = scf::WhileOp::create(
       b, results, state,
@@ -158,27 +158,54 @@ Value WorkSplitter::buildSearch(Value point, Value stride, Value firstProbe) {
         OpBuilder::InsertionGuard guard(b);
         b.setInsertionPointToEnd(inner.getBlock());
         Value finer = ib.ceilDiv(args[1], target.lanes + 1);
-        scf::YieldOp::create(
-            b, ValueRange{args[0], finer, buildProbe(args[0], finer)});
+        Value probed = buildProbedRow(args[0], finer);
+        Value begin = table.buildRowBegin(b, probed);
+        Value start = ib.add(begin, ib.mul(probed, share.gap));
+        scf::YieldOp::create(b, ValueRange{args[0], finer, start});
       });
   return loop.getResult(0);
 }
 
-WorkSplitter::Share WorkSplitter::buildShare() {
+/// How many teams to use so that each row can have the same number, if that
+/// leaves few of them idle. Rows of one length, such as a selection gives, then
+/// begin where shares do, and at best where blocks do, which spares merging.
+Value WorkSplitter::buildEvenTeams() {
+  Value teams = ib.div(kernel.getNumWorkers(), team), even = teams;
+  Value perRow = ib.div(teams, ib.max(numRows, 1));
+  Value enough = ib.sub(teams, ib.div(teams, kIdleShare));
+  for (int64_t unit = 1; unit <= schedule.warps / team; unit *= 2) {
+    Value used = ib.mul(ib.mul(ib.div(perRow, unit), unit), numRows);
+    even = ib.select(ib.le(enough, used), used, even);
+  }
+  return even;
+}
+
+WorkSplitter::Share WorkSplitter::buildShare(Value evenTeams) {
   // The first probe does not depend on the length, so both load together.
-  Value stride = ib.ceilDiv(numRows, target.lanes + 1);
-  Value firstProbe = buildProbe(ib.get(0), stride);
-  Value steps = ib.ceilDiv(buildLineStart(numRows), step);
-  Value teams = ib.div(kernel.getNumWorkers(), team);
-  Value size = ib.mul(ib.ceilDiv(steps, teams), step);
-  Value begin = ib.mul(ib.div(kernel.getWorker(), team), size);
-  return {begin, size, buildSearch(begin, stride, firstProbe), stride,
-          firstProbe};
+  Share share;
+  share.stride = ib.ceilDiv(numRows, target.lanes + 1);
+  Value probed = buildProbedRow(ib.get(0), share.stride);
+  Value probedBegin = table.buildRowBegin(b, probed);
+  Value positions = table.buildRowBegin(b, numRows);
+
+  share.gap = ib.get(leastGap);
+  Value steps = ib.ceilDiv(ib.add(positions, ib.mul(numRows, leastGap)), step);
+  Value teams = evenTeams ? evenTeams : kernel.getNumWorkers();
+  share.size = ib.mul(ib.ceilDiv(steps, teams), step);
+  if (evenTeams) {
+    // The gaps take up what rounding has added.
+    Value spare = ib.div(ib.sub(ib.mul(share.size, teams), positions), step);
+    share.gap = ib.mul(ib.div(spare, ib.max(numRows, 1)), step);
+  }
+  share.begin = ib.mul(ib.div(kernel.getWorker(), team), share.size);
+  share.firstProbe = ib.add(probedBegin, ib.mul(probed, share.gap));
+  share.firstRow = buildSearch(share, share.begin);
+  return share;
 }
 
 /// Prefetches the pages of the worker's first steps. The table may be changing
 /// meanwhile, which its guards make harmless.
-void WorkSplitter::buildPrefetches(RowsOp rows) {
+void WorkSplitter::buildPrefetches(RowsOp rows, Value evenTeams) {
   SetVector<Value> pools;
   int64_t pageBytes = 0;
   for (GatherOp gather : rows.getOps<GatherOp>())
@@ -191,10 +218,10 @@ void WorkSplitter::buildPrefetches(RowsOp rows) {
       std::min(kPrefetchBytes / pageBytes, 2 * kWarpLanes)));
 
   OpBuilder::InsertionGuard guard(b);
-  Share share = buildShare();
+  Share share = buildShare(evenTeams);
   Value row = ib.min(share.firstRow, numRows);
   Value begin = table.buildRowBegin(b, row);
-  Value from = ib.max(begin, ib.sub(share.begin, ib.mul(row, gap)));
+  Value from = ib.max(begin, ib.sub(share.begin, ib.mul(row, share.gap)));
   // The rest of a short share is better read straight from memory.
   Value to = ib.min(table.buildRowBegin(b, numRows),
                     ib.add(from, ib.ceilDiv(share.size, 2)));
@@ -247,20 +274,20 @@ void WorkSplitter::splitByPositions(RowsOp rows, const Share &share) {
         Value row = args[0];
         Value begin = table.buildRowBegin(b, row);
         Value end = table.buildRowEnd(b, row);
-        Value gaps = ib.mul(row, gap);
+        Value gaps = ib.mul(row, share.gap);
         Value from = ib.max(begin, ib.sub(share.begin, gaps));
         Value limit = ib.sub(shareEnd, gaps);
         inlineBody(rows, row, from, ib.min(end, limit));
 
         Value next = ib.add(row, 1);
-        Value hasRoom = ib.lt(ib.add(end, gap), limit);
+        Value hasRoom = ib.lt(ib.add(end, share.gap), limit);
         scf::YieldOp::create(
             b, ValueRange{next, ib.bitAnd(hasRoom, ib.lt(next, numRows))});
       });
 }
 
 /// Every launch has all its workers, since each keeps a word of the counters.
-void WorkSplitter::splitFold(RowsOp rows, FoldOp fold) {
+void WorkSplitter::splitFold(RowsOp rows, FoldOp fold, Value evenTeams) {
   FoldMerger merger(b, kernel, schedule, fold, team, lane);
   {
     OpBuilder::InsertionGuard guard(b);
@@ -268,15 +295,16 @@ void WorkSplitter::splitFold(RowsOp rows, FoldOp fold) {
     Value ownTeam = ib.div(kernel.getWorker(), team);
     fold.getSlotMutable().assign(merger.buildSlot(ownTeam, rows.getRow()));
   }
-  Share share = buildShare();
+  Share share = buildShare(evenTeams);
   splitByPositions(rows, share);
-  auto findRow = [&](Value point) {
-    return buildSearch(point, share.stride, share.firstProbe);
-  };
-  merger.run({table, gap, share.size, findRow});
+  Value teamInBlock =
+      ib.rem(ib.div(kernel.getWorker(), team), schedule.warps / team);
+  Value blockBegin = ib.sub(share.begin, ib.mul(teamInBlock, share.size));
+  merger.run({table, share.gap, share.size, buildSearch(share, blockBegin)});
 }
 
 LogicalResult WorkSplitter::split(RowsOp rows) {
+  Value evenTeams;
   FoldOp fold;
   rows.walk([&](FoldOp op) { fold = op; });
   if (fold) {
@@ -290,21 +318,22 @@ LogicalResult WorkSplitter::split(RowsOp rows) {
     if (failed(tile))
       return failure();
     team = getTeamSize(*axes, *tile, schedule.warps);
+    evenTeams = buildEvenTeams();
   }
   // The pages that attention reads have mostly just been chosen.
   if (target.hasDependentLaunch() && !table.hasOnePositionPerRow() &&
       !isa<TokenTableOp>(table))
-    buildPrefetches(rows);
+    buildPrefetches(rows, evenTeams);
   buildLaunchWait(b, target);
   buildTableCheck();
   if (fold) {
-    splitFold(rows, fold);
+    splitFold(rows, fold, evenTeams);
   } else if (table.hasOnePositionPerRow()) {
     splitByRows(rows);
   } else {
     setMaxWorkers([&] {
       Value steps = ib.ceilDiv(table.buildCapacity(b), step);
-      return ib.add(steps, ib.mul(table.buildNumRows(b), gap / step));
+      return ib.add(steps, ib.mul(table.buildNumRows(b), leastGap / step));
     });
     splitByPositions(rows, buildShare());
   }

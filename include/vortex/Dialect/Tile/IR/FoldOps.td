@@ -39,8 +39,8 @@ def Tile_FoldOp : Tile_Op<"fold", [AttrSizedOperandSegments]> {
     %sum = tile.running %from : tensor<4xf32>
     %next = linalg.reduce { arith.addf } ins(%x : tensor<?x4xf32>)
         outs(%sum : tensor<4xf32>) dimensions = [0]
-    tile.fold %next into %totals[%kv, %row, %from, %to] identity [0.0]
-        : tensor<4xf32> into (memref<?x1x4xf32>), !table
+    tile.fold %next over %kv[%row, %from, %to] identity [0.0]
+        into(%totals : memref<?x1x4xf32>) : tensor<4xf32>, !table
     merge {
     ^bb0(%left: f32, %right: f32):
       %both = arith.addf %left, %right : f32
@@ -64,9 +64,10 @@ def Tile_FoldOp : Tile_Op<"fold", [AttrSizedOperandSegments]> {
                        Optional<Index>:$slot, OptionalAttr<I64Attr>:$slots);
   let regions = (region MaxSizedRegion<1>:$merge, MaxSizedRegion<1>:$finish);
   let assemblyFormat = [{
-    $state `into` $outputs `[` $table `,` $row `,` $from `,` $to `]`
-    `identity` $identity (`via` `(` $partials^ `:` type($partials) `)`)?
-    (`slot` $slot^)? attr-dict `:` type($state) `into` `(` type($outputs) `)` `,`
+    $state `over` $table `[` $row `,` $from `,` $to `]` `identity` $identity
+    (`into` `(` $outputs^ `:` type($outputs) `)`)?
+    (`via` `(` $partials^ `:` type($partials) `)`)?
+    (`slot` $slot^)? attr-dict `:` type($state) `,`
     qualified(type($table)) (`merge` $merge^ `finish` $finish)?
   }];
   let hasRegionVerifier = 1;
