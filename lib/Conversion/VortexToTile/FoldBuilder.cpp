@@ -44,13 +44,16 @@ Named FoldBuilder::buildGeneric(Named init, ArrayRef<Named> inputs,
   SmallVector<Named> operands(inputs);
   operands.push_back(init);
   auto exists = [&](char axis) { return sizes.lookup(axis) != 1; };
-  SetVector<char> loops(llvm::from_range,
-                        llvm::make_filter_range(init.axes, exists));
-  SmallVector<utils::IteratorType> iterators(loops.size(),
-                                             utils::IteratorType::parallel);
-  for (const Named &input : inputs)
-    loops.insert_range(llvm::make_filter_range(input.axes, exists));
-  iterators.resize(loops.size(), utils::IteratorType::reduction);
+  // The positions come first, so that vectors keep the order of memory.
+  SetVector<char> loops;
+  for (const Named &operand : operands)
+    if (operand.axes.contains(kPositions))
+      loops.insert(kPositions);
+  for (const Named &operand : llvm::reverse(operands))
+    loops.insert_range(llvm::make_filter_range(operand.axes, exists));
+  auto iterators = llvm::map_to_vector(loops, [&](char axis) {
+    return init.axes.contains(axis) ? utils::IteratorType::parallel : utils::IteratorType::reduction;
+  });
 
   auto maps = llvm::map_to_vector(operands, [&](const Named &operand) {
     SmallVector<unsigned> positions;

@@ -11,7 +11,7 @@
 // CHECK:         tile.running %{{.*}} : tensor<4xf32>, tensor<4xf32>, tensor<4x32xf32>
 // CHECK:         tile.gather paged {{.*}} -> tensor<?x32xf8E4M3FN>
 // CHECK:         arith.truncf %{{.*}} : f32 to f16
-// CHECK:         iterator_types = ["parallel", "parallel", "reduction"]} ins({{.*}} : tensor<?x32xf8E4M3FN>, tensor<?x4xf16>)
+// CHECK:         iterator_types = ["reduction", "parallel", "parallel"]} ins({{.*}} : tensor<?x32xf8E4M3FN>, tensor<?x4xf16>)
 // CHECK:         tile.fold {{.*}} into(%{{.*}} : memref<?x4x32xbf16>)
 // CHECK-SAME:    merge
 // CHECK:         finish

@@ -196,8 +196,7 @@ void BlockBuilder::buildBarrier() {
 Value BlockBuilder::buildBallot(Value condition) {
   if (lanes == 1)
     return arith::ExtUIOp::create(b, b.getI32Type(), condition);
-  return NVVM::VoteSyncOp::create(b, b.getI32Type(), get(kEveryLane), condition,
-                                  NVVM::VoteSyncKind::ballot);
+  return tile::buildBallot(b, condition);
 }
 
 Value BlockBuilder::buildWarpSum(Value x) {
