@@ -62,12 +62,12 @@ class Flow:
 
 FLOWS = {
     "centroid": Flow(CENTROIDS, best_logit),
-    "softmax_centroid": Flow(CENTROIDS, best_share, launches=4, words=GROUP + 1),
+    "softmax_centroid": Flow(CENTROIDS, best_share, launches=4, words=GROUP),
     "quest": Flow(envelope(), best_bound),
     "lserve": Flow(envelope(2), best_bound),
     "lserve_centroid": Flow({"centroids": over_tokens(np.mean, 2)}, best_logit),
     "masked_quest": Flow(envelope(), lambda q, high, low: best_bound(q, high, low, first=8)),
-    "centered": Flow(CENTROIDS, excess, launches=4, words=2),
+    "centered": Flow(CENTROIDS, excess, launches=4),
     "running_average": Flow(
         CENTROIDS | {"running": lambda k, v: 0},
         lambda q, centroids, running: running[:, 0, 0] / 2 + best_logit(q, centroids),

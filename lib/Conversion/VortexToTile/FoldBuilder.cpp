@@ -52,7 +52,8 @@ Named FoldBuilder::buildGeneric(Named init, ArrayRef<Named> inputs,
   for (const Named &operand : llvm::reverse(operands))
     loops.insert_range(llvm::make_filter_range(operand.axes, exists));
   auto iterators = llvm::map_to_vector(loops, [&](char axis) {
-    return init.axes.contains(axis) ? utils::IteratorType::parallel : utils::IteratorType::reduction;
+    return init.axes.contains(axis) ? utils::IteratorType::parallel
+                                    : utils::IteratorType::reduction;
   });
 
   auto maps = llvm::map_to_vector(operands, [&](const Named &operand) {

@@ -15,7 +15,7 @@ using namespace mlir::vortex::tile;
 
 bool tile::holdsNumbers(Type type) {
   auto buffer = dyn_cast<MemRefType>(type);
-  return buffer && buffer.getLayout().isIdentity() &&
+  return buffer &&
          buffer.getShape() == ArrayRef<int64_t>{ShapedType::kDynamic, 1, 1};
 }
 

@@ -40,6 +40,7 @@ vortex_add_library(VortexTileTransforms
   Matmul/WarpMma.cpp
   Matmul/WarpgroupMma.cpp
   Matmul/WrittenStages.cpp
+  Overwrite.cpp
   Pipeline.cpp
   Pipelining.cpp
   PlanMemory.cpp

@@ -8,6 +8,7 @@
 #include "DenseFunction.h"
 #include "DenseMemory.h"
 #include "FoldShares.h"
+#include "Overwrite.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -420,6 +421,8 @@ LogicalResult MemoryPlanner::run() {
   if (failed(scratch))
     return failure();
   placeSelections();
+  for (KernelOp kernel : body.getOps<KernelOp>())
+    overwriteLastInput(kernel);
   Value workspace = addArray(b.getI8Type());
   addBuffer(MemRefType::get({::vortex::abi::kNumFaults}, b.getI64Type()));
   if (failed(planWorkspace(workspace, addBuffer(b.getIndexType()))))

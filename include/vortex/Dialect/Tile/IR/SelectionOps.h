@@ -15,7 +15,7 @@ namespace mlir::vortex::tile {
 /// body because outlining keeps no attribute of a launch.
 constexpr StringLiteral kMaxRegistersAttrName = "tile.max_registers";
 
-/// Whether a type is a packed buffer of 1x1 tiles.
+/// Whether a type is a buffer of 1x1 tiles.
 bool holdsNumbers(Type type);
 } // namespace mlir::vortex::tile
 

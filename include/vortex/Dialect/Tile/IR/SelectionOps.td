@@ -36,7 +36,7 @@ def Tile_AllocTableOp
 class Tile_Numbers<list<Type> types, string name> : Type<
     And<[Tile_Buffer.predicate, MemRefOf<types>.predicate,
          CPred<"::mlir::vortex::tile::holdsNumbers($_self)">]>,
-    "packed buffer of 1x1 tiles of " # name, "::mlir::MemRefType">;
+    "buffer of 1x1 tiles of " # name, "::mlir::MemRefType">;
 
 def Tile_Scores : Tile_Numbers<[AnyFloat], "floats">;
 def Tile_Integers : Tile_Numbers<[I32], "i32">;

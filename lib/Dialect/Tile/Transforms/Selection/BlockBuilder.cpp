@@ -6,6 +6,7 @@
 
 #include "BlockBuilder.h"
 
+#include "../Lanes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
