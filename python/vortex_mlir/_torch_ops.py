@@ -12,7 +12,7 @@ _library.define("append(str layer, Tensor(a!)[] pools, Tensor k, Tensor v, Tenso
 # `read` and `saved` are the function's pools that it only reads, and those that it writes too.
 _library.define(
     "step(str layer, str name, Tensor q, Tensor[] read, Tensor(a!)[] saved, Tensor[] table,"
-    " Tensor[] budgets) -> Tensor[]"
+    " Tensor[] budgets, Tensor(b!)[] results) -> ()"
 )
 
 
@@ -28,28 +28,19 @@ def _step(
     saved: list[Tensor],
     table: list[Tensor],
     budgets: list[Tensor],
-) -> list[Tensor]:
+    results: list[Tensor],
+) -> None:
     owner = layers[layer]
     sources = iter(read), iter(saved)
     pools = tuple(next(sources[_is_saved(owner, name, field)]) for field in owner._pools[name])
-    arrays = (*table, None)[:3]
-    if name != "select":
-        return [owner._run(name, q, pools, arrays, budgets, None)]
-    # On the host, the result would otherwise have room for just the pages that are listed.
-    kept = [torch.empty_like(array) for array in table]
-    owner._run(name, q, pools, arrays, budgets, tuple(kept))
-    return kept
-
-
-def _fake_step(layer: str, name: str, q: Tensor, *lists: list[Tensor]) -> list[Tensor]:
-    _, _, table, _ = lists
-    return [x.new_empty(x.shape) for x in (table if name == "select" else [q])]
+    out = tuple(results) if name == "select" else results[0]
+    owner._run(name, q, pools, (*table, None)[:3], budgets, out)
 
 
 _library.impl("append", _append, "CompositeExplicitAutograd")
 _library.impl("step", _step, "CompositeExplicitAutograd")
 torch.library.register_fake("vortex::append", lambda *_: None, lib=_library)
-torch.library.register_fake("vortex::step", _fake_step, lib=_library)
+torch.library.register_fake("vortex::step", lambda *_: None, lib=_library)
 
 
 def _is_saved(layer: SparseAttention, name: str, field: str) -> bool:
@@ -70,9 +61,9 @@ def step(
     # A plan for the CPU holds NumPy arrays.
     table = [torch.as_tensor(array) for array in table if array is not None]
     budgets = [torch.as_tensor(array) for array in budgets]
-    results = torch.ops.vortex.step(layer._name, name, q, read, saved, table, budgets)
-    if name != "select":
-        return results[0] if out is None else out.copy_(results[0])
-    for place, result in zip(out or (), results, strict=False):
-        place[: len(result)].copy_(result)
-    return tuple(results)
+    if out is None:
+        results = [x.new_empty(x.shape) for x in (table if name == "select" else [q])]
+    else:
+        results = list(out) if name == "select" else [out]
+    torch.ops.vortex.step(layer._name, name, q, read, saved, table, budgets, results)
+    return tuple(results) if name == "select" else results[0]
