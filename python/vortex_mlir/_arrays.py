@@ -153,6 +153,18 @@ def pack(array: Array) -> Array:
     return array.copy()
 
 
+def isolate(array: Array) -> Array:
+    """The same memory, in a tensor that torch takes to share it with no other.
+
+    `torch.compile` copies the whole of a buffer if two of its views are written.
+    """
+    if not is_torch(array) or is_compiling():
+        return array
+    torch = sys.modules["torch"]
+    bits = array.detach().view(getattr(torch, f"int{8 * array.itemsize}"))
+    return torch.from_dlpack(torch.utils.dlpack.to_dlpack(bits)).view(array.dtype).detach()
+
+
 def to_device(array: Array, device: str) -> Array:
     """Takes a NumPy array of a type that torch knows."""
     return array if device == "cpu" else import_torch().tensor(array, device=device)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -134,7 +135,7 @@ class SparseAttention:
                 raise ValueError(
                     f"'{name}' must have shape {[k.shape[0], *wanted]}, but has {shape}"
                 )
-            pools[name] = pool.swapaxes(1, 2) if layout == "NHD" else pool
+            pools[name] = _arrays.isolate(pool.swapaxes(1, 2) if layout == "NHD" else pool)
         return self._create_fields(k.shape[0], "torch" if _arrays.is_torch(k) else None, pools)
 
     def _create_fields(
@@ -288,8 +289,14 @@ class SparseAttention:
     def _run(self, name: str, q: Array, pools: Any, table: Any, budgets: Any, out: Any) -> Any:
         function = self._get_function(name, bool(budgets), pools)
         scales = () if name == "select" else self._scales
-        places = None if out is None else (out,)
-        return function.call((table, q, *pools, *scales, *budgets), places)[0]
+        if out is None and _arrays.is_torch(q):
+            # This takes half the time of an allocation by shape, which `call` would make.
+            empty_like = sys.modules["torch"].empty_like
+            if name != "select":
+                out = empty_like(q) if q.is_contiguous() else None
+            elif _arrays.is_torch(table[2]):
+                out = tuple(map(empty_like, table))
+        return function.call((table, q, *pools, *scales, *budgets), (out,))[0]
 
     # Compiling
 

@@ -5,12 +5,18 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from . import _native, functions
 from ._arrays import FLOATS, MLIR_TYPES, Array, Description, DTypeLike, dtype_name, integer
 from ._scalars import Region, Scalar
 from .compiler import Function, Module
 
 _CONFIG_FIELDS = ("block", "warp", "mma", "stages", "k_partitions", "cluster", "tile_order")
 _ALL_TYPES = tuple(MLIR_TYPES)
+_PURE = (functions.gelu, functions.relu, functions.sigmoid, functions.silu, functions.tanh)
+_MOST_RECENT = 4096
+
+#: The results of `_specialise`, by the options and the operands' dtypes, shapes and strides.
+_recent: dict[object, tuple[Function, bool]] = {}
 
 
 class _Argument(NamedTuple):
@@ -148,16 +154,50 @@ def matmul(
     "float16" or "tf32") lets float32 inputs reach the tensor cores. `config` has the fields of
     `#vortex.matmul_config`.
 
-    One kernel serves every M. With `static_m` each M gets its own, which is faster for a small one.
+    One compile serves every M, unless `static_m` asks for a kernel that is tuned for this one.
     """
+    values = [a, b, *(x for x in (scale_a, scale_b, bias) if x is not None), *operands]
+    options = transpose_b, epilogue, out_dtype, requantize, stage_dtype, static_m
+    # What a user's epilogue computes may change between calls, so it is traced each time.
+    key = found = None
+    if (epilogue is None or epilogue in _PURE) and not (config or requantize or len(operands)):
+        arrays = a, b, scale_a, scale_b, bias, out
+        key = (
+            options,
+            *(x if x is None else _native.describe(x, "operand") or type(x) for x in arrays),
+        )
+        found = _recent.get(key)
+    if found is None:
+        found = _specialise(a, b, scale_a, scale_b, bias, operands, config, out, *options)
+        if len(_recent) >= _MOST_RECENT:
+            _recent.clear()
+        if key:
+            _recent[key] = found
+    function, is_swapped = found
+    if is_swapped:
+        values[1] = b.swapaxes(-1, -2)
+    return function(*values, out=out)
+
+
+def _specialise(
+    a: Array,
+    b: Array,
+    scale_a: Any,
+    scale_b: Any,
+    bias: Any,
+    operands: Sequence[Array],
+    config: Mapping[str, Any] | None,
+    out: Any,
+    transpose_b: bool,
+    epilogue: Callable[..., Any] | None,
+    out_dtype: DTypeLike | None,
+    requantize: bool,
+    stage_dtype: DTypeLike | None,
+    static_m: bool,
+) -> tuple[Function, bool]:
+    """Checks a call. Returns its function, and whether that takes `b` with its axes swapped."""
     left, right = Description(a, "a", _ALL_TYPES), Description(b, "b", _ALL_TYPES)
     rank = len(left.shape)
-    if not transpose_b and len(right.shape) >= 2 and right.strides[-2] == 1 != right.strides[-1]:
-        # Such as `weight.T`, which then needs no copy.
-        b, transpose_b = b.swapaxes(-1, -2), True
-        shape_of_b, right = right.shape, Description(b, "b", _ALL_TYPES)
-    else:
-        shape_of_b = right.shape
     if (
         rank not in (2, 3)
         or len(right.shape) != rank
@@ -166,28 +206,30 @@ def matmul(
     ):
         raise ValueError(
             "'a' and 'b' must be matrices, or equal batches of them, that agree on K, but have "
-            f"shapes {list(left.shape)} and {list(shape_of_b)}"
+            f"shapes {list(left.shape)} and {list(right.shape)}"
         )
     n = right.shape[-2 if transpose_b else -1]
+    # Such as `weight.T`, which then needs no copy.
+    is_swapped = not transpose_b and right.strides[-2] == 1 != right.strides[-1]
+    shape_of_b = right.shape[:-3:-1] if is_swapped else right.shape[-2:]
     rows = tuple(size if static_m else None for size in left.shape[:-1])
-    values = [a, b]
     arguments = [
         _Argument("a", left.dtype, (*rows, left.shape[-1])),
-        _Argument("b", right.dtype, (*rows[:-1], *right.shape[-2:])),
+        _Argument("b", right.dtype, (*rows[:-1], *shape_of_b)),
     ]
 
     def add(name: str, value: Any, dtypes: Sequence[str], forms: Sequence[Sequence[int]]) -> None:
         """Each form lists the axes of the result that the operand may span."""
-        shape, dtype = (), "float32"
+        shape: tuple[int, ...] = ()
+        dtype = "float32"
         if not isinstance(value, int | float):
             found = Description(value, name, dtypes)
-            shape, dtype = found.shape, found.dtype  # type: ignore[assignment]
+            shape, dtype = found.shape, found.dtype
         full, declared = (*left.shape[:-1], n), (*rows, n)
         shapes = {tuple(full[axis] for axis in form): form for form in forms}
         if shape not in shapes:
             wanted = " or ".join(str(list(shape)) for shape in shapes)
             raise ValueError(f"'{name}' must have shape {wanted}, but has {list(shape)}")
-        values.append(value)
         arguments.append(_Argument(name, dtype, tuple(declared[axis] for axis in shapes[shape])))
 
     batch = [0] if rank == 3 else []
@@ -203,7 +245,6 @@ def matmul(
     if epilogue is not None:
         for i, operand in enumerate(operands):
             found = Description(operand, f"operand{i}", _ALL_TYPES)
-            values.append(operand)
             arguments.append(_Argument(f"operand{i}", found.dtype, (None,) * len(found.shape)))
         read = arguments[len(arguments) - len(operands) :]
         traced = _trace_epilogue(epilogue, read, rank, "i32" if is_integer else "f32")
@@ -225,7 +266,7 @@ def matmul(
     if requantize:
         results.append(_Argument("scales", "float32", (*rows, -(-n // 128))))
 
-    attributes = ["transpose_b"] if transpose_b else []
+    attributes = ["transpose_b"] if transpose_b or is_swapped else []
     if stage_dtype is not None:
         stage = dtype_name(stage_dtype, "stage_dtype", ["bfloat16", "float16", "float32", "tf32"])
         attributes.append(f"stage_type = {MLIR_TYPES.get(stage, stage)}")
@@ -234,4 +275,4 @@ def matmul(
     function = _compile(
         tuple(arguments), tuple(results), ", ".join(attributes), traced, left.device
     )
-    return function(*values, out=out)
+    return function, is_swapped

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -79,28 +80,30 @@ class _Run:
         return out[None]
 
     def time_step(self, dense: bool) -> float:
-        def step() -> None:
-            for layer, q, cache in self._last_steps:
-                (layer.attend if dense else layer.decode)(q, cache, self._plans[-1])
-
-        step()
+        calls = [
+            functools.partial(layer.attend if dense else layer.decode, q, cache, self._plans[-1])
+            for layer, q, cache in self._last_steps
+        ]
         device = self._last_steps[0][1].device
         if device.type == "cpu":
-            return _time(step)
+            return _time(calls)
         with torch.cuda.device(device):
+            _time(calls, rounds=1)
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph):
-                step()
-            return _time(lambda: (graph.replay(), torch.cuda.synchronize()))
+                _time(calls, rounds=1)
+            return _time([lambda: (graph.replay(), torch.cuda.synchronize())])
 
 
-def _time(function: Callable[[], object]) -> float:
-    seconds = []
-    for _ in range(9):
-        start = time.perf_counter()
-        function()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds)
+def _time(calls: Sequence[Callable[[], object]], rounds: int = 9) -> float:
+    """The sum of each call's best time, which other work on the machine hardly moves."""
+    best = [math.inf] * len(calls)
+    for _ in range(rounds):
+        for i, call in enumerate(calls):
+            start = time.perf_counter()
+            call()
+            best[i] = min(best[i], time.perf_counter() - start)
+    return sum(best)
 
 
 def _attend(
