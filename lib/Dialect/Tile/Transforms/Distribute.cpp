@@ -90,6 +90,7 @@ private:
   Value lane;
   DenseMap<Value, SmallVector<Fragment, 1>> fragments;
   SmallVector<Operation *> replaced;
+  SmallVector<Operation *> elementwise;
   DenseMap<std::tuple<Block *, Value, Type>, Value> widenedPieces;
 };
 } // namespace
@@ -294,8 +295,8 @@ void Distributor::computeElementwise(OpResult value, Fragment &result) {
     if (!element && isa<arith::ExtFOp>(op))
       element = widenPiece(scalars.front(), types.front());
     if (!element)
-      element =
-          clone(b, op, types, scalars)->getResult(value.getResultNumber());
+      element = elementwise.emplace_back(clone(b, op, types, scalars))
+                    ->getResult(value.getResultNumber());
     result.elements.push_back(element);
   }
 }
@@ -546,6 +547,8 @@ LogicalResult Distributor::run() {
   for (Operation *op : replaced)
     op->erase();
   distributeFills(kernel, lane, warps);
+  if (!kernel.getConfig())
+    sinkToFirstUses(elementwise);
   for (Block *epilogue : epilogues)
     orderByStores(*epilogue);
   return success();

@@ -84,6 +84,7 @@ struct TileAccess {
   SmallVector<int64_t> shape;
   Format format;
   bool isRead;
+  bool isPerRow = false;
   /// Whether only the work before the loop over pages needs the data.
   bool isTransient = false;
   int64_t elementBytes;
@@ -115,6 +116,12 @@ getDistinctUses(const KernelAxes &axes,
   return distinct;
 }
 
+/// Whether `op` only gives its input's elements other places.
+static bool isCopy(linalg::LinalgOp op) {
+  return isa<linalg::GenericOp>(op) && op.getNumDpsInputs() == 1 &&
+         op.getBlock()->without_terminator().empty();
+}
+
 /// About how many instructions a point of `op` takes.
 static double getPointCost(linalg::LinalgOp op) {
   if (isSumOfProducts(op) || isSumOfIntegerProducts(op))
@@ -131,7 +138,7 @@ static double getPointCost(linalg::LinalgOp op) {
                 .Default([](Operation *other) {
                   return isa<math::MathDialect>(other->getDialect()) ? 4 : 1;
                 });
-  return std::max(cost, 1.0);
+  return isCopy(op) ? 0 : std::max(cost, 1.0);
 }
 
 /// Whether an op that runs for each page takes a result of `op`.
@@ -194,9 +201,11 @@ Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
                          const Schedule &schedule) {
   const Target &target = *schedule.target;
   SmallVector<TileAccess> accesses;
-  for (const auto *use : getDistinctUses(axes, axes.gathers, tile))
-    accesses.emplace_back(*use, tile, target).isTransient =
-        axes.isPerRow(use->op) && !feedsPages(axes, use->op);
+  for (const auto *use : getDistinctUses(axes, axes.gathers, tile)) {
+    TileAccess &access = accesses.emplace_back(*use, tile, target);
+    access.isPerRow = axes.isPerRow(use->op);
+    access.isTransient = access.isPerRow && !feedsPages(axes, use->op);
+  }
   for (const auto &use : axes.stores)
     accesses.emplace_back(use, tile, target);
   for (auto use : axes.loads)
@@ -224,7 +233,8 @@ Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
     }
     // A masked access is several instructions, and a narrow one keeps an
     // address or a mask beside its data.
-    result.instructions += 8 * pieces;
+    (access.isPerRow ? result.rowInstructions : result.instructions) +=
+        8 * pieces;
     // A batched operand is widened once, and stays so for the whole row.
     bool isWidened = !access.streams() && !(schedule.mma && access.isRead);
     int64_t bytes = isWidened ? 4 : access.elementBytes;
@@ -258,6 +268,12 @@ Footprint Footprint::get(const KernelAxes &axes, ArrayRef<int64_t> tile,
                                                  : getPointCost(op));
     if (isPerRow ? !feedsPages(axes, op) : op.getNumReductionLoops() == 0)
       continue;
+    // Copies of an element share its register.
+    if (isCopy(op)) {
+      result.registers += countLocal(applyPermutationMap<unsigned>(
+          op.getIndexingMapsArray().front(), use.axes));
+      continue;
+    }
     // An MMA spreads its result's columns over half as many lanes as B's.
     for (OpOperand &init : op.getDpsInitsMutable())
       result.registers +=

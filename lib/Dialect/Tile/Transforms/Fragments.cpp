@@ -185,6 +185,33 @@ Fragment tile::buildOuterProducts(ImplicitLocOpBuilder &b,
   return result;
 }
 
+static void sinkOperands(Operation *user, Operation *position,
+                         DenseSet<Operation *> &pending) {
+  for (Value operand : user->getOperands()) {
+    Operation *source = operand.getDefiningOp();
+    if (!source || source->getBlock() != position->getBlock() ||
+        !pending.erase(source))
+      continue;
+    sinkOperands(source, position, pending);
+    source->moveBefore(position);
+  }
+}
+
+void tile::sinkToFirstUses(ArrayRef<Operation *> ops) {
+  DenseSet<Operation *> pending(llvm::from_range, ops);
+  for (Operation *op : llvm::reverse(ops))
+    if (op->use_empty() && pending.erase(op))
+      op->erase();
+  DenseSet<Block *> blocks;
+  for (Operation *op : pending)
+    blocks.insert(op->getBlock());
+  for (Block *block : blocks)
+    for (Operation &position : *block)
+      if (!pending.contains(&position))
+        position.walk(
+            [&](Operation *user) { sinkOperands(user, &position, pending); });
+}
+
 void tile::buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
                              Fragment &result, Value lane) {
   IndexBuilder ib(b);

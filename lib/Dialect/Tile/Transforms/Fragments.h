@@ -53,6 +53,11 @@ Fragment buildMmas(ImplicitLocOpBuilder &b, vector::ContractionOp op,
 Fragment buildOuterProducts(ImplicitLocOpBuilder &b, vector::ContractionOp op,
                             ArrayRef<Fragment> operands);
 
+/// Moves each of `ops`, which are in program order and free of effects, down to
+/// its first use. ptxas keeps close to the order that it is given, and would
+/// otherwise hold all the elements of each vector at once.
+void sinkToFirstUses(ArrayRef<Operation *> ops);
+
 /// Moves elements between lanes, to fill `result` in its own layout.
 void buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
                        Fragment &result, Value lane);

@@ -176,8 +176,10 @@ static LogicalResult verifyDistributable(Operation *op) {
 
 bool LayoutAnalysis::isWeaker(const Preference &x, const Preference &y) {
   auto getStrength = [](const Preference &p) {
-    return std::tuple(p.source, llvm::popcount<uint64_t>(getLaneBits(p.layout)),
-                      p.bytes);
+    return std::tuple(
+        p.source,
+        llvm::popcount<uint64_t>(getLaneBits(p.layout) | p.summedBits),
+        p.bytes);
   };
   return getStrength(x) < getStrength(y);
 }
@@ -250,17 +252,21 @@ LayoutAnalysis::Preference LayoutAnalysis::computePreference(Value vector) {
     for (auto [isReduced, layout] : llvm::zip_equal(*reduced, source.layout))
       if (!isReduced)
         kept.push_back(layout);
-    return {source.source, source.bytes, kept};
+    int64_t busy = getLaneBits(source.layout) | source.summedBits;
+    return {source.source, source.bytes, kept,
+            source.source == Source::Pages ? busy : 0};
   }
   for (Value operand : llvm::make_filter_range(op->getOperands(), isVector))
     best = std::max(best, getPreference(operand), isWeaker);
   return best;
 }
 
-/// Gives the first axis, of `size`, the unused lane bits just below its own.
+/// Gives the first axis, of `size`, the unused lane bits just below its own, or
+/// the lowest ones if it has none.
 static void spreadOverFreeLanes(Layout &layout, int64_t size) {
   AxisLayout &axis = layout.front();
-  int64_t bit = (axis.lanes == 1 ? kWarpLanes : axis.stride) / 2;
+  int64_t bit =
+      (axis.lanes == 1 ? std::min(size, kWarpLanes) : axis.stride) / 2;
   for (;
        bit > 0 && !(getLaneBits(layout) & bit) && axis.lanes * axis.run < size;
        bit /= 2)
@@ -423,13 +429,14 @@ FailureOr<LayoutAnalysis> LayoutAnalysis::get(KernelOp kernel,
   if (walk.wasInterrupted())
     return failure();
 
-  // Spreading must not make anything be computed twice.
+  // Spreading must not make anything be read twice.
   LayoutAnalysis plain(kernel, schedule, /*spreadsPages=*/false);
   if (!kernel.walk([](WriteOp) { return WalkResult::interrupt(); })
            .wasInterrupted())
     return plain;
   LayoutAnalysis spread(kernel, schedule, /*spreadsPages=*/true);
-  return spread.countLayouts() <= plain.countLayouts() ? spread : plain;
+  return spread.countMovedElements() <= plain.countMovedElements() ? spread
+                                                                   : plain;
 }
 
 LayoutAnalysis::LayoutAnalysis(KernelOp kernel, const Schedule &schedule,
@@ -445,14 +452,17 @@ LayoutAnalysis::LayoutAnalysis(KernelOp kernel, const Schedule &schedule,
   });
 }
 
-/// Counts the layouts of all vectors, an MMA's own among them.
-size_t LayoutAnalysis::countLayouts() const {
-  size_t count = 0;
+/// Counts the elements that a lane reads, or fetches from an MMA's result.
+int64_t LayoutAnalysis::countMovedElements() const {
+  int64_t count = 0;
   for (const auto &[vector, layouts] : demands) {
-    count += layouts.size();
-    if (auto contraction = vector.getDefiningOp<vector::ContractionOp>())
-      if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction))
-        count += !llvm::is_contained(layouts, mma->operands[2]);
+    auto contraction = vector.getDefiningOp<vector::ContractionOp>();
+    auto mma = contraction ? MmaLayouts::get(contraction) : std::nullopt;
+    if (!mma && !isa_and_present<ReadOp, ReadStageOp>(vector.getDefiningOp()))
+      continue;
+    for (const Layout &layout : layouts)
+      if (!mma || layout != mma->operands[2])
+        count += llvm::product_of(getLocalShape(getShape(vector), layout));
   }
   return count;
 }

@@ -45,11 +45,14 @@ private:
     Source source = Source::None;
     int64_t bytes = 0;
     Layout layout;
+    /// The lanes that a reduction of pages has summed over, which were busy
+    /// too.
+    int64_t summedBits = 0;
   };
 
   LayoutAnalysis(KernelOp kernel, const Schedule &schedule, bool spreadsPages);
 
-  size_t countLayouts() const;
+  int64_t countMovedElements() const;
 
   static bool isWeaker(const Preference &x, const Preference &y);
   Preference preferCoalesced(Source source, VectorType type,

@@ -36,7 +36,8 @@ public:
     b.setInsertionPointToStart(loop.getBody());
   }
 
-  LogicalResult run(ArrayRef<ReadOp> reads);
+  /// `smallReads` have no ring, and wait in registers.
+  LogicalResult run(ArrayRef<ReadOp> reads, ArrayRef<ReadOp> smallReads);
 
 private:
   /// The parts of a step, in the order in which the pipelined loop runs them.
@@ -202,8 +203,13 @@ static void sinkInvariants(scf::ForOp loop) {
   }
 }
 
-LogicalResult LoopPipeliner::run(ArrayRef<ReadOp> reads) {
+LogicalResult LoopPipeliner::run(ArrayRef<ReadOp> reads,
+                                 ArrayRef<ReadOp> smallReads) {
   bool isGpu = schedule.target->isGpu();
+  // Past the loop's end, none of their pages is live.
+  for (ReadOp read : smallReads) {
+    read.replaceAllUsesWith(recompute(read, Fetch));
+  }
   if (isGpu)
     buildCopies(reads);
   else
@@ -261,21 +267,24 @@ static LogicalResult pipeline(KernelOp kernel, const Schedule &schedule) {
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
   for (scf::ForOp loop : loops) {
-    SmallVector<ReadOp> reads;
+    SmallVector<ReadOp> reads, smallReads;
     for (ReadOp read : findStreamedReads(loop)) {
       int64_t bytes = getAccessWidth(read, target.accessBytes) *
                       getElementBytes(read.getType());
-      if (target.isGpu() && bytes < kMinAsyncCopyBytes)
-        emitRemark(read.getLoc())
-            << "tiles are loaded directly, not through a ring: their lines "
-               "come in pieces of "
-            << bytes << " bytes, but a copy moves at least "
-            << kMinAsyncCopyBytes;
-      else
+      if (!target.isGpu() || bytes >= kMinAsyncCopyBytes) {
         reads.push_back(read);
+        continue;
+      }
+      if (read.getType().getRank() == 1)
+        smallReads.push_back(read);
+      emitRemark(read.getLoc())
+          << "tiles are loaded directly, not through a ring: their lines "
+             "come in pieces of "
+          << bytes << " bytes, but a copy moves at least "
+          << kMinAsyncCopyBytes;
     }
     if (!reads.empty() &&
-        failed(LoopPipeliner(kernel, schedule, loop).run(reads)))
+        failed(LoopPipeliner(kernel, schedule, loop).run(reads, smallReads)))
       return failure();
   }
   IRRewriter rewriter(kernel);

@@ -32,13 +32,20 @@ struct Budget {
 
 // Sixteen warps with two 4 KB slots each keep a multiprocessor's share of the
 // memory system busy.
-constexpr Budget kGpuBudget{4096, 112, 640};
+// A small pool may come on top.
+constexpr Budget kGpuBudget{4608, 120, 768};
+// Half as many warps with twice the registers, if that gets a kernel its ring.
+constexpr Budget kGpuWideBudget{8704, 176, 1024};
 constexpr int64_t kGpuStages = 2;
 constexpr int64_t kWarpsPerProcessor = 16;
 // A block of sixteen warps is sure to be resident as a whole, but holds each
 // lane to 128 registers, addresses and loop state included. Only a step within
-// these bounds never spills under that; any other takes two blocks of eight.
+// these bounds never spills under that. Another with a ring takes one block of
+// twelve, which leaves a lane 168, and the rest take two blocks of eight.
+constexpr int64_t kMediumWarps = 12;
 constexpr double kLightRegisters = 80;
+/// The estimate is less tight without the fragments of an MMA.
+constexpr double kLightFmaRegisters = 96;
 constexpr double kLightInstructions = 256;
 
 /// By how much of its budget a step may be over, if no single change helps.
@@ -92,6 +99,7 @@ private:
   bool shrinkLongest(Tile &tile) const;
   Tile chooseTile() const;
   Tile chooseLanesAndTile();
+  void tryWideStep(Tile &tile);
   void chooseGpuLaunch(const Tile &tile);
   Tile schedulePaged();
   Tile scheduleDense();
@@ -340,6 +348,22 @@ Scheduler::Tile Scheduler::chooseLanesAndTile() {
   return std::get<2>(best.value());
 }
 
+/// Changes to a step that covers its pages, if the larger budget allows one.
+void Scheduler::tryWideStep(Tile &tile) {
+  Scheduler wide = *this;
+  wide.budget = kGpuWideBudget;
+  Tile candidate = wide.chooseLanesAndTile();
+  double slotBytes = Footprint::get(axes, candidate, wide.schedule).slotBytes;
+  double ringBytes = slotBytes * kGpuStages * kWarpsPerProcessor / 2;
+  if (axes.countInnerSteps(candidate) > 1 || wide.getExcess(candidate) > 0 ||
+      slotBytes <= kGpuBudget.streamedBytes ||
+      slotBytes > wide.budget.streamedBytes ||
+      ringBytes > static_cast<double>(target.maxSharedBytesPerBlock))
+    return;
+  tile = candidate;
+  schedule.lanes = wide.schedule.lanes;
+}
+
 void Scheduler::chooseGpuLaunch(const Tile &tile) {
   Footprint footprint = Footprint::get(axes, tile, schedule);
   double slotBytes = footprint.slotBytes;
@@ -358,10 +382,17 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
   };
 
   bool isLight = schedule.stages > 0 && !axes.fold.op &&
-                 footprint.registers <= kLightRegisters &&
+                 footprint.registers <=
+                     (schedule.mma ? kLightRegisters : kLightFmaRegisters) &&
                  footprint.instructions <= kLightInstructions;
-  schedule.warps =
-      given.getWarps().value_or(kWarpsPerProcessor / (isLight ? 1 : 2));
+  schedule.warps = kWarpsPerProcessor / (isLight ? 1 : 2);
+  if (!isLight && schedule.stages > 0 && !axes.fold.op &&
+      getExcess(tile) == 0) {
+    schedule.warps = kMediumWarps;
+    if (overflows())
+      schedule.warps = kWarpsPerProcessor / 2;
+  }
+  schedule.warps = given.getWarps().value_or(schedule.warps);
   while (hasHeavyFold() && !given.getStages() && schedule.stages > 1 &&
          overflows())
     --schedule.stages;
@@ -388,6 +419,9 @@ Scheduler::Tile Scheduler::schedulePaged() {
     llvm::append_range(wholeAxes, axes.fold.axes);
   tieAxes();
   Tile tile = chooseLanesAndTile();
+  if (target.isGpu() && !axes.fold.op && given.getTile().empty() &&
+      axes.countInnerSteps(tile) > 1)
+    tryWideStep(tile);
   if (target.isGpu()) {
     chooseGpuLaunch(tile);
   } else {

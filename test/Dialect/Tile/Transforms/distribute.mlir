@@ -5,15 +5,17 @@
 !scores = memref<?x1x1xf32>
 !array = memref<?xi32>
 
-// A lane reads two pieces of 16 bytes from each of four pages. Eight lanes share a sum.
+// A lane reads two pieces of 16 bytes from each of four pages. Eight lanes share four
+// sums, and end with one each.
 // CHECK-LABEL: @sum
 // CHECK: tile.report page_outside_pool
 // CHECK-COUNT-8: vector.maskedload {{.+}} {alignment = 16 : i64} {{.+}} into vector<8xbf16>
 // CHECK-NOT: vector.maskedload
 // CHECK-COUNT-60: math.fma
-// CHECK-COUNT-12: gpu.shuffle xor
+// CHECK-COUNT-4: gpu.shuffle xor
 // CHECK-NOT: gpu.shuffle xor
-// CHECK-COUNT-4: vector.maskedstore
+// CHECK: vector.maskedstore
+// CHECK-NOT: vector.maskedstore
 func.func @sum(%array: !array, %pool: !pool, %scores: !scores, %row: index, %from: index, %to: index) {
   %kv = tile.csr_table %array, %array, %array : !array, !array, !array -> !table
   tile.kernel attributes {target = "sm_80", schedule = #vortex.schedule<
