@@ -19,7 +19,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
 from report import Report, cells, print_table
-from workloads import CENTROID_BYTES, FORMULAS, REQUESTS, Variant, make_indptr
+from scores import FORMULAS, Variant
+from workloads import CENTROID_BYTES, REQUESTS, make_indptr
 
 
 def parse_options() -> argparse.Namespace:
@@ -35,7 +36,7 @@ def parse_options() -> argparse.Namespace:
         metavar="'[FORMULA:] FIELDS'",
         help="also time this schedule, such as 'stages = 3' or 'gemm: mma = false, warps = 4'",
     )
-    add("--quest", action="store_true", help="also time Quest's score, from level-2 IR")
+    add("--formulas", nargs="+", choices=FORMULAS, help="by default all, but gemv on the CPU")
     add("--no-triton", dest="triton", action="store_false")
     add("--triton-dependent", action="store_true", help="also give Triton dependent launch")
     add("--reuse", action="store_true", help="give all layers one table and one output (GPU)")
@@ -79,7 +80,7 @@ def print_report(report: Report, variants: list[Variant], workloads: list[str]) 
     if times := report.microseconds.get(limit):
         rates = {w: make_indptr(w)[-1] * CENTROID_BYTES / t / 1e3 for w, t in times.items()}
         print_table("GB/s", workloads, {limit: cells(rates, workloads, 0)})
-    pairs = {v.name: (v.name, limit + ", two pools" * (v.formula == "quest")) for v in variants}
+    pairs = {v.name: (v.name, FORMULAS[v.formula].limit.replace("gather", limit)) for v in variants}
     report.print_ratios(f"Time over the {limit} limit", pairs, workloads, worst=max)
     for suffix in ("", ", dependent launch"):
         pairs = {v.name: (f"triton {v.formula}{suffix}", v.name) for v in variants}
@@ -96,8 +97,8 @@ def main() -> int:
     device = context.name if on_gpu else f"{context.name}, {context.processors} threads"
     report = Report(device, options.target or context.target, {"python": sys.version.split()[0]})
     report.failures += [f"{side}: skipped" for side in options.skip]
-    formulas = ["gemv"] if report.target == "cpu" else ["gemv", "gemm"]
-    variants = list_variants(formulas + ["quest"] * options.quest, options.schedule)
+    formulas = options.formulas or (["gemv"] if report.target == "cpu" else list(FORMULAS))
+    variants = list_variants(formulas, options.schedule)
     options.formulas = list(dict.fromkeys(variant.formula for variant in variants))
     options.workloads = options.workloads or (list(REQUESTS) if on_gpu else ["serve"])
     programs = compile_all([v for v in variants if v.name not in options.skip], report)

@@ -16,15 +16,8 @@ import numpy as np
 
 import vortex_ctypes as vx
 from report import Report, WrongResultError
-from workloads import (
-    CENTROID_BYTES,
-    FORMULAS,
-    HEAD_SIZE,
-    REPLAYS,
-    TOLERANCE,
-    Variant,
-    make_indptr,
-)
+from scores import FORMULAS, LINE, Variant
+from workloads import CENTROID_BYTES, HEAD_SIZE, REPLAYS, TOLERANCE, make_indptr
 
 MEGABYTE = 1 << 20
 MAX_LAYERS = 24
@@ -48,18 +41,17 @@ class Inputs:
         return self.rng.standard_normal(shape, np.float32).astype(ml_dtypes.bfloat16)
 
     def score(self, formula: str, queries: vx.Array, layer: int) -> vx.Array:
-        rows = []
+        rows, score = [], FORMULAS[formula]
         for q, (begin, end) in zip(queries, itertools.pairwise(self.indptr), strict=True):
             ids = self.indices[layer][begin:end]
-            pools = self.values[: FORMULAS[formula][1]]
-            terms = [pool[ids].astype(np.float64) * q.astype(np.float64) for pool in pools]
-            scores = np.max(terms, 0).sum(2)
-            rows.append(scores.max(1) if formula == "quest" else scores.ravel())
+            tiles = [q[None], *(pool[ids] for pool in self.values[: len(score.pools)])]
+            age = np.arange(end - begin, 0, -1)
+            rows.append(score.compute(np, age, *(x.astype(np.float64) for x in tiles)).ravel())
         return np.concatenate(rows)
 
 
 def vortex_side(program: vx.Program, formula: str, inputs: Inputs) -> tuple[Callable[[], Any], str]:
-    context, (heads, pools) = inputs.context, FORMULAS[formula]
+    context, heads, pools = inputs.context, FORMULAS[formula].heads, len(FORMULAS[formula].pools)
     module = vx.Module(context, program)
     profile = vx.Profile(module, formula, rows=inputs.rows, pages=inputs.pages)
     queries = inputs.random(inputs.rows, heads, HEAD_SIZE)
@@ -123,7 +115,7 @@ def run(
 ) -> None:
     read = build_stream_read(folder)
     for workload in options.workloads:
-        pools = max(FORMULAS[formula][1] for formula in options.formulas)
+        pools = max(len(FORMULAS[formula].pools) for formula in options.formulas)
         inputs = Inputs(context, workload, pools)
         sides = {
             "stream": stream_side(read, 1, inputs),
@@ -132,6 +124,9 @@ def run(
         if pools == 2:
             sides["stream, two pools"] = stream_side(read, 2, inputs)
         for variant, program in programs.items():
+            if set(FORMULAS[variant.formula].pools) != {LINE}:
+                report.fail(variant.name, "on the CPU, only pools of one line are timed")
+                continue
             try:
                 sides[variant.name] = vortex_side(program, variant.formula, inputs)
             except (vx.VortexError, WrongResultError) as error:

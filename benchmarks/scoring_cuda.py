@@ -8,6 +8,7 @@ import statistics
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,15 +26,10 @@ from cuda_graphs import (
     try_candidates,
 )
 from report import Report, WrongResultError
-from workloads import (
-    FORMULAS,
-    GROUP,
-    HEAD_SIZE,
-    REPLAYS,
-    TOLERANCE,
-    Variant,
-    make_indptr,
-)
+from scores import FORMULAS, Variant
+from workloads import GROUP, HEAD_SIZE, REPLAYS, TOLERANCE, make_indptr
+
+TRITON_FORMULAS = ("gemv", "gemm", "quest")
 
 
 class Inputs:
@@ -54,9 +50,15 @@ class Inputs:
         self.indices = each_layer(
             lambda: torch.randperm(self.pages, device="cuda", dtype=torch.int32), reuse
         )
-        pools = max(FORMULAS[formula][1] for formula in formulas)
-        self.pools = [random(self.pages, 1, HEAD_SIZE) for _ in range(pools)]
-        self.queries = {f: random(self.rows, FORMULAS[f][0], HEAD_SIZE) for f in sorted(formulas)}
+        pool = functools.cache(lambda _number, tile: random(self.pages, *tile))
+        #: For each formula, each layer's part of each pool.
+        self.pools = {
+            f: [pool(*numbered) for numbered in enumerate(FORMULAS[f].pools)]
+            for f in sorted(formulas)
+        }
+        self.queries = {
+            f: random(self.rows, FORMULAS[f].heads, HEAD_SIZE) for f in sorted(formulas)
+        }
         self.want = {f: torch.stack([self._score(f, i) for i in range(LAYERS)]) for f in formulas}
         self.scores = {
             formula: each_layer(functools.partial(torch.empty_like, want[0].float()), reuse)
@@ -66,13 +68,10 @@ class Inputs:
     def _score(self, formula: str, layer: int) -> Any:
         rows = torch.repeat_interleave(self.indptr[layer].diff().long(), output_size=self.pages)
         ids = self.indices[layer].long()
-        pages = [pool[layer][ids, 0].double() for pool in self.pools[: FORMULAS[formula][1]]]
-        heads = []
-        for query in self.queries[formula][layer].double().unbind(1):
-            terms = [query[rows] * page for page in pages]
-            heads.append(functools.reduce(torch.maximum, terms).sum(1))
-        scores = torch.stack(heads, 1)[:, None]
-        return scores.amax(2, keepdim=True) if formula == "quest" else scores
+        age = self.indptr[layer][rows + 1] - torch.arange(self.pages, device="cuda")
+        tiles = [self.queries[formula][layer][rows], *(p[layer][ids] for p in self.pools[formula])]
+        scores = FORMULAS[formula].compute(torch, age.double(), *(x.double() for x in tiles))
+        return scores.reshape(self.pages, 1, -1)
 
     def check(self, formula: str, run: Callable[[], None]) -> None:
         for scores in self.scores[formula]:
@@ -111,7 +110,7 @@ def vortex_candidates(
     calls = []
     for i in range(LAYERS):
         table = vx.PageTable.view(context, describe(inputs.indptr[i]), describe(inputs.indices[i]))
-        pools = [pool[i] for pool in inputs.pools[: FORMULAS[formula][1]]]
+        pools = [pool[i] for pool in inputs.pools[formula]]
         tensors = [inputs.queries[formula][i], *pools, inputs.scores[formula][i]]
         calls.append(vx.Call(profile, [table, *map(describe, tensors)]))
     graph = capture(lambda layer: calls[layer].execute(current_stream()))
@@ -177,6 +176,21 @@ class Gather:
             yield Candidate(label, capture(functools.partial(launch, shape)), word)
 
 
+def limit_candidates(
+    gather: Gather, formula: str, dependent: bool, inputs: Inputs
+) -> Iterator[Candidate]:
+    """Gathers a formula's pools. Each line of a tile is a page to gather.cu."""
+    streamed = FORMULAS[formula].streamed
+    lines = streamed[0][0]
+    offsets = torch.arange(lines, device="cuda", dtype=torch.int32)
+    indices = [(ids[:, None] * lines + offsets).flatten() for ids in inputs.indices]
+    summaries = SimpleNamespace(
+        pages=inputs.pages * lines, indices=indices, pools=inputs.pools[formula]
+    )
+    for candidate in gather.candidates(len(streamed), dependent, summaries):
+        yield Candidate(candidate.label, candidate.graph, (candidate.needs, indices))
+
+
 def triton_candidates(formula: str, dependent: bool, inputs: Inputs) -> Iterator[Candidate]:
     import triton_kernels
 
@@ -185,8 +199,8 @@ def triton_candidates(formula: str, dependent: bool, inputs: Inputs) -> Iterator
             plans[layer],
             inputs.indices[layer],
             inputs.queries[formula][layer],
-            inputs.pools[0][layer],
-            inputs.pools[-1][layer],
+            inputs.pools[formula][0][layer],
+            inputs.pools[formula][-1][layer],
             inputs.scores[formula][layer],
             formula,
             GROUP,
@@ -223,16 +237,19 @@ def make_sides(
             vortex_candidates, context, program, variant.formula
         )
     hopper = torch.cuda.get_device_capability()[0] >= 9
-    for formula in options.formulas if options.triton else []:
+    for formula in options.formulas:
+        if not options.triton or formula not in TRITON_FORMULAS:
+            continue
         sides[f"triton {formula}"] = functools.partial(triton_candidates, formula, False)
         if options.triton_dependent and hopper:
             name = f"triton {formula}, dependent launch"
             sides[name] = functools.partial(triton_candidates, formula, True)
     gather = Gather(folder)
-    sides["gather"] = functools.partial(gather.candidates, 1, hopper)
-    sides["gather, plain launch"] = functools.partial(gather.candidates, 1, False)
-    if "quest" in options.formulas:
-        sides["gather, two pools"] = functools.partial(gather.candidates, 2, hopper)
+    for formula in options.formulas:
+        limit = functools.partial(limit_candidates, gather, formula, hopper)
+        sides.setdefault(FORMULAS[formula].limit, limit)
+    if "gemv" in options.formulas:
+        sides["gather, plain launch"] = functools.partial(limit_candidates, gather, "gemv", False)
     return {name: side for name, side in sides.items() if name not in options.skip}
 
 
