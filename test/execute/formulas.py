@@ -11,12 +11,12 @@ from formula_ir import ELEMENTS, Formula
 from paged_ir import Tiles
 from reference import DTYPES, EVALUATORS, Result, round_to
 
+_SAME_NAMES = [np.cbrt, np.ceil, np.copysign, np.cos, np.cosh, np.exp, np.exp2, np.expm1, np.floor]
+_SAME_NAMES += [np.log, np.log10, np.log1p, np.log2, np.sin, np.sinh, np.sqrt, np.tan, np.tanh]
+_SAME_NAMES += [np.trunc, np.isfinite, np.isinf, np.isnan, np.where]
+
 #: What each `arith` and `math` op that an expression may call does.
-FUNCTIONS = {
-    name: getattr(np, name)
-    for name in "cbrt ceil copysign cos cosh exp exp2 expm1 floor log log10 log1p log2 sin sinh "
-    "sqrt tan tanh trunc isfinite isinf isnan where".split()
-} | {
+FUNCTIONS = {function.__name__: function for function in _SAME_NAMES} | {
     "absf": np.abs,
     "acos": np.arccos,
     "acosh": np.arccosh,

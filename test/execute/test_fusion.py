@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+import folds  # noqa: F401
 import vortex_ctypes as vx
+from fold_ir import Folding
 from formula_ir import Formula, centroid, quest
 from formulas import count_launches, formula, unfused
 from generate import make_inputs, make_table, mixed_table, random_tiles
@@ -132,6 +134,15 @@ def test_all_summaries_of_completed_pages_are_one_launch(device, rng):
     f.fill(f.argument("state", Tiles("paged", 1, 1, "f32")), 0.0, "done")
     inputs = {name: random_tiles(rng, 8, f.tiles(name), True) for name in f.arguments[1:]}
     check(device, f, inputs | {"loc": np.array([15, 16, -1, 63])})
+
+
+def test_a_softmax_cuts_its_chain_at_the_logits(device, rng):
+    f = Folding()
+    f.table()
+    q, c = f.argument("q", Tiles("batched", 4, 32)), f.argument("c", Tiles("paged", 1, 32))
+    f.along_row("weights", "softmax", f.product("gemm", "logits", q, c), scale=0.09)
+    f.returns(f.reduce("scores", "max", "weights", 2))
+    check(device, f, make_inputs(rng, f, mixed_table(rng)), launches=2, exact=False)
 
 
 def test_a_chain_continues_past_an_op_on_another_table(device, rng):

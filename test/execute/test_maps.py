@@ -52,10 +52,10 @@ def test_a_completed_page_is_a_row_of_its_own(device, rng):
 
 def test_a_map_uses_scalars_from_outside(device, rng):
     f = formula(x=("paged", 1, 3))
-    f._lines += ["%two = arith.constant 2.0 : f32", "%four = arith.mulf %two, %two : f32"]
-    f.returns(f.map("y", "a * four", "x"), f.map("z", "two", "x"))
+    f.argument("gain", "f32")
+    f.returns(f.map("y", "a * (gain + 1)", "x"), f.map("z", "gain", "x"))
     inputs = make_inputs(rng, f, mixed_table(rng))
-    device.check(f, inputs | {"two": 2.0, "four": 4.0}, exact=True)
+    device.check(f, inputs | {"gain": np.array(3, np.float32)}, exact=True)
 
 
 BINARY = ["atan2", "copysign", "maximumf", "maxnumf", "minimumf", "minnumf", "powf", "remf"]

@@ -127,3 +127,40 @@ func.func @nest(%kv: !table, %x: !square) -> !product {
   %fourth = vortex.gemm %third, %x over %kv : !product, !square, !table -> !product
   return %fourth : !product
 }
+
+!total = !vortex.vtensor<?x1x4xf32, batched>
+
+// The pool is read once. The logits cross the cut.
+// CHECK-LABEL: @along_the_row(
+// CHECK: tile.gather paged
+// CHECK: tile.store ragged {{.*}} : tensor<?x4xf32>
+// CHECK-NEXT: tile.fold
+// CHECK-NOT: tile.gather paged
+// CHECK: tile.rows
+// CHECK-NOT: tile.gather paged
+// CHECK: return
+func.func @along_the_row(%kv: !table, %q: !queries, %pool: !pool) -> (!scores, !total, !logits) {
+  %logits = vortex.gemm %q, %pool over %kv : !queries, !pool, !table -> !logits
+  // expected-remark @below {{this op starts a new kernel: it needs a result over the whole row}}
+  %weights = vortex.softmax %logits over %kv : !logits, !table -> !logits
+  %best = vortex.reduce max %weights axis 2 over %kv : !logits, !table -> !scores
+  %total = vortex.reduce sum %logits axis 0 over %kv : !logits, !table -> !total
+  %before = vortex.shift %logits by 1 over %kv : !logits, !table -> !logits
+  return %best, %total, %before : !scores, !total, !logits
+}
+
+!sums = !vortex.vtensor<?x32x32xf32, batched>
+
+// CHECK-LABEL: @folds_and_shifts(
+func.func @folds_and_shifts(%kv: !table, %other: !table, %pool: !pool, %x: !square)
+    -> (!query, !query, !scores, !sums) {
+  %high = vortex.reduce max %pool axis 0 over %kv : !pool, !table -> !query
+  // expected-remark @below {{this op starts a new kernel: a kernel holds one reduction along the row}}
+  %low = vortex.reduce min %pool axis 0 over %kv : !pool, !table -> !query
+  %size = vortex.reduce l2norm %pool axis 2 over %other : !pool, !table -> !scores
+  // expected-remark @below {{this op starts a new kernel: it reads what is computed for other pages of the row}}
+  %before = vortex.shift %size by 1 over %other : !scores, !table -> !scores
+  // expected-remark @below {{this op starts a new kernel: a reduction along the row shares a kernel with stores only if it has at most 64 elements}}
+  %sums = vortex.reduce sum %x axis 0 over %other : !square, !table -> !sums
+  return %high, %low, %before, %sums : !query, !query, !scores, !sums
+}
