@@ -181,6 +181,16 @@ def test_torch_compile_has_no_graph_break(flow, score, device, torch, rng):
         engine.check(*step(*inputs, engine.put(np.int32(engine.lengths)), ctx))
 
 
+def test_compiling_refuses_pools_that_torch_would_copy(torch):
+    from vortex_mlir import _torch_ops
+
+    with torch._subclasses.FakeTensorMode():
+        pool, other = (torch.empty(2, 4, 16, 32, device="cuda") for _ in range(2))
+        _torch_ops.append("layer", [pool, other], other, other, other)
+        with pytest.raises(ValueError, match="wrap_cache"):
+            _torch_ops.append("layer", [pool, pool.detach()], other, other, other)
+
+
 def test_a_graph_replays_new_inputs_from_another_stream(cuda, torch, rng):
     engine = Engine(QUEST, Row.quest, cuda, rng, topk_val=3).prefill()
     layer, table = engine.layer, engine.put(engine.table)

@@ -37,9 +37,18 @@ def _step(
     owner._run(name, q, pools, (*table, None)[:3], budgets, out)
 
 
+def _check_append(layer: str, pools: list[Tensor], *_: Tensor) -> None:
+    """Runs when a call is compiled. torch would copy a buffer of which two views are written."""
+    if pools[0].is_cuda and len({pool.untyped_storage() for pool in pools}) < len(pools):
+        raise ValueError(
+            "under torch.compile, the pools of 'cache' cannot be views of one tensor; "
+            "give such K and V to wrap_cache"
+        )
+
+
 _library.impl("append", _append, "CompositeExplicitAutograd")
 _library.impl("step", _step, "CompositeExplicitAutograd")
-torch.library.register_fake("vortex::append", lambda *_: None, lib=_library)
+torch.library.register_fake("vortex::append", _check_append, lib=_library)
 torch.library.register_fake("vortex::step", lambda *_: None, lib=_library)
 
 
