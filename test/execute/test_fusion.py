@@ -161,3 +161,21 @@ def test_a_chain_of_200_ops_is_cut(device, rng):
         x = f.map(f"x{i}", "b - a", x, f.reduce(f"high{i}", "max", x, 1 + i % 2))
     device.check_random(rng, f.returns(x), mixed_table(rng), exact=True)
     assert 1 < count_launches(f) <= 16
+
+
+def remarks_of(f):
+    return "".join(vx.Program(str(f), "sm_80", ptx_only=True).diagnostics)
+
+
+def test_a_remark_names_the_limit_on_ops():
+    f, x = formula(x=("paged", 1, 1)), "x"
+    for i in range(50):
+        x = f.map(f"x{i}", "a * a", x)
+    assert "starts a new kernel: a kernel holds at most 48 ops on tiles" in remarks_of(f.returns(x))
+
+
+def test_a_remark_names_the_limit_on_buffers():
+    f = formula()
+    for i in range(25):
+        f.fill(f.argument(f"pool{i}", Tiles("paged", 1, 1)), 1.0)
+    assert "starts a new kernel: a kernel accesses at most 24 buffers" in remarks_of(f)

@@ -164,3 +164,24 @@ func.func @folds_and_shifts(%kv: !table, %other: !table, %pool: !pool, %x: !squa
   %sums = vortex.reduce sum %x axis 0 over %other : !square, !table -> !sums
   return %high, %low, %before, %sums : !query, !query, !scores, !sums
 }
+
+!keys = !vortex.vtensor<?x16x32xbf16, paged>
+
+// CHECK-LABEL: @tails(
+func.func @tails(%kv: !table, %keys: !keys) {
+  vortex.fill_tail %keys with 1.0 over %kv : !keys, !table
+  // expected-remark @below {{this op starts a new kernel: it overwrites a part of what was just written}}
+  vortex.fill_tail %keys with 2.0 over %kv : !keys, !table
+  return
+}
+
+!twice = !vortex.vtensor<?x1x64xf32, ragged>
+
+// Only --tile-split-axes would make the two loops agree.
+// CHECK-LABEL: @shapes(
+func.func @shapes(%kv: !table, %pool: !pool) -> !scores {
+  %twice = vortex.repeat %pool axis 2 over %kv : !pool, !table -> !twice
+  // expected-remark @below {{this op starts a new kernel: it reads tiles in another shape than they are made in}}
+  %size = vortex.reduce l2norm %twice axis 2 over %kv : !twice, !table -> !scores
+  return %size : !scores
+}
