@@ -66,11 +66,13 @@ def cache_key(unit: Unit, tool: str) -> str | None:
     return digest("\0".join([version, *unit.command, *contents]).encode())
 
 
-def check(unit: Unit, tool: str) -> bool:
+def check(unit: Unit, tool: str, options: list[str]) -> bool:
     key = cache_key(unit, tool)
     if key and (CACHE / key).exists():
         return True
-    result = subprocess.run([tool, "--quiet", "-p", BUILD, unit.file], capture_output=True)
+    result = subprocess.run(
+        [tool, *options, "--quiet", "-p", BUILD, unit.file], capture_output=True
+    )
     if result.returncode != 0:
         print((result.stdout + result.stderr).decode(errors="replace"), flush=True)
         return False
@@ -85,6 +87,7 @@ def check(unit: Unit, tool: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clang-tidy", required=True, help="the path of clang-tidy")
+    parser.add_argument("--load", type=Path, help="a plugin for clang-tidy")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("files", nargs="+", type=Path, help="headers are checked with their users")
     arguments = parser.parse_args()
@@ -95,7 +98,8 @@ def main() -> int:
         if file not in units:
             print(f"skipped {file}, which this configuration does not compile")
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        run = functools.partial(check, tool=arguments.clang_tidy)
+        options = [f"--load={arguments.load.resolve()}"] if arguments.load else []
+        run = functools.partial(check, tool=arguments.clang_tidy, options=options)
         passed = list(pool.map(run, [units[file] for file in files if file in units]))
     return 0 if all(passed) else 1
 
