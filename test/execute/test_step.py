@@ -7,7 +7,7 @@ import pytest
 
 import selection_reference  # noqa: F401
 import vortex_ctypes as vx
-from generate import make_inputs, make_table, mixed_table
+from generate import make_inputs, make_table, mixed_table, token_major
 from harness import Run, same_bits
 from paged_ir import Tiles
 from reference import Table
@@ -28,7 +28,7 @@ def step(formula, *results, rule=RULE, size=32):
     else:
         f.map("terms", "maximumf(a * b, a * c)", q, high, low)
         f.reduce("scores", "max", f.reduce("bounds", "sum", "terms", 2), 1)
-    k, v = (f.argument(name, Tiles("paged", 8, size)) for name in ("k", "v"))
+    k, v = f.argument("k", Tiles("paged", 8, size)), f.argument("v", token_major(8, size, heads=2))
     f.attention("out", q, k, v, table=f.topk("kept", "scores", rule))
     return f.returns(*results)
 

@@ -48,6 +48,20 @@ static Value buildTable(ImplicitLocOpBuilder &b, Value source, Room room) {
   return tile::AllocTableOp::create(b, source, room.perRow, room.share);
 }
 
+/// The pools of the first op that reads any over the table that `op` makes.
+static SmallVector<Value> buildNextPools(ImplicitLocOpBuilder &b,
+                                         Operation *op) {
+  SetVector<Value> pools;
+  for (Operation *next = op; next && pools.empty(); next = next->getNextNode())
+    if (llvm::is_contained(next->getOperands(), op->getResult(0)))
+      for (Value operand : next->getOperands())
+        if (hasEffect<MemoryEffects::Read>(next, operand))
+          pools.insert(operand);
+  return llvm::map_to_vector(pools, [&](Value pool) -> Value {
+    return tile::ToMemRefOp::create(b, pool);
+  });
+}
+
 static Value buildNumbers(ImplicitLocOpBuilder &b, Type element, Format format,
                           Value table) {
   return tile::AllocOp::create(
@@ -90,8 +104,8 @@ void mlir::vortex::lowerTopK(TopKOp op) {
   if (op.getBudgets())
     budgets = tile::PerRowOp::create(b, op.getBudgets(), kept);
   tile::TopKOp::create(b, scores, budgets, op.getTable(), kept,
-                       /*positions=*/Value(), op.getK(), op.getRatio(),
-                       op.getKeepFirst(), op.getKeepLast(),
+                       /*positions=*/Value(), buildNextPools(b, op), op.getK(),
+                       op.getRatio(), op.getKeepFirst(), op.getKeepLast(),
                        op.getScheduleAttr());
   op.replaceAllUsesWith(kept);
 }
@@ -152,7 +166,8 @@ void mlir::vortex::lowerUnion(UnionOp op) {
                             second.positions, table, marks, counts);
   Value kept = buildTable(b, table, first.room + second.room);
   tile::TopKOp::create(b, marks, counts, table, kept, /*positions=*/Value(),
-                       /*k=*/INT32_MAX, /*ratio=*/APFloat(0.0F),
+                       buildNextPools(b, op), /*k=*/INT32_MAX,
+                       /*ratio=*/APFloat(0.0F),
                        /*keep_first=*/0, /*keep_last=*/0, ScheduleAttr());
   op.replaceAllUsesWith(kept);
 }

@@ -7,6 +7,9 @@
 !table = !vortex.page_table<page_size = 16>
 !scores = !vortex.vtensor<?x1x1xf32, ragged>
 !pool = !vortex.vtensor<?x1x1xf32, paged>
+!packed = !vortex.vtensor<?x16x32xbf16, paged>
+!strided = !vortex.vtensor<?x16x32xbf16, paged, heads = 2, strides = [1024, 32, 64]>
+!products = !vortex.vtensor<?x16x16xf32, ragged>
 
 // The table may come from the kernel before, so the wait comes first.
 // CHECK-LABEL: @alone
@@ -52,4 +55,16 @@ func.func @after_scoring(%kv: !table, %pool: !pool) -> !table {
 func.func @union(%kv: !table, %a: !table, %b: !table) -> !table {
   %both = vortex.union %a, %b over %kv : !table, !table, !table -> !table
   return %both : !table
+}
+
+// Some kept pages of the pools that are read next go to L2, a line at a time where lines lie apart.
+// CHECK-LABEL: @prefetch
+// GPU:         nvvm.cp.async.bulk.prefetch %{{.+}}, %c1024_i32
+// GPU:         nvvm.cp.async.bulk.prefetch %{{.+}}, %c64_i32
+// PTX:         cp.async.bulk.prefetch.L2.global
+func.func @prefetch(%kv: !table, %scores: !scores, %x: !packed, %y: !strided) -> !products {
+  %kept = vortex.topk %scores over %kv {k = 8, schedule = #vortex.schedule<warps = 4>}
+      : !scores, !table -> !table
+  %products = vortex.gemm %x, %y over %kept : !packed, !strided, !table -> !products
+  return %products : !products
 }

@@ -47,6 +47,7 @@ def Tile_TopKOp : Tile_Op<"topk", [AttrSizedOperandSegments,
   let description = [{
     A `vortex.topk` on ragged scores, and a launch of its own. `positions` is
     ragged over `kept`, and receives each page's position in its row of `table`.
+    `pools` are read next, over `kept`, so some of their pages may be prefetched.
     A schedule may give the `warps` of a block, and the `blocks`.
 
     ```mlir
@@ -60,13 +61,15 @@ def Tile_TopKOp : Tile_Op<"topk", [AttrSizedOperandSegments,
       Vortex_PageTableType:$table,
       Arg<Vortex_PageTableType, "", [MemWrite]>:$kept,
       Arg<Optional<Tile_Integers>, "", [MemWrite]>:$positions,
-      Tile_Count:$k, DefaultValuedAttr<F32Attr, "0.0f">:$ratio,
+      Variadic<Tile_Buffer>:$pools, Tile_Count:$k,
+      DefaultValuedAttr<F32Attr, "0.0f">:$ratio,
       DefaultValuedAttr<Tile_Count, "0">:$keep_first,
       DefaultValuedAttr<Tile_Count, "0">:$keep_last,
       OptionalAttr<Vortex_ScheduleAttr>:$schedule);
   let assemblyFormat = [{
     $scores (`budgets` `(` $budgets^ `:` type($budgets) `)`)? `over` $table
     `into` $kept (`positions` `(` $positions^ `:` type($positions) `)`)?
+    (`prefetch` `(` $pools^ `:` type($pools) `)`)?
     attr-dict `:` type($scores) `,` qualified(type($table))
   }];
   let hasVerifier = 1;

@@ -12,9 +12,15 @@
 
 namespace mlir::vortex::tile {
 
-/// With `readsEarly`, all but the scores are read before the wait for the
-/// previous kernel.
-void buildTopK(BlockBuilder &block, TopKOp op, bool readsEarly);
+/// How a `tile.topk` overlaps with its neighbours.
+struct Overlap {
+  /// Whether all but the scores are read before the wait for the last kernel.
+  bool readsEarly = false;
+  /// A word, or null: how many in 2^32 of the kept pages are prefetched.
+  Value prefetched;
+};
+
+void buildTopK(BlockBuilder &block, TopKOp op, Overlap overlap);
 
 void buildMarkUnion(BlockBuilder &block, MarkUnionOp op);
 

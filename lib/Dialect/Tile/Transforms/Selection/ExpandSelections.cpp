@@ -29,6 +29,11 @@ static constexpr int64_t kSmallRowsPerProcessor = 4;
 static constexpr int64_t kWarpsPerProcessor = 32;
 /// With so few, a large block starts beside the kernel that is still scoring.
 static constexpr int32_t kRegisters = 48;
+/// Memory is idle from the end of a selection until the next kernel has found
+/// its pages. This is what it can bring into L2 meanwhile. With fewer rows,
+/// each block would have so much to ask for that it ended late.
+static constexpr int64_t kPrefetchBytes = 8 << 20;
+static constexpr int64_t kLeastPrefetchingRows = 64;
 /// Each block reads the length of every row, so the CPU has few.
 static constexpr int64_t kCpuBlocks = 4;
 
@@ -74,6 +79,22 @@ static bool canReadEarly(TopKOp op) {
           llvm::none_of(op.getBudgets().getUsers(), isPrevious));
 }
 
+/// Builds `Overlap::prefetched`, on the host.
+static Value buildPrefetchedShare(ImplicitLocOpBuilder &b, TopKOp op) {
+  int64_t pageBytes = 0;
+  for (Value pool : op.getPools())
+    pageBytes += TileBuffer(cast<MemRefType>(pool.getType())).getTileBytes();
+  if (pageBytes == 0 || pageBytes > kPrefetchBytes / kLeastPrefetchingRows)
+    return {};
+  IndexBuilder ib(b);
+  auto kept = op.getKept().getDefiningOp<TableOpInterface>();
+  Value pages = ib.select(ib.lt(kept.buildNumRows(b), kLeastPrefetchingRows), 0,
+                          kPrefetchBytes / pageBytes);
+  Value capacity = ib.max(kept.buildCapacity(b), 1);
+  Value share = ib.div(ib.mul(pages, int64_t{1} << 32), capacity);
+  return ib.cast(ib.min(share, int64_t{UINT32_MAX}), b.getI32Type());
+}
+
 static LogicalResult expand(TopKOp op, const Target &target) {
   ScheduleAttr given = op.getScheduleAttr();
   if (!given)
@@ -82,12 +103,14 @@ static LogicalResult expand(TopKOp op, const Target &target) {
     return failure();
 
   auto table = op.getTable().getDefiningOp<TableOpInterface>();
-  bool readsEarly = target.hasDependentLaunch() && canReadEarly(op);
   ImplicitLocOpBuilder b(op.getLoc(), op);
+  Overlap overlap;
+  if (target.hasDependentLaunch())
+    overlap = {canReadEarly(op), buildPrefetchedShare(b, op)};
   auto buildKernel = [&](int64_t warps) {
     BlockBuilder block(b, target, table, warps,
                        given.getBlocks().value_or(getBlocks(target, warps)));
-    buildTopK(block, op, readsEarly);
+    buildTopK(block, op, overlap);
     block.limitRegisters(kRegisters);
   };
   if (!target.isGpu() || given.getWarps()) {

@@ -7,6 +7,7 @@
 #include "../Lanes.h"
 #include "Bodies.h"
 #include "RadixSelect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
@@ -22,15 +23,15 @@ namespace {
 /// where its rows start in the new table.
 class TopKBuilder {
 public:
-  TopKBuilder(BlockBuilder &block, TopKOp op)
-      : block(block), b(block.b), ib(b), op(op),
+  TopKBuilder(BlockBuilder &block, TopKOp op, Overlap overlap)
+      : block(block), b(block.b), ib(b), op(op), overlap(overlap),
         table(op.getTable().getDefiningOp<TableOpInterface>()),
         kept(op.getKept().getDefiningOp<CsrTableOp>()),
         pageSize(kept.getType().getPageSize()), select(block, op.getScores()),
         scratch(block.allocate(block.lanes, b.getI32Type())),
         capacity(block.toWord(kept.buildCapacity(b))) {}
 
-  void build(bool readsEarly);
+  void build();
 
 private:
   /// A row, and the `count` pages that it keeps, from `start` on.
@@ -43,6 +44,7 @@ private:
   Value buildCount(Row row);
   Value buildStart(Value row, Value previousStart);
   void buildKeep(const Output &output, Value rank, Value position);
+  void buildPrefetch(Value pool, Value id);
   void buildRowEnd(const Output &output);
   void buildPages(const Output &output);
 
@@ -50,6 +52,7 @@ private:
   ImplicitLocOpBuilder &b;
   IndexBuilder ib;
   TopKOp op;
+  Overlap overlap;
   TableOpInterface table;
   CsrTableOp kept;
   int64_t pageSize;
@@ -119,6 +122,44 @@ void TopKBuilder::buildKeep(const Output &output, Value rank, Value position) {
     block.store(block.select(isLast, output.lastPageLen, pageSize),
                 kept.getLastPageLen(), row.number);
   });
+  if (!overlap.prefetched)
+    return;
+  // Multiples of the golden ratio pick evenly from any run of places, so that
+  // every worker of the next kernel is spared as much.
+  constexpr int64_t kGoldenRatio = 0x9E3779B9;
+  block.buildIf(block.lt(block.mul(place, kGoldenRatio), overlap.prefetched),
+                [&] {
+                  for (Value pool : op.getPools())
+                    buildPrefetch(pool, ib.fromInteger(id));
+                });
+}
+
+/// Asks Hopper's copy engine for a page, or for its lines if they lie apart.
+void TopKBuilder::buildPrefetch(Value pool, Value id) {
+  auto type = cast<MemRefType>(pool.getType());
+  TileBuffer tiles(type);
+  if (tiles.getAlignment() < block.target.accessBytes)
+    return;
+  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
+  int64_t lineStride = strides[type.getRank() - 2];
+  int64_t pieces = lineStride == tiles.getColumns() ? 1 : tiles.getLines();
+  auto global = b.getType<LLVM::LLVMPointerType>(
+      static_cast<unsigned>(NVVM::NVVMMemorySpace::Global));
+
+  block.buildIf(ib.isInside(id, buildNumTiles(b, pool)), [&] {
+    Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, pool);
+    Value head = ib.mul(ib.rem(id, tiles.getHeads()), strides[1]);
+    Value page = ib.add(ib.mul(ib.div(id, tiles.getHeads()), strides[0]), head);
+    block.buildFor(0, ib.get(pieces), 1, [&](Value line) {
+      Value element = ib.add(page, ib.mul(line, lineStride));
+      Value address = ib.add(base, ib.mul(element, getElementBytes(type)));
+      Value pointer =
+          LLVM::IntToPtrOp::create(b, global, ib.cast(address, b.getI64Type()));
+      NVVM::CpAsyncBulkPrefetchOp::create(
+          b, pointer, block.get(tiles.getTileBytes() / pieces),
+          /*l2CacheHint=*/Value());
+    });
+  });
 }
 
 /// What one thread does for the whole row.
@@ -173,8 +214,8 @@ void TopKBuilder::buildPages(const Output &output) {
                 [&] { buildRowEnd(output); });
 }
 
-void TopKBuilder::build(bool readsEarly) {
-  if (!readsEarly)
+void TopKBuilder::build() {
+  if (!overlap.readsEarly)
     buildLaunchWait(b, block.target);
   block.buildFor(block.block, block.numRows, block.numBlocks, block.get(0),
                  [&](Value number, ValueRange previousStart) {
@@ -183,19 +224,19 @@ void TopKBuilder::build(bool readsEarly) {
                    Output output{
                        row, start, buildCount(row),
                        block.toWord(table.buildLastPageLen(b, number))};
-                   if (readsEarly)
+                   if (overlap.readsEarly)
                      buildLaunchWait(b, block.target);
                    buildPages(output);
                    block.buildBarrier();
                    return Values{start};
                  });
   // There may be no row.
-  if (readsEarly)
+  if (overlap.readsEarly)
     buildLaunchWait(b, block.target);
   block.buildIf(block.bitAnd(ib.eq(block.block, 0), block.eq(block.thread, 0)),
                 [&] { block.store(block.get(0), kept.getIndptr(), 0); });
 }
 
-void tile::buildTopK(BlockBuilder &block, TopKOp op, bool readsEarly) {
-  TopKBuilder(block, op).build(readsEarly);
+void tile::buildTopK(BlockBuilder &block, TopKOp op, Overlap overlap) {
+  TopKBuilder(block, op, overlap).build();
 }
