@@ -56,6 +56,9 @@ constexpr double kMaxExcess = 1;
 constexpr Budget kGpuFoldBudget{8192, 224, 1280};
 constexpr double kGpuFoldRingBytes = 16384;
 constexpr int64_t kMaxFoldStages = 4;
+/// The products of a step change layout between its contractions, which holds
+/// each several times over.
+constexpr double kMaxFoldProducts = 256;
 constexpr Budget kCpuFoldBudget{4096, 4096, 4096};
 
 constexpr Budget kCpuBudget{256, 1024, 1280};
@@ -185,7 +188,8 @@ void Scheduler::chooseMma() {
   }
   schedule.mma = given.getMma().value_or(!mmas.empty());
   if (hasHeavyFold() && !schedule.mma)
-    budget.registers = kGpuBudget.registers;
+    budget = {kGpuBudget.streamedBytes, kGpuBudget.registers,
+              budget.instructions};
 }
 
 /// Grows the tile until each contraction in `mmas` holds a whole instruction.
@@ -220,7 +224,12 @@ void Scheduler::padForMma(Tile &tile) const {
 /// How far a step is over its budget; zero if it fits.
 double Scheduler::getExcess(const Tile &tile) const {
   Footprint footprint = Footprint::get(axes, tile, schedule);
-  return std::max(footprint.registers / budget.registers - 1, 0.0) +
+  double products = 0;
+  if (schedule.mma && axes.fold.axes.size() == 2 && hasHeavyFold())
+    products = static_cast<double>(tile[KernelAxes::kPages] *
+                                   tile[axes.fold.axes.front()]);
+  return std::max(products / kMaxFoldProducts - 1, 0.0) +
+         std::max(footprint.registers / budget.registers - 1, 0.0) +
          std::max(footprint.instructions / budget.instructions - 1, 0.0) +
          std::max(footprint.rowInstructions / budget.instructions - 1, 0.0);
 }
