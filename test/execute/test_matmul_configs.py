@@ -108,6 +108,10 @@ def test_the_chosen_config_fits_a_small_chip(element):
     ptx.assemble(compile_ptx(Matmul(4096, 4096, 4096, a=element, b=element), "sm_86"), "sm_86")
 
 
+def test_many_stages_are_made_short_enough_to_fit():
+    assert "mma.sync" in compile_ptx(Matmul(16, 4096, 4096, config="stages = 16"), "sm_86")
+
+
 @pytest.mark.parametrize(
     ("target", "element", "config", "need", "limit"),
     [

@@ -2,14 +2,17 @@ vortex_add_library(VortexTileTransforms
   AssignTiles.cpp
   BlockForCache.cpp
   Declarations.cpp
-  DenseTiles.cpp
+  
   DenseArgReductions.cpp
   DenseFusion.cpp
   DenseKernelBuilder.cpp
   DenseMemory.cpp
   DenseNormalForm.cpp
+  DenseReshapes.cpp
   DenseRewrites.cpp
   DenseSizes.cpp
+  DenseTiles.cpp
+
   Distribute.cpp
   FoldMerge.cpp
   FoldShares.cpp

@@ -37,14 +37,15 @@ void splitArgReductions(func::FuncOp function);
 /// starts from zero. Reports ops that cannot become kernels.
 LogicalResult normalizeDenseOps(func::FuncOp function);
 
+/// Moves each `tensor.expand_shape` of a contraction's result past its
+/// elementwise consumers, in a normalised function.
+void sinkExpansions(func::FuncOp function);
+
 /// The number that each element of `tensor` holds, or null if there is none.
 TypedAttr getUniformConstant(Value tensor);
 
 /// Whether a generic sums the products of its two inputs.
 bool isContraction(linalg::GenericOp op);
-
-/// Whether `op` only permutes the axes of its input, or copies it.
-bool isTranspose(linalg::GenericOp op);
 
 /// Builds one kernel for each of `roots`, which are in program order, and
 /// erases the linalg ops. Other generics are computed where they are used.

@@ -74,13 +74,42 @@ void FusionPlanner::requireMemory(Value tensor) {
     roots.insert(producer);
 }
 
+/// If `tensor` only repeats or rearranges the elements of another, returns that
+/// one, and the element of it that is at `map`.
+static std::pair<Value, AffineMap> findOriginal(Value tensor, AffineMap map) {
+  auto op = tensor.getDefiningOp<GenericOp>();
+  if (!op || !isParallel(op) || op.getNumDpsInputs() != 1 ||
+      !llvm::hasSingleElement(*op.getBody()) ||
+      op.getBody()->front().getOperand(0) != op.getBody()->getArgument(0))
+    return {};
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  return {op.getInputs().front(),
+          maps[0].compose(inversePermutation(maps[1])).compose(map)};
+}
+
 void FusionPlanner::requireInputsInMemory(GenericOp contraction) {
   requireMemory(contraction.getInputs()[0]);
-  // The right input may have either layout.
+  // The right input may have either layout, and be the same for a whole batch.
   Value rhs = contraction.getInputs()[1];
-  auto producer = rhs.getDefiningOp<GenericOp>();
-  requireMemory(producer && isTranspose(producer) ? producer.getInputs()[0]
-                                                  : rhs);
+  SmallVector<AffineMap> maps = contraction.getIndexingMapsArray();
+  ArrayRef<AffineExpr> axes = maps[1].getResults();
+  auto canReadAt = [&](AffineMap map) {
+    auto isInMatrix = [&](AffineExpr loop) {
+      return llvm::is_contained(map.getResults().take_back(2), loop);
+    };
+    auto isStillUsed = [&](AffineExpr loop) {
+      return llvm::is_contained(map.getResults(), loop) ||
+             llvm::is_contained(maps[0].getResults(), loop);
+    };
+    return map.isProjectedPermutation(/*allowZeroInResults=*/true) &&
+           llvm::all_of(axes.take_back(2), isInMatrix) &&
+           llvm::all_of(axes, isStillUsed);
+  };
+  for (auto next = findOriginal(rhs, maps[1]);
+       next.first && canReadAt(next.second);
+       next = findOriginal(next.first, next.second))
+    rhs = next.first;
+  requireMemory(rhs);
 }
 
 void FusionPlanner::findUses() {
@@ -175,12 +204,18 @@ void FusionPlanner::chooseEpilogue(GenericOp reduction) {
   if (!isContraction(reduction))
     return;
   for (OpOperand *use : llvm::reverse(uses[members.back()->getResult(0)])) {
-    if (!isParallel(use->getOwner()))
+    Operation *consumer = use->getOwner();
+    bool isReshaped =
+        isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(consumer);
+    if (isReshaped)
+      consumer = uses.at(consumer->getResult(0)).back()->getOwner();
+    if (!isParallel(consumer))
       continue;
     InFlightDiagnostic remark = emitRemark(reduction.getLoc());
     remark << "an elementwise consumer is not fused into the epilogue: "
-           << obstacle;
-    remark.attachNote(use->getOwner()->getLoc()) << "the consumer is here";
+           << (isReshaped ? "a reshape comes first" : obstacle);
+    remark.attachNote(consumer->getLoc()) << "the consumer is here";
+
     return;
   }
 }
@@ -225,10 +260,16 @@ SetVector<Operation *> FusionPlanner::run() {
 }
 
 LogicalResult mlir::vortex::tile::formDenseKernels(func::FuncOp function) {
-  DenseSizes sizes;
-  if (failed(getDeclarations(function)) ||
-      failed(normalizeDenseOps(function)) || failed(sizes.analyze(function)))
+  if (failed(getDeclarations(function)) || failed(normalizeDenseOps(function)))
     return failure();
+  sinkExpansions(function);
+  DenseSizes sizes;
+  if (failed(sizes.analyze(function)))
+    return failure();
+  sizes.recordArgumentShapes(function);
+  for (Operation &op : llvm::make_early_inc_range(function.front()))
+    if (DenseSizes::matchAssertion(&op))
+      op.erase();
 
   // Kernels take their types from `sizes`, which has all that casts can tell.
   for (auto cast : function.getOps<tensor::CastOp>())

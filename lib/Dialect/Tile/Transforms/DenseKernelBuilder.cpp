@@ -12,6 +12,8 @@
 #include "DenseFunction.h"
 
 #include "DenseSizes.h"
+#include "Matmul/Scratch.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -123,6 +125,8 @@ private:
   HostBuilder &host;
   KernelOp kernel;
   SmallVector<Size> loops;
+  /// A contraction is staged from memory, even where a factor is uniform.
+  bool isContracting = false;
   Block block;
   ImplicitLocOpBuilder outer;
   ImplicitLocOpBuilder b;
@@ -175,6 +179,8 @@ Value GenericBuilder::getElement(Value tensor, AffineMap map) {
   auto producer = tensor.getDefiningOp<GenericOp>();
   if (producer && !host.roots.contains(producer))
     element = computeElement(producer, map);
+  else if (isContracting)
+    element = readElement(tensor, map);
   else if (tensor.getDefiningOp<arith::ConstantOp>() &&
            getUniformConstant(tensor))
     element = arith::ConstantOp::create(b, getUniformConstant(tensor));
@@ -251,6 +257,7 @@ Value GenericBuilder::reduceElement(GenericOp op, AffineMap map) {
       op->getAttrOfType<IntegerAttr>(KernelOp::kPartitionsAttrName));
   kernel->setLoc(op.getLoc());
   GenericBuilder reduction(host, kernel, op.getLoc(), allLoops);
+  reduction.isContracting = isContraction(op);
   Value accumulator = reduction.block.addArgument(start.getType(), op.getLoc());
   Value element = reduction.copyBody(op, opLoops, accumulator);
   if (!element)
@@ -540,18 +547,8 @@ Value HostBuilder::buildView(Value buffer, ArrayRef<Size> sizeOfAxis) {
   // With the same type, only several dynamic axes leave room for another shape.
   if (type.getShape().equals(shape) && type.getNumDynamicDims() <= 1)
     return buffer;
-  SmallVector<OpFoldResult> viewSizes =
-      getMixedValues(shape, buildDynamicSizes(sizeOfAxis), b);
-
-  IndexBuilder ib(b);
-  SmallVector<OpFoldResult> strides(shape.size(), b.getIndexAttr(1));
-  for (size_t axis = shape.size(); axis > 1; --axis)
-    strides[axis - 2] = getAsOpFoldResult(ib.mul(
-        getValueOrCreateConstantIndexOp(b, b.getLoc(), strides[axis - 1]),
-        getValueOrCreateConstantIndexOp(b, b.getLoc(), viewSizes[axis - 1])));
-  return memref::ReinterpretCastOp::create(
-      b, MemRefType::get(shape, type.getElementType()), buffer,
-      b.getIndexAttr(0), viewSizes, strides);
+  return buildPackedView(
+      b, buffer, getMixedValues(shape, buildDynamicSizes(sizeOfAxis), b));
 }
 
 Value HostBuilder::getBuffer(Value value) {

@@ -6,9 +6,11 @@
 
 #include "DenseFunction.h"
 
-#include "mlir/Analysis/SliceAnalysis.h"
+#include "DenseSizes.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -131,13 +133,6 @@ bool tile::isContraction(GenericOp op) {
          maps[0] != maps[1] && maps[0].isProjectedPermutation() &&
          maps[1].isProjectedPermutation() && maps[0].getNumResults() != 0 &&
          maps[1].getNumResults() != 0;
-}
-
-bool tile::isTranspose(GenericOp op) {
-  return op.getNumDpsInputs() == 1 && op.getNumReductionLoops() == 0 &&
-         op.getIndexingMapsArray().front().isPermutation() &&
-         llvm::hasSingleElement(*op.getBody()) &&
-         op.getBody()->front().getOperand(0) == op.getBody()->getArgument(0);
 }
 
 //===----------------------------------------------------------------------===//
@@ -363,7 +358,8 @@ static bool isPlainTensor(Type type) {
 }
 
 static LogicalResult checkOp(Operation *op) {
-  if (isa<func::ReturnOp>(op))
+  if (isa<func::ReturnOp>(op) || DenseSizes::matchAssertion(op))
+
     return success();
   if (isa<linalg::LinalgOp, linalg::SoftmaxOp, tensor::CastOp,
           tensor::CollapseShapeOp, tensor::EmptyOp, tensor::ExpandShapeOp>(
@@ -385,6 +381,9 @@ static LogicalResult checkOp(Operation *op) {
     return op->emitOpError("cannot be compiled: expected a constant whose "
                            "elements are all present");
   }
+  if (isa<cf::AssertOp>(op))
+    return op->emitOpError(
+        "cannot be compiled: expected it to say that two sizes are equal");
   // A requantising epilogue stores its scales.
   if (isa<memref::AllocOp>(op)
           ? isDenseBuffer(op->getResult(0).getType())

@@ -84,11 +84,13 @@ Value Rewriter::generate(ValueRange dynamicSizes,
       indices.push_back(linalg::IndexOp::create(b, axis));
     linalg::YieldOp::create(b, element(indices));
   };
-  return GenericOp::create(b, type, ValueRange(), empty,
-                           b.getMultiDimIdentityMap(type.getRank()),
-                           SmallVector<utils::IteratorType>(
-                               type.getRank(), utils::IteratorType::parallel),
-                           body)
+  return GenericOp::create(
+             b, type, inputs, empty,
+             SmallVector<AffineMap>(inputs.size() + 1,
+                                    b.getMultiDimIdentityMap(type.getRank())),
+             SmallVector<utils::IteratorType>(type.getRank(),
+                                              utils::IteratorType::parallel),
+             body)
       .getResult(0);
 }
 

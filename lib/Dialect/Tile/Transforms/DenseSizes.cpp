@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
@@ -18,6 +19,9 @@
 
 using namespace mlir;
 using namespace mlir::vortex::tile;
+
+/// An argument's shape, in which symbol N is the Nth axis of all arguments.
+static constexpr StringLiteral kShapeAttrName = "tile.shape";
 
 static bool isDense(Value value) {
   return isa<RankedTensorType, MemRefType>(value.getType());
@@ -166,7 +170,78 @@ LogicalResult DenseSizes::unifyReshape(Operation *op, Value collapsed,
   return success();
 }
 
+LogicalResult DenseSizes::unifyRecorded(func::FuncOp function,
+                                        BlockArgument argument) {
+  Attribute attr = function.getArgAttr(argument.getArgNumber(), kShapeAttrName);
+  if (!attr)
+    return success();
+  auto shape = dyn_cast<AffineMapAttr>(attr);
+  if (!shape || shape.getValue().getNumDims() != 0 ||
+      shape.getValue().getNumSymbols() != numArgumentAxes ||
+      shape.getValue().getNumResults() != getRank(argument))
+    return function.emitOpError()
+           << "expected '" << kShapeAttrName << "' to map " << numArgumentAxes
+           << " symbols to " << getRank(argument) << " sizes, but got " << attr;
+  for (auto [axis, size] : llvm::enumerate(shape.getValue().getResults())) {
+    unsigned node = getNode(argument, static_cast<int64_t>(axis));
+    auto symbol = dyn_cast<AffineSymbolExpr>(size);
+    if (!symbol)
+      formulas.push_back({node, size, function});
+    else if (failed(unify(function, node, symbol.getPosition())))
+      return failure();
+  }
+  return success();
+}
+
+void DenseSizes::recordArgumentShapes(func::FuncOp function) const {
+  for (BlockArgument argument :
+       llvm::make_filter_range(function.getArguments(), isDense)) {
+    SmallVector<AffineExpr> axes;
+    bool isTied = false;
+    for (auto [axis, size] : llvm::enumerate(getShape(argument))) {
+      unsigned node = nodes.at({argument, static_cast<int64_t>(axis)});
+      isTied |= ShapedType::isDynamic(getStaticShape(argument)[axis]) &&
+                size.expr != getAffineSymbolExpr(node, context);
+      axes.push_back(size.expr);
+    }
+    if (isTied)
+      function.setArgAttr(argument.getArgNumber(), kShapeAttrName,
+                          AffineMapAttr::get(AffineMap::get(0, numArgumentAxes,
+                                                            axes, context)));
+  }
+}
+
+/// The axis or constant that `value` is, perhaps as an integer, or null.
+static Value matchSize(Value value) {
+  if (auto cast = value.getDefiningOp<arith::IndexCastOp>())
+    value = cast.getIn();
+  auto dim = value.getDefiningOp<ShapedDimOpInterface>();
+  std::optional<int64_t> number =
+      getConstantIntValue(dim ? dim.getDimension() : OpFoldResult(value));
+  if (!number || *number < 0 ||
+      (dim && (!isDense(dim.getShapedValue()) ||
+               *number >= getRank(dim.getShapedValue()))))
+    return {};
+  return value;
+}
+
+std::optional<std::pair<Value, Value>>
+DenseSizes::matchAssertion(Operation *op) {
+  if (!isa<cf::AssertOp>(op))
+    return std::nullopt;
+  auto compare = op->getOperand(0).getDefiningOp<arith::CmpIOp>();
+  if (!compare || compare.getPredicate() != arith::CmpIPredicate::eq)
+    return std::nullopt;
+  Value lhs = matchSize(compare.getLhs()), rhs = matchSize(compare.getRhs());
+  if (!lhs || !rhs)
+    return std::nullopt;
+  return std::pair(lhs, rhs);
+}
+
 LogicalResult DenseSizes::visit(Operation *op) {
+  if (std::optional<std::pair<Value, Value>> equal = matchAssertion(op))
+    return unify(op, getIndexNode(equal->first), getIndexNode(equal->second));
+
   if (isa<func::FuncOp>(op->getParentOp()))
     if (AffineExpr expr = matchArithmetic(op))
       formulas.push_back({getIndexNode(op->getResult(0)), expr, op});
@@ -318,6 +393,11 @@ LogicalResult DenseSizes::analyze(func::FuncOp function) {
       facts[node].argumentNode = node;
     }
   }
+
+  numArgumentAxes = keys.size();
+  for (Value argument : llvm::make_filter_range(values, isDense))
+    if (failed(unifyRecorded(function, cast<BlockArgument>(argument))))
+      return failure();
 
   WalkResult walk = function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     // Views of a paged op's memory need not have sizes that can be traced.

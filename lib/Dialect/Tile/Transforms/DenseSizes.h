@@ -30,6 +30,13 @@ public:
   /// Reports sizes that cannot agree, or that the arguments do not determine.
   LogicalResult analyze(func::FuncOp function);
 
+  /// Notes on each argument which of its sizes follow from others. Its kernels
+  /// may read it through a view, from which a later analysis could not tell.
+  void recordArgumentShapes(func::FuncOp function) const;
+
+  /// The two sizes that `op` asserts to be equal, if it does.
+  static std::optional<std::pair<Value, Value>> matchAssertion(Operation *op);
+
   /// The shape of a tensor or buffer that the function held when analysed.
   const Shape &getShape(Value value) const { return shapes.at(value); }
 
@@ -68,6 +75,7 @@ private:
   LogicalResult unifyLoops(linalg::LinalgOp op);
   LogicalResult unifyReshape(Operation *op, Value collapsed, Value expanded,
                              ArrayRef<ReassociationIndices> groups);
+  LogicalResult unifyRecorded(func::FuncOp function, BlockArgument argument);
   LogicalResult visit(Operation *op);
   AffineExpr substitute(AffineExpr expr);
   AffineExpr resolve(unsigned node);
@@ -77,6 +85,9 @@ private:
   MLIRContext *context = nullptr;
   DenseMap<Key, unsigned> nodes;
   SmallVector<Key> keys;
+  /// The first nodes are the axes of the arguments, in order.
+  unsigned numArgumentAxes = 0;
+
   llvm::IntEqClasses classes;
   SmallVector<Facts> facts;
   SmallVector<Formula> formulas;

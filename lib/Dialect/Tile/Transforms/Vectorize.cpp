@@ -145,6 +145,9 @@ static Type getContractionOperandType(linalg::LinalgOp op,
   if (!isFloat && !isSumOfIntegerProducts(op))
     return {};
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  // A `vector.contract` cannot repeat its result along a loop.
+  if (getUnusedDimsBitVector({maps[0], maps[1]}).any())
+    return {};
   SmallVector<int64_t> sizes = op.getStaticLoopRanges();
   if (schedule.mma && isFloat && MmaPlan::get(maps, sizes))
     if (Type type = getMmaOperandType(op))

@@ -240,3 +240,35 @@ func.func @misplaced_config(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = linalg.exp {vortex.config = #vortex.matmul_config<>} ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+// CHECK-LABEL: func @reshaped_product
+// CHECK-COUNT-2: tile.kernel
+func.func @reshaped_product(%x: tensor<4x4xf32>) -> tensor<16xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<4x4xf32>
+  // expected-remark @below {{an elementwise consumer is not fused into the epilogue: a reshape comes first}}
+  %p = linalg.matmul ins(%x, %x : tensor<4x4xf32>, tensor<4x4xf32>) outs(%zeros : tensor<4x4xf32>) -> tensor<4x4xf32>
+  %flat = tensor.collapse_shape %p [[0, 1]] : tensor<4x4xf32> into tensor<16xf32>
+  // expected-note @below {{the consumer is here}}
+  %y = math.exp %flat : tensor<16xf32>
+  return %y : tensor<16xf32>
+}
+
+// -----
+
+func.func @other_assertion(%x: tensor<?xf32>, %n: index) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %size = tensor.dim %x, %c0 : tensor<?xf32>
+  %fits = arith.cmpi ult, %size, %n : index
+  // expected-error @below {{cannot be compiled: expected it to say that two sizes are equal}}
+  cf.assert %fits, "too long"
+  return %x : tensor<?xf32>
+}
+
+// -----
+
+// expected-error @below {{expected 'tile.shape' to map 1 symbols to 1 sizes, but got affine_map<()[s0, s1] -> (s1)>}}
+func.func @recorded_shape(%x: tensor<?xf32> {tile.shape = affine_map<()[s0, s1] -> (s1)>}) -> tensor<?xf32> {
+  return %x : tensor<?xf32>
+}

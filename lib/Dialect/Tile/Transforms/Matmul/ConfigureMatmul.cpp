@@ -14,7 +14,6 @@
 #include "vortex/Dialect/Tile/Utils/Contraction.h"
 #include "vortex/Dialect/Tile/Utils/Groups.h"
 #include "llvm/Support/Error.h"
-#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::vortex::tile {
 #define GEN_PASS_DEF_TILECONFIGUREMATMULPASS
@@ -57,7 +56,8 @@ static llvm::Expected<MatmulProblem> analyze(KernelOp kernel,
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   std::optional<ContractionLoops> loops = ContractionLoops::get(maps);
   ArrayRef<AffineExpr> result = maps[2].getResults();
-  if (!loops || result.size() < 2 || result.size() > 3)
+  if (!loops || result.size() < 2 || result.size() > 3 ||
+      getUnusedDimsBitVector({maps[0], maps[1]}).any())
     return refuse(
         "it is not a product of matrices with at most one batch axis");
   AffineExpr m = result[result.size() - 2], n = result.back();

@@ -327,6 +327,11 @@ static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
     if (!wgmma && (isLong || 3 * config.getStageBytes(types) >
                                  target.maxSharedBytesPerBlock))
       block.k /= 2;
+    // Stages that are asked for are made short enough to fit.
+    while (block.k > getShortestStage(types, wgmma) &&
+           config.stages * config.getStageBytes(types) >
+               target.maxSharedBytesPerBlock)
+      block.k /= 2;
   }
   // An FMA's operands take as many registers as a whole fragment of an MMA's.
   int64_t widest = types.usesFma() ? 32 : 64;

@@ -115,13 +115,15 @@ std::pair<Value, AffineExpr> tile::getRunTimePartitions(KernelOp kernel) {
 
 Value tile::buildPackedView(ImplicitLocOpBuilder &b, Value buffer,
                             ArrayRef<OpFoldResult> sizes) {
-  SmallVector<OpFoldResult> strides(sizes.size());
-  Value stride = IndexBuilder(b).get(1);
-  for (size_t axis : llvm::reverse(llvm::seq(sizes.size()))) {
-    strides[axis] = getAsOpFoldResult(stride);
-    stride = IndexBuilder(b).mul(
-        stride, getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[axis]));
+  SmallVector<OpFoldResult> strides(sizes.size(), b.getIndexAttr(1));
+  for (size_t axis = sizes.size(); axis > 1; --axis) {
+    Value stride =
+        getValueOrCreateConstantIndexOp(b, b.getLoc(), strides[axis - 1]);
+    Value size =
+        getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[axis - 1]);
+    strides[axis - 2] = getAsOpFoldResult(IndexBuilder(b).mul(stride, size));
   }
+
   auto type = MemRefType::get(decomposeMixedValues(sizes).first,
                               getElementTypeOrSelf(buffer));
   return memref::ReinterpretCastOp::create(b, type, buffer, b.getIndexAttr(0),
