@@ -159,7 +159,7 @@ std::optional<Artifacts> CacheEntry::load() const {
   if (path.empty() || !fs::is_regular_file(path) ||
       fs::openFileForRead(path, file))
     return std::nullopt;
-  llvm::scope_exit closeFile([&] { fs::closeFile(file); });
+  llvm::scope_exit closeFile([&] { std::ignore = fs::closeFile(file); });
   // An entry is native code, so another user's is not trusted.
   fs::file_status status;
   if (fs::status(file, status) ||
