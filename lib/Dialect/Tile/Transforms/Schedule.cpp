@@ -132,13 +132,29 @@ bool Scheduler::hasHeavyFold() const {
                           llvm::any_of(axes.computations, sumsPages));
 }
 
+/// The points of the loops that have a static size.
+static double countStaticPoints(linalg::LinalgOp op) {
+  double points = 1;
+  for (int64_t range : op.getStaticLoopRanges())
+    points *= ShapedType::isDynamic(range) ? 1 : static_cast<double>(range);
+  return points;
+}
+
+/// Whether another op does as much for each page as `contraction`. It would have
+/// to work at an MMA's tile sizes, padding included, for a gain of less than half.
+static bool isOutweighed(const KernelAxes &axes, linalg::LinalgOp contraction) {
+  return !axes.isDense() && llvm::any_of(axes.computations, [&](const auto &use) {
+    linalg::LinalgOp other = use.op;
+    return other.hasDynamicShape() && other.getNumReductionLoops() > 0 && !isSumOfProducts(other) &&
+           countStaticPoints(other) >= countStaticPoints(contraction);
+  });
+}
+
 /// Whether padding to an instruction's size would leave it mostly idle.
 static bool isTooSmallForMma(linalg::LinalgOp op, bool isDense) {
   if (isDense && op.hasDynamicShape())
     return false;
-  double products = 1;
-  for (int64_t range : op.getStaticLoopRanges())
-    products *= ShapedType::isDynamic(range) ? 1 : static_cast<double>(range);
+  double products = countStaticPoints(op);
   // Pages fill the instruction's rows if only one operand depends on them, and
   // its depth if they are summed.
   if (llvm::count_if(op->getOperandTypes(), [](Type type) {
@@ -175,6 +191,8 @@ void Scheduler::chooseMma() {
     if (reason.empty() && !given.getMma() &&
         isTooSmallForMma(use.op, axes.isDense()))
       reason = "it would fill less than a quarter of one instruction";
+    if (reason.empty() && !given.getMma() && isOutweighed(axes, use.op))
+      reason = "its kernel does as much other work, which would be padded too";
     if (reason.empty() && wouldMix)
       reason = "another contraction of its loop cannot use them";
     if (reason.empty() && !given.getTile().empty() &&
