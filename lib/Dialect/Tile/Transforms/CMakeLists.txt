@@ -5,6 +5,7 @@ vortex_add_library(VortexTileTransforms
   
   DenseArgReductions.cpp
   DenseFusion.cpp
+  DenseHost.cpp
   DenseKernelBuilder.cpp
   DenseMemory.cpp
   DenseNormalForm.cpp

@@ -265,9 +265,9 @@ def Tile_GatherOp : Tile_Op<"gather", [AttrSizedOperandSegments,
     With a `shift`, position p reads the tile of position `p - shift`, or of the
     nearest one that the row has.
 
-    A `paged` gather that leaves out the axis of lines, though tiles have several,
-    reads one line for each position. The table's ids then number lines, as those
-    of a `tile.token_table` do.
+    A gather that leaves out the axis of lines, though tiles have several, reads one
+    line for each position. A `ragged` one numbers lines by position, and a `paged`
+    one by the table's ids, as those of a `tile.token_table` do.
 
     Elements at or past `to`, past the tile's edge, or of a page outside the
     pool read as zero.
