@@ -7,9 +7,7 @@ that keep the card under its power limit, and a time is the median of all replay
 """
 
 import argparse
-import dataclasses
 import itertools
-import json
 import os
 import re
 import statistics
@@ -21,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
 from dense_workloads import EPILOGUES, GROUPS, PEER, TYPES, Shape, Workload, side_name
-from report import Report, print_table
+from report import Report, print_table, run_command
 
 
 def parse_shapes(text: str) -> list[Shape]:
@@ -161,13 +159,8 @@ def main() -> int:
             cuda_graphs.restart_without(lost, report)
 
     print_report(report, list(configs), workloads)
-    if options.json:
-        options.json.write_text(json.dumps(dataclasses.asdict(report), indent=2) + "\n")
-    return 1 if report.failures else 0
+    return report.close(options.json)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (vx.VortexError, FileNotFoundError) as error:
-        sys.exit(f"error: {error}")
+    run_command(main)

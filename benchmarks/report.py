@@ -1,8 +1,13 @@
 """Collects and prints a benchmark's results."""
 
+import json
 import statistics
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import vortex_ctypes as vx
 
 
 class WrongResultError(Exception):
@@ -32,6 +37,12 @@ class Report:
         """Shows progress, with the times in the order of the final table."""
         times = (f"{t[workload]:.1f}" if workload in t else "-" for t in self.microseconds.values())
         print(f"{workload}: {' '.join(times)}", flush=True)
+
+    def close(self, path: Path | None) -> int:
+        """Writes the results as JSON if there is a path, and returns the exit status."""
+        if path:
+            path.write_text(json.dumps(asdict(self), indent=2) + "\n")
+        return 1 if self.failures else 0
 
     def print_times(self, workloads: list[str]) -> None:
         versions = map(" ".join, self.versions.items())
@@ -69,3 +80,10 @@ def print_table(title: str, columns: list[str], rows: Mapping[str, list[str]]) -
     print()
     for name, cells in [(title, columns), *rows.items()]:
         print(name.ljust(width), *(cell.rjust(8) for cell in cells))
+
+
+def run_command(main: Callable[[], int]) -> None:
+    try:
+        sys.exit(main())
+    except (vx.VortexError, FileNotFoundError) as error:
+        sys.exit(f"error: {error}")

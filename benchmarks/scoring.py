@@ -7,9 +7,7 @@ PyTorch, Triton and nvcc. On the CPU, the peer is a streaming read on as many th
 """
 
 import argparse
-import dataclasses
 import importlib.metadata
-import json
 import os
 import sys
 import tempfile
@@ -18,7 +16,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
-from report import Report, cells, print_table
+from report import Report, cells, print_table, run_command
 from scores import FORMULAS, Variant
 from workloads import CENTROID_BYTES, REQUESTS, make_indptr
 
@@ -120,13 +118,8 @@ def main() -> int:
             scoring_cpu.run(context, programs, options, Path(folder), report)
 
     print_report(report, variants, options.workloads)
-    if options.json:
-        options.json.write_text(json.dumps(dataclasses.asdict(report), indent=2) + "\n")
-    return 1 if report.failures else 0
+    return report.close(options.json)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (vx.VortexError, FileNotFoundError) as error:
-        sys.exit(f"error: {error}")
+    run_command(main)

@@ -7,9 +7,7 @@ and the peer stack also Triton and FlashInfer, which compiles for minutes on its
 """
 
 import argparse
-import dataclasses
 import importlib.metadata
-import json
 import os
 import sys
 import tempfile
@@ -19,7 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
-from report import Report
+from report import Report, run_command
 from step_programs import PARTS, SUMMARIES, StepVariant
 from workloads import REQUESTS
 
@@ -134,13 +132,8 @@ def main() -> int:
             report.versions[package] = importlib.metadata.version(package)
 
     print_report(report, variants, options.workloads)
-    if options.json:
-        options.json.write_text(json.dumps(dataclasses.asdict(report), indent=2) + "\n")
-    return 1 if report.failures else 0
+    return report.close(options.json)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (vx.VortexError, FileNotFoundError) as error:
-        sys.exit(f"error: {error}")
+    run_command(main)

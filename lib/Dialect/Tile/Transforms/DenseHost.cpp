@@ -21,8 +21,6 @@ using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 using Size = DenseSizes::Size;
 
-
-
 Value HostBuilder::getArgumentBuffer(BlockArgument argument) {
   auto tensor = dyn_cast<RankedTensorType>(argument.getType());
   if (!tensor)

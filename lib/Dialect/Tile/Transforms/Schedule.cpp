@@ -140,14 +140,17 @@ static double countStaticPoints(linalg::LinalgOp op) {
   return points;
 }
 
-/// Whether another op does as much for each page as `contraction`. It would have
-/// to work at an MMA's tile sizes, padding included, for a gain of less than half.
+/// Whether another op does as much for each page as `contraction`. It would
+/// have to work at an MMA's tile sizes, padding included, for a gain of less
+/// than half.
 static bool isOutweighed(const KernelAxes &axes, linalg::LinalgOp contraction) {
-  return !axes.isDense() && llvm::any_of(axes.computations, [&](const auto &use) {
-    linalg::LinalgOp other = use.op;
-    return other.hasDynamicShape() && other.getNumReductionLoops() > 0 && !isSumOfProducts(other) &&
-           countStaticPoints(other) >= countStaticPoints(contraction);
-  });
+  return !axes.isDense() &&
+         llvm::any_of(axes.computations, [&](const auto &use) {
+           linalg::LinalgOp other = use.op;
+           return other.hasDynamicShape() && other.getNumReductionLoops() > 0 &&
+                  !isSumOfProducts(other) &&
+                  countStaticPoints(other) >= countStaticPoints(contraction);
+         });
 }
 
 /// Whether padding to an instruction's size would leave it mostly idle.
