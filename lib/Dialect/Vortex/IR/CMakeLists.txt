@@ -1,4 +1,5 @@
 vortex_add_library(VortexDialect
+  Bytecode.cpp
   MatmulOp.cpp
   OpChecks.cpp
   PagedOps.cpp

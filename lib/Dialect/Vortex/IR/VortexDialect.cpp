@@ -6,6 +6,7 @@
 
 #include "vortex/Dialect/Vortex/IR/VortexDialect.h"
 
+#include "Bytecode.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "vortex/Dialect/Vortex/IR/Unfused.h"
@@ -27,7 +28,7 @@ struct VortexInlinerInterface : DialectInlinerInterface {
 } // namespace
 
 void VortexDialect::initialize() {
-  addInterfaces<VortexInlinerInterface>();
+  addInterfaces<VortexBytecodeInterface, VortexInlinerInterface>();
   registerAttributes();
   registerTypes();
   addOperations<
