@@ -1,6 +1,7 @@
 """Configures lit. Run `lit build/test`, or any folder or file below it."""
 
 import os
+import shlex
 import shutil
 from pathlib import Path
 
@@ -24,6 +25,19 @@ config.environment["VORTEX_CACHE_DIR"] = str(binary_dir / "test" / "cache")
 # quote them; the shell joins a quoted path to whatever follows it.
 if " " in f"{source_dir}{binary_dir}":
     config.substitutions += [(rf"%{name}\b", f"'%{{{name}:real}}'") for name in "sSt"]
+
+config.substitutions += [
+    (f"%{{{name}}}", shlex.quote(str(value)))
+    for name, value in {
+        "source": source_dir,
+        "build": binary_dir,
+        "cc": config.c_compiler,
+        "cxx": config.cxx_compiler,
+        "cmake": config.cmake,
+        "libdir": config.install_libdir,
+        "mlir": config.mlir_dir,
+    }.items()
+]
 
 for tool in ("ptxas", "nvdisasm"):
     if shutil.which(tool, path=path):

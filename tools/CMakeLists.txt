@@ -1,4 +1,5 @@
 add_subdirectory(common)
 add_subdirectory(vortex-compile)
+add_subdirectory(vortex-lsp-server)
 add_subdirectory(vortex-opt)
 add_subdirectory(vortex-run)
