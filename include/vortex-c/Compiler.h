@@ -79,8 +79,9 @@ typedef struct VortexCompileOptions {
   int32_t remarks;
 } VortexCompileOptions;
 
-/// Compiles `length` bytes of MLIR text, which need no terminator. `options`
-/// may be null. On failure, reports at least one error and returns null.
+/// Compiles `length` bytes of MLIR text or bytecode, which need no terminator.
+/// `options` may be null. On failure, reports at least one error and returns
+/// null.
 VortexProgram *vortexCompile(const char *source, size_t length,
                              const VortexCompileOptions *options);
 
@@ -92,6 +93,10 @@ const char *vortexProgramGetPtx(const VortexProgram *program);
 /// `VORTEX_OUTPUT_IMAGE`. It lives as long as the program, which must therefore
 /// outlive whatever the runtime makes of it.
 const VortexModuleImage *vortexProgramGetImage(const VortexProgram *program);
+
+/// Returns the source as text, less its large constants, or null unless it was
+/// bytecode. It lives as long as the program.
+const char *vortexProgramGetDisassembly(const VortexProgram *program);
 
 /// Returns non-zero if the program came from the kernel cache.
 int32_t vortexProgramIsCached(const VortexProgram *program);

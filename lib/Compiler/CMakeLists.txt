@@ -1,12 +1,14 @@
 # The compiler holds its own copy of MLIR and LLVM and exports only its C API,
 # so it runs where they are not installed, and loads beside other copies.
-add_library(VortexCompiler SHARED Cache.cpp Compiler.cpp Diagnostics.cpp JIT.cpp)
+add_library(VortexCompiler SHARED
+  Cache.cpp Compiler.cpp Diagnostics.cpp Header.cpp JIT.cpp)
 target_precompile_headers(VortexCompiler REUSE_FROM VortexPrecompiled)
 add_dependencies(VortexCompiler VortexGeneratedHeaders)
 set_target_properties(VortexCompiler PROPERTIES
   DEFINE_SYMBOL ""
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
-target_include_directories(VortexCompiler PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(VortexCompiler PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 # MLIR's archives go by path, since its imported targets may name the shared
 # LLVM. The linker takes from them only what is used.

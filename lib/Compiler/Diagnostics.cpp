@@ -6,6 +6,8 @@
 
 #include "Diagnostics.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
+
 #include <cstdio>
 
 using namespace mlir;
@@ -74,7 +76,8 @@ void DiagnosticForwarder::print(raw_ostream &os, const Message &message) {
   if (message.line != 0) {
     SMLoc position = sources.FindLocForLineAndColumn(
         sources.getMainFileID(), message.line, message.column);
-    if (message.file.empty() && position.isValid())
+    if (message.file.empty() && position.isValid() &&
+        !isBytecode(*sources.getMemoryBuffer(sources.getMainFileID())))
       return sources.PrintMessage(os, position, kind, message.text, {}, {},
                                   /*ShowColors=*/false);
     place = ((message.file.empty() ? place : message.file) + ":" +

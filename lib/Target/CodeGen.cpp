@@ -164,6 +164,11 @@ FailureOr<std::string> mlir::vortex::emitHostObject(Operation *module) {
   return emit(module, getHostMachine());
 }
 
+FailureOr<std::string> mlir::vortex::emitPortableHostObject(Operation *module) {
+  return emit(module, {llvm::Triple(llvm::sys::getProcessTriple()), "generic",
+                       "", llvm::CodeGenFileType::ObjectFile});
+}
+
 std::string mlir::vortex::describeHostMachine() {
   Machine host = getHostMachine();
   return host.triple.str() + " " + host.processor + " " + host.features;

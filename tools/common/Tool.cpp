@@ -6,6 +6,8 @@
 
 #include "Tool.h"
 
+#include "vortex-c/AheadOfTime.h"
+
 #include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
 #include "llvm/Support/raw_ostream.h"
@@ -72,20 +74,45 @@ Expected<tools::Program> tools::compileFile(StringRef path, StringRef target,
   return compile(**source, target, output, remarks);
 }
 
-Expected<tools::Program> tools::compile(const MemoryBuffer &source,
-                                        StringRef target, VortexOutput output,
-                                        bool remarks) {
+/// Calls one of the compiler's entry points with the options for `source`.
+static Expected<tools::Program>
+callCompiler(const MemoryBuffer &source, StringRef target, bool remarks,
+             function_ref<VortexProgram *(VortexCompileOptions &)> entry) {
   std::string fileName = source.getBufferIdentifier().str();
   std::string targetName = target.str();
   VortexCompileOptions options = {};
   options.size = sizeof(options);
   options.target = targetName.c_str();
   options.fileName = fileName.c_str();
-  options.output = output;
   options.remarks = remarks;
-  Program program(
-      vortexCompile(source.getBufferStart(), source.getBufferSize(), &options));
+  tools::Program program(entry(options));
   if (!program)
     return make_error<ReportedError>();
   return program;
+}
+
+Expected<tools::Program> tools::compile(const MemoryBuffer &source,
+                                        StringRef target, VortexOutput output,
+                                        bool remarks) {
+  return callCompiler(source, target, remarks,
+                      [&](VortexCompileOptions &options) {
+                        options.output = output;
+                        return vortexCompile(source.getBufferStart(),
+                                             source.getBufferSize(), &options);
+                      });
+}
+
+Expected<tools::Program> tools::compileAheadOfTime(StringRef path,
+                                                   StringRef target,
+                                                   StringRef name,
+                                                   bool remarks) {
+  std::unique_ptr<MemoryBuffer> source;
+  if (Error error = readFile(path).moveInto(source))
+    return error;
+  return callCompiler(
+      *source, target, remarks, [&](VortexCompileOptions &options) {
+        return vortexCompileAheadOfTime(source->getBufferStart(),
+                                        source->getBufferSize(), &options,
+                                        name.str().c_str());
+      });
 }

@@ -42,6 +42,11 @@ llvm::Expected<Program> compile(const llvm::MemoryBuffer &source,
                                 llvm::StringRef target, VortexOutput output,
                                 bool remarks);
 
+/// Compiles a file to an object file and its header, in the same way.
+llvm::Expected<Program> compileAheadOfTime(llvm::StringRef path,
+                                           llvm::StringRef target,
+                                           llvm::StringRef name, bool remarks);
+
 } // namespace vortex::tools
 
 #endif // VORTEX_TOOLS_COMMON_TOOL_H

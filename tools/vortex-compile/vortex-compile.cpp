@@ -1,10 +1,11 @@
-//===- vortex-compile.cpp - Compiles MLIR to PTX or a cubin ---------------===//
+//===- vortex-compile.cpp - Compiles MLIR ahead of time -------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
 #include "Tool.h"
+#include "vortex-c/AheadOfTime.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
@@ -27,16 +28,21 @@ struct Options {
       "o", cl::desc("The output file (default: standard output)"),
       cl::value_desc("path"), cl::init("-"), cl::cat(category)};
   cl::opt<std::string> target{
-      "target", cl::desc("sm_80 (the default), sm_86, sm_89 or sm_90a"),
+      "target", cl::desc("cpu, sm_80 (the default), sm_86, sm_89 or sm_90a"),
       cl::value_desc("name"), cl::init("sm_80"), cl::cat(category)};
   cl::opt<Emit> emit{
       "emit", cl::desc("What to write"), cl::init(Emit::Ptx),
       cl::values(
           clEnumValN(Emit::Ptx, "ptx", "One PTX module (the default)"),
           clEnumValN(Emit::Cubin, "cubin", "Machine code, made by ptxas"),
-          clEnumValN(Emit::Object, "object", "Not supported yet"),
-          clEnumValN(Emit::Header, "header", "Not supported yet")),
+          clEnumValN(Emit::Object, "object", "An object file for the runtime"),
+          clEnumValN(Emit::Header, "header", "The C header of that object")),
       cl::cat(category)};
+  cl::opt<std::string> name{
+      "name",
+      cl::desc(
+          "The name in C of an object and its header (default: the input's)"),
+      cl::value_desc("name"), cl::cat(category)};
   cl::opt<bool> remarks{"remarks", cl::desc("Say why code misses a fast path"),
                         cl::cat(category)};
 };
@@ -100,10 +106,24 @@ static Expected<std::unique_ptr<MemoryBuffer>> assemble(StringRef ptx,
   return cubin;
 }
 
+static Error writeObjectOrHeader(const Options &options) {
+  StringRef name = options.name.empty() ? sys::path::stem(options.input)
+                                        : StringRef(options.name);
+  Expected<Program> program =
+      compileAheadOfTime(options.input, options.target, name, options.remarks);
+  if (!program)
+    return program.takeError();
+  if (options.emit == Emit::Header)
+    return writeFile(options.output,
+                     StringRef(vortexProgramGetHeader(program->get())));
+  size_t size = 0;
+  const char *object = vortexProgramGetObject(program->get(), &size);
+  return writeFile(options.output, StringRef(object, size));
+}
+
 static Error run(const Options &options) {
   if (options.emit == Emit::Object || options.emit == Emit::Header)
-    return createStringError("object files and headers are not supported yet; "
-                             "expected --emit=ptx or --emit=cubin");
+    return writeObjectOrHeader(options);
   Expected<Program> program = compileFile(options.input, options.target,
                                           VORTEX_OUTPUT_PTX, options.remarks);
   if (!program)
@@ -120,6 +140,6 @@ static Error run(const Options &options) {
 
 int main(int argc, char **argv) {
   Options options;
-  return runTool(argc, argv, "Compiles Vortex programs for a GPU\n",
+  return runTool(argc, argv, "Compiles Vortex programs ahead of time\n",
                  options.category, [&] { return run(options); });
 }

@@ -288,8 +288,10 @@ static Error run(const Options &options) {
   Invocation invocation(context->get(), device, *signature);
   if (Error error = invocation.prepare(loaded, *inputs))
     return error;
-  if (Error error = runFunction(options, os, invocation,
-                                Roundings((*source)->getBuffer())))
+  const char *text = vortexProgramGetDisassembly(program->get());
+  if (Error error =
+          runFunction(options, os, invocation,
+                      Roundings(text ? text : (*source)->getBuffer())))
     return error;
   return options.benchmark ? printBenchmark(os, invocation, device)
                            : Error::success();

@@ -26,6 +26,9 @@ FailureOr<std::string> emitPtx(Operation *module, const Target &target);
 /// that uses every feature of this machine's processor.
 FailureOr<std::string> emitHostObject(Operation *module);
 
+/// The same, for any processor of this machine's architecture.
+FailureOr<std::string> emitPortableHostObject(Operation *module);
+
 /// Returns a text that is the same on machines that get the same host objects.
 std::string describeHostMachine();
 
