@@ -15,7 +15,8 @@ add_library(VortexRuntime SHARED
   Symbols.cpp
   Tensor.cpp
   ThreadPool.cpp)
-target_include_directories(VortexRuntime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(VortexRuntime PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(VortexRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(VortexRuntime PRIVATE LINKER:--gc-sections
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
