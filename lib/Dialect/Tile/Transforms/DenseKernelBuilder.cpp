@@ -135,12 +135,10 @@ Value GenericBuilder::getElement(Value tensor, AffineMap map) {
   auto producer = tensor.getDefiningOp<GenericOp>();
   if (producer && !host.roots.contains(producer))
     element = computeElement(producer, map);
-  else if (isContracting)
-    element = readElement(tensor, map);
-  else if (tensor.getDefiningOp<arith::ConstantOp>() &&
+  else if (!isContracting && tensor.getDefiningOp<arith::ConstantOp>() &&
            getUniformConstant(tensor))
     element = arith::ConstantOp::create(b, getUniformConstant(tensor));
-  else if (tensor.getDefiningOp<tensor::EmptyOp>())
+  else if (!isContracting && tensor.getDefiningOp<tensor::EmptyOp>())
     element = arith::ConstantOp::create(
         b, b.getZeroAttr(getElementTypeOrSelf(tensor)));
   else

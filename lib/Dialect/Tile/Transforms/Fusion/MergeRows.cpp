@@ -143,7 +143,8 @@ static std::string explainSize(RowsOp rows) {
       if (isa<MemRefType>(operand.getType()))
         buffers.insert(operand);
     }
-    if ((nesting[&op] = below + getNestingCost(op)) > kMaxNesting)
+    nesting[&op] = below + getNestingCost(op);
+    if (nesting[&op] > kMaxNesting)
       return "too many reductions would nest in one kernel";
     if (auto structured = dyn_cast<linalg::LinalgOp>(op);
         structured && !isa<linalg::FillOp>(op)) {
