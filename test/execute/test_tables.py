@@ -93,3 +93,6 @@ def test_returning_a_table_argument(device, rng):
     f.returns(f.table())
     device.check(f, {"kv": mixed_table(rng, page_size=16)})
     device.check(f, {"kv": mixed_table(rng)})
+    device.check(f, {"kv": mixed_table(rng, start=5, spare=2)})
+    device.check(f, {"kv": make_table(rng, [], start=5)})
+

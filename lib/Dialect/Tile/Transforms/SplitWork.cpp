@@ -353,9 +353,12 @@ LogicalResult WorkSplitter::split(ExportTableOp exported) {
     Value narrow = ib.cast(value, i32);
     memref::StoreOp::create(b, narrow, array, ib.get(index));
   };
-  store(0, exported.getIndptr(), 0);
+  // The copy starts where the table does, as ragged results over it do.
+  Value first = table.buildRowBegin(b, ib.get(0));
+  store(first, exported.getIndptr(), 0);
 
-  scf::ForOp loop = enterFor(0, numRows, target.lanes, ib.get(0));
+  scf::ForOp loop = enterFor(0, numRows, target.lanes, first);
+
   Value row = ib.add(loop.getInductionVar(), lane);
   Value isRow = ib.lt(row, numRows);
   Value safeRow = ib.min(row, ib.sub(numRows, 1));
