@@ -89,7 +89,8 @@ def _map(function, op, values):
         "column": np.arange(type_.columns) * 1.0,
     }
     names |= dict(zip(ELEMENTS, map(pages.gather, op.operands), strict=False))
-    scalars = {name: value for name, value in values.items() if np.ndim(value) == 0}
+    scalars = {name: values[name] for name in function.arguments if np.ndim(values[name]) == 0}
+
     pages.define(op.results[0], eval(op.attributes["expression"], scalars | FUNCTIONS | names))
 
 

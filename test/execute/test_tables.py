@@ -95,4 +95,3 @@ def test_returning_a_table_argument(device, rng):
     device.check(f, {"kv": mixed_table(rng)})
     device.check(f, {"kv": mixed_table(rng, start=5, spare=2)})
     device.check(f, {"kv": make_table(rng, [], start=5)})
-
