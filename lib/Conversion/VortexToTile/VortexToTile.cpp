@@ -16,6 +16,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::vortex {
 #define GEN_PASS_DEF_CONVERTVORTEXTOTILEPASS
@@ -53,6 +54,14 @@ static bool usesDialect(func::FuncOp function) {
 /// Checks that vortex ops and values stand where later levels can follow them.
 static LogicalResult checkPlacement(Operation *op) {
   Operation *parent = op->getParentOp();
+  Value slots = TypeSwitch<Operation *, Value>(op)
+                    .Case<AppendOp, CompletedPagesOp>(
+                        [](auto user) { return user.getSlots(); })
+                    .Default(Value());
+  if (slots && !isa<BlockArgument>(slots))
+    return op->emitOpError() << "expected slots that are an argument of the "
+                                "function, but they come from '"
+                             << slots.getDefiningOp()->getName() << "'";
   if (isVortexOp(op)) {
     if (isa<func::FuncOp>(parent) || isa<IndexOp, YieldOp>(op))
       return success();

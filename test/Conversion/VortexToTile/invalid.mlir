@@ -57,3 +57,12 @@ func.func @foreign_op(%a: !table, %b: !table, %flag: i1) {
   %chosen = arith.select %flag, %a, %b : !table
   return
 }
+
+// -----
+
+func.func @computed_slots(%slots: tensor<?xi64>) {
+  %doubled = arith.addi %slots, %slots : tensor<?xi64>
+  // expected-error @below {{expected slots that are an argument of the function, but they come from 'arith.addi'}}
+  %completed = vortex.completed_pages %doubled {kv_heads = 2} : tensor<?xi64> -> !vortex.page_table<page_size = 16>
+  return
+}

@@ -62,6 +62,8 @@ constexpr double kMaxFoldProducts = 256;
 constexpr Budget kCpuFoldBudget{4096, 4096, 4096};
 
 constexpr Budget kCpuBudget{256, 1024, 1280};
+/// Each page of a step has scalar code of its own, which is slow to compile.
+constexpr int64_t kMaxCpuPages = 16;
 constexpr double kCpuPrefetchBytes = 4096;
 /// More tasks than threads, in case a thread is held up.
 constexpr int64_t kCpuBlocks = 16;
@@ -345,7 +347,8 @@ Scheduler::Tile Scheduler::chooseTile() const {
   for (;;) {
     Tile larger = tile;
     larger[KernelAxes::kPages] *= 2;
-    if (getExcess(larger) > 0 ||
+    if ((!target.isGpu() && larger[KernelAxes::kPages] > kMaxCpuPages) ||
+        getExcess(larger) > 0 ||
         Footprint::get(axes, larger, schedule).streamedBytes >
             budget.streamedBytes)
       return tile;
