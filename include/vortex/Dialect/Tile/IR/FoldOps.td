@@ -40,7 +40,7 @@ def Tile_FoldOp : Tile_Op<"fold", [AttrSizedOperandSegments]> {
     %next = linalg.reduce { arith.addf } ins(%x : tensor<?x4xf32>)
         outs(%sum : tensor<4xf32>) dimensions = [0]
     tile.fold %next over %kv[%row, %from, %to] identity [0.0]
-        into(%totals : memref<?x1x4xf32>) : tensor<4xf32>, !table
+        into(%totals : memref<?x1x4xf32>) : !table, tensor<4xf32>
     merge {
     ^bb0(%left: f32, %right: f32):
       %both = arith.addf %left, %right : f32
@@ -67,8 +67,8 @@ def Tile_FoldOp : Tile_Op<"fold", [AttrSizedOperandSegments]> {
     $state `over` $table `[` $row `,` $from `,` $to `]` `identity` $identity
     (`into` `(` $outputs^ `:` type($outputs) `)`)?
     (`via` `(` $partials^ `:` type($partials) `)`)?
-    (`slot` $slot^)? attr-dict `:` type($state) `,`
-    qualified(type($table)) (`merge` $merge^ `finish` $finish)?
+    (`slot` $slot^)? attr-dict `:` qualified(type($table)) `,`
+    type($state) (`merge` $merge^ `finish` $finish)?
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
