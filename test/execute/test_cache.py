@@ -13,11 +13,14 @@ import vortex_ctypes as vx
 CASES = Path(__file__).resolve().parents[2] / "examples" / "cases"
 SOURCE = CASES / "reset.mlir"
 
-# Too small for the tensor cores, which a remark says.
+# A single line misses the tensor cores, which a remark says.
 REMARKED = """
-func.func @product(%a: tensor<4x1xbf16>, %b: tensor<1x1xbf16>) -> tensor<4x1xf32> {
-  %c = vortex.matmul %a, %b : tensor<4x1xbf16>, tensor<1x1xbf16> -> tensor<4x1xf32>
-  return %c : tensor<4x1xf32>
+!table = !vortex.page_table<page_size = 1>
+!line = !vortex.vtensor<?x1x8xbf16, paged>
+!score = !vortex.vtensor<?x1x1xf32, ragged>
+func.func @product(%kv: !table, %a: !line) -> !score {
+  %c = vortex.gemv %a, %a over %kv : !line, !line, !table -> !score
+  return %c : !score
 }
 """
 
@@ -82,7 +85,7 @@ def test_a_hit_reports_remarks_under_its_own_file_name(folder, tmp_path, monkeyp
     made = entries(folder)
     replayed = finish(start(second, "--remarks"))
     assert entries(folder) == made
-    assert "second.mlir:3:8: remark" in replayed[1]
+    assert "second.mlir:6:8: remark" in replayed[1]
     monkeypatch.setenv("VORTEX_CACHE_DIR", os.devnull)
     assert finish(start(second, "--remarks")) == replayed
 

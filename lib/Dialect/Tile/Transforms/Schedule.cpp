@@ -414,7 +414,16 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
     return getBlockBytes() > static_cast<double>(target.maxSharedBytesPerBlock);
   };
 
-  bool isLight = schedule.stages > 0 && !axes.fold.op &&
+  // Products of two reads of pages keep both widened, which the estimate omits.
+  bool multipliesPages =
+      !schedule.mma && llvm::any_of(axes.computations, [](const auto &use) {
+        linalg::LinalgOp op = use.op;
+        return isSumOfProducts(op) &&
+               llvm::none_of(op->getOperandTypes(), [](Type type) {
+                 return cast<ShapedType>(type).hasStaticShape();
+               });
+      });
+  bool isLight = schedule.stages > 0 && !axes.fold.op && !multipliesPages &&
                  footprint.registers <=
                      (schedule.mma ? kLightRegisters : kLightFmaRegisters) &&
                  footprint.instructions <= kLightInstructions;
