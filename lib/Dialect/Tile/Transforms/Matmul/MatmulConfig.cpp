@@ -312,6 +312,7 @@ static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
         getInstruction(types, prefersWgmma(config, problem, target), block.n);
   bool wgmma = config.usesWgmma();
 
+  bool choosesK = !block.k && !config.warp.k;
   if (!block.k && config.warp.k) {
     block.k = config.warp.k;
   } else if (!block.k) {
@@ -348,6 +349,12 @@ static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
   else if (!config.warp.m)
     config.warp = {std::clamp<int64_t>(block.m / 2, 16, 64),
                    std::clamp<int64_t>(block.n / 2, 16, widest), block.k};
+  // A warp's stage is unrolled, so its operands bound the compile time.
+  constexpr int64_t kMostOperands = 9216;
+  while (choosesK && !wgmma &&
+         (config.warp.m + config.warp.n) * block.k > kMostOperands &&
+         block.k > getShortestStage(types, wgmma))
+    config.warp.k = block.k /= 2;
   if (!config.tileOrder)
     config.tileOrder = std::max<int64_t>(kBandRows / block.m, 1);
   if (!config.stages) {

@@ -43,6 +43,10 @@ tile::chooseVariants(MatmulConfigAttr given, const MatmulProblem &problem,
 
   MLIRContext *context = loc.getContext();
   for (RowRange range : llvm::reverse(kRanges)) {
+    // Requantising beside `mma.sync` makes long kernels, and gets one variant.
+    if (problem.groupColumns != 0 && !general->usesWgmma() &&
+        range.most != kRanges[1].most)
+      continue;
     MatmulProblem bounded = problem;
     bounded.sizes.m = range.typical;
     std::optional<MatmulConfig> config =
