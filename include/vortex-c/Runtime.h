@@ -47,7 +47,7 @@ extern "C" {
 
 /// Grows when a function, a field or a flag is added. A library serves programs
 /// that were built with its own header or an older one.
-#define VORTEX_RUNTIME_API_VERSION 1
+#define VORTEX_RUNTIME_API_VERSION 2
 
 /// Returns the `VORTEX_RUNTIME_API_VERSION` of the library.
 VORTEX_RUNTIME_API int32_t vortexRuntimeGetApiVersion(void);
@@ -159,6 +159,18 @@ VORTEX_RUNTIME_API VortexStatus vortexBufferRead(const VortexBuffer *buffer,
                                                  void *destination,
                                                  int64_t bytes, void *stream);
 
+/// Calls `fill` to write `bytes` bytes, and copies them to `destination`, on
+/// the context's device, after the work on `stream`. Unlike `vortexBufferWrite`
+/// it does not wait: `fill` is given pinned memory, which the context uses
+/// again once the copy is done. Only if 256 MB are in flight does it wait for
+/// some.
+///
+/// `fill` must not call the runtime. A stream that is being captured is
+/// refused, as an invalid argument.
+VORTEX_RUNTIME_API VortexStatus vortexContextUpload(
+    VortexContext *context, void *destination, int64_t bytes,
+    void (*fill)(void *memory, void *userData), void *userData, void *stream);
+
 typedef int32_t VortexElementType;
 enum {
   VORTEX_TYPE_BF16 = 0,
@@ -249,7 +261,9 @@ typedef struct VortexFunctionInfo {
 typedef int32_t VortexParameterKind;
 enum {
   VORTEX_PARAMETER_TABLE = 0,
-  /// A tensor of shape [at least the table's rows, lines, columns].
+  /// A tensor of shape [at least the table's rows, lines, columns]. A strided
+  /// one may also be [groups, heads, lines, columns]. Its lines are contiguous,
+  /// and its other strides keep them aligned and are not negative.
   VORTEX_PARAMETER_BATCHED = 1,
   /// A tensor of shape [at least the table's pages, lines, columns].
   VORTEX_PARAMETER_RAGGED = 2,
@@ -288,8 +302,8 @@ typedef struct VortexParameterInfo {
   /// The shape of a tile.
   int64_t lines;
   int64_t columns;
-  /// Zero unless this is a strided pool, whose `strides` are those of a group,
-  /// a head and a line.
+  /// Zero unless this is strided. `strides` are those of a pool's groups, heads
+  /// and lines; a batched argument takes them from its tensor.
   int64_t heads;
   int64_t strides[3];
   /// Zero unless this is a table.
@@ -349,8 +363,8 @@ vortexModuleGetTableInfo(const VortexModule *module, int64_t function,
 enum {
   /// Plans workspace for a packed copy of each batched, ragged, slots and
   /// dense argument, so that these may have any strides and alignment. An
-  /// execution copies only those that need it. Pools, and whatever the function
-  /// writes, are never copied.
+  /// execution copies only those that need it. Pools, arguments whose types
+  /// have strides, and whatever the function writes are never copied.
   VORTEX_PROFILE_STRIDED_INPUTS = 1,
   /// Leaves the contents of page tables and slots to the kernels' own checks,
   /// even where the host can see them.

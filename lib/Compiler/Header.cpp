@@ -134,7 +134,10 @@ static std::string describe(const abi::Parameter &p) {
   case abi::Kind::Table:
     return formatv("page table, page size {0}", p.pageSize);
   case abi::Kind::Batched:
-    return formatv("batched {0} [rows, {1}, {2}]", type, p.lines, p.columns);
+    if (p.heads == 0)
+      return formatv("batched {0} [rows, {1}, {2}]", type, p.lines, p.columns);
+    return formatv("batched {0} [groups, {1}, {2}, {3}], strides [?, ?, ?, 1]",
+                   type, p.heads, p.lines, p.columns);
   case abi::Kind::Ragged:
     return formatv("ragged {0} [pages, {1}, {2}]", type, p.lines, p.columns);
   case abi::Kind::Paged:

@@ -10,6 +10,7 @@
 #include "mlir/Support/DebugStringHelper.h"
 #include "vortex/Dialect/Tile/Transforms/Tuning/Passes.h"
 #include "vortex/Dialect/Vortex/IR/VortexAttrs.h"
+#include "vortex/Dialect/Vortex/IR/VortexOps.h"
 #include "vortex/Pipelines/Pipelines.h"
 #include "vortex/Support/TuningFile.h"
 #include "llvm/ADT/StringExtras.h"
@@ -23,10 +24,32 @@ static StringRef getTargetName(const VortexCompileOptions &options) {
   return options.target ? options.target : "cpu";
 }
 
-/// An entry with no choices. Its key depends on neither locations, comments nor
-/// the names of values.
-static tuning::Entry getKey(func::FuncOp function,
+/// Gives each batched argument that has strides the type of a packed one.
+static void dropStrides(func::FuncOp function) {
+  for (BlockArgument argument : function.getArguments()) {
+    auto type = dyn_cast<VTensorType>(argument.getType());
+    if (!type || !type.isBatched() || type.isPacked())
+      continue;
+    int64_t columns = type.getColumns();
+    Type element = type.getElementType();
+    if (llvm::any_of(argument.getUsers(), llvm::IsaPred<AppendOp>))
+      argument.setType(RankedTensorType::get(
+          {ShapedType::kDynamic, type.getHeads(), columns}, element));
+    else
+      argument.setType(
+          VTensorType::get(type.getLines(), columns, element, Format::Batched));
+    function.setType(function.getFunctionType().clone(
+        function.front().getArgumentTypes(), function.getResultTypes()));
+  }
+}
+
+/// An entry with no choices. Its key depends on neither locations, comments,
+/// the names of values nor whether batched arguments have strides.
+static tuning::Entry getKey(func::FuncOp original,
                             const VortexCompileOptions &options) {
+  OwningOpRef<func::FuncOp> copy = original.clone();
+  func::FuncOp function = *copy;
+  dropStrides(function);
   tuning::Entry key;
   llvm::raw_string_ostream(key.function)
       << FlatSymbolRefAttr::get(function) << function.getFunctionType();

@@ -187,6 +187,22 @@ VortexStatus vortexBufferRead(const VortexBuffer *buffer, int64_t offset,
   });
 }
 
+VortexStatus vortexContextUpload(VortexContext *context, void *destination,
+                                 int64_t bytes, void (*fill)(void *, void *),
+                                 void *userData, void *stream) {
+  return guard([&] {
+    Device &device = unwrap(context).getDevice();
+    checkRange(bytes, 0, INT64_MAX, "the size of an upload");
+    if (bytes == 0)
+      return;
+    if (!destination || !fill)
+      refuse("'", fill ? "destination" : "fill", "' must not be null");
+    device.upload(
+        destination, bytes, [&](void *memory) { fill(memory, userData); },
+        stream);
+  });
+}
+
 //===----------------------------------------------------------------------===//
 // Page tables
 //===----------------------------------------------------------------------===//

@@ -146,6 +146,11 @@ public:
     std::memmove(destination, host, bytes);
   }
 
+  void upload(void *destination, int64_t,
+              const std::function<void(void *)> &fill, Stream) override {
+    fill(destination);
+  }
+
   void read(void *host, const void *source, int64_t bytes, Stream) override {
     std::memmove(host, source, bytes);
   }

@@ -11,6 +11,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <list>
+#include <mutex>
 #include <string_view>
 #include <vector>
 
@@ -163,6 +165,77 @@ struct Resource {
   void *handle = nullptr;
 };
 
+/// Pinned memory through which the host's data reaches the device. Each block
+/// serves one copy at a time.
+class Staging {
+public:
+  explicit Staging(const PrimaryContext &context)
+      : context(context), driver(context.driver) {}
+
+  void upload(void *destination, int64_t bytes,
+              const std::function<void(void *)> &fill, Stream stream) {
+    std::lock_guard<std::mutex> lock(turn);
+    auto block = findFreeBlock(bytes);
+    blocks.splice(blocks.end(), blocks, block);
+    fill(block->memory.handle);
+    driver.cuMemcpyHtoDAsync(destination, block->memory.handle, bytes, stream);
+    if (Result result =
+            driver.cuEventRecord.unchecked(block->copied.handle, stream)) {
+      // Nothing else would keep the next upload from overwriting this one.
+      driver.cuStreamSynchronize.unchecked(stream);
+      driver.fail("cuEventRecord", result);
+    }
+  }
+
+private:
+  static constexpr int64_t kLeastBytes = 64 << 10, kMostHeldBytes = 256 << 20;
+
+  struct Block {
+    Block(const PrimaryContext &context, int64_t bytes)
+        : bytes(bytes), memory(context, context.driver.cuMemFreeHost),
+          copied(context, context.driver.cuEventDestroy) {
+      context.driver.cuMemHostAlloc(&memory.handle, bytes, 0);
+      context.driver.cuEventCreate(&copied.handle, kEventDisableTiming);
+    }
+
+    int64_t bytes;
+    Resource memory, copied;
+  };
+
+  /// Asks only the oldest block that is large enough, so a long queue costs no
+  /// more than a short one.
+  std::list<Block>::iterator findFreeBlock(int64_t bytes) {
+    auto oldest = std::find_if(blocks.begin(), blocks.end(),
+                               [&](Block &x) { return x.bytes >= bytes; });
+    if (oldest != blocks.end()) {
+      Result result = driver.cuEventQuery.unchecked(oldest->copied.handle);
+      if (result == kSuccess)
+        return oldest;
+      if (result != kErrorNotReady)
+        driver.fail("cuEventQuery", result);
+      if (heldBytes >= kMostHeldBytes) {
+        driver.cuEventSynchronize(oldest->copied.handle);
+        return oldest;
+      }
+    }
+    // Freeing waits for the device, so blocks stay. Their sizes are powers of
+    // two, so that a table that grows leaves few behind.
+    int64_t room = kLeastBytes;
+    while (room < bytes)
+      room = checkedMul(room, 2, "upload");
+    auto block = blocks.emplace(blocks.end(), context, room);
+    heldBytes += room;
+    return block;
+  }
+
+  const PrimaryContext &context;
+  const Driver &driver;
+  std::mutex turn;
+  /// In the order of their latest use.
+  std::list<Block> blocks;
+  int64_t heldBytes = 0;
+};
+
 class CudaKernels final : public Kernels {
 public:
   CudaKernels(const PrimaryContext &context, const abi::Module &image)
@@ -252,7 +325,7 @@ public:
                    context.getAttribute(kDeviceComputeCapabilityMinor)),
         status(context, driver.cuMemFreeHost),
         ownStream(context, driver.cuStreamDestroy),
-        spare(context, driver.cuMemFree) {
+        spare(context, driver.cuMemFree), staging(context) {
     char name[256] = {};
     driver.cuDeviceGetName(name, static_cast<int>(sizeof(name) - 1),
                            context.device);
@@ -305,6 +378,17 @@ public:
     CurrentContext current(context);
     RelaxedCapture relaxed(driver);
     driver.cuMemcpyHtoDAsync(destination, host, bytes, stream);
+  }
+
+  void upload(void *destination, int64_t bytes,
+              const std::function<void(void *)> &fill, Stream stream) override {
+    CurrentContext current(context);
+    RelaxedCapture relaxed(driver);
+    int captureStatus = 0;
+    driver.cuStreamIsCapturing(stream, &captureStatus);
+    if (captureStatus != 0)
+      refuse("a CUDA graph cannot capture an upload from the host");
+    staging.upload(destination, bytes, fill, stream);
   }
 
   void read(void *host, const void *source, int64_t bytes,
@@ -440,6 +524,7 @@ private:
   Resource ownStream;
   /// Zeros, which stand in for an empty tensor.
   Resource spare;
+  Staging staging;
 };
 } // namespace
 

@@ -25,6 +25,7 @@ constexpr Result kErrorDeviceUnavailable = 46;
 constexpr Result kErrorJitCompilerNotFound = 221;
 constexpr Result kErrorUnsupportedPtxVersion = 222;
 constexpr Result kErrorJitCompilationDisabled = 223;
+constexpr Result kErrorNotReady = 600;
 
 constexpr int kDeviceMultiprocessorCount = 16;
 constexpr int kDeviceL2CacheSize = 38;
@@ -43,6 +44,7 @@ constexpr int kLaunchProgrammaticStreamSerialization = 6;
 constexpr int kMemoryTypeDevice = 2;
 constexpr unsigned kHostAllocDeviceMap = 2;
 constexpr unsigned kStreamNonBlocking = 1;
+constexpr unsigned kEventDisableTiming = 2;
 constexpr int kCaptureModeThreadLocal = 1;
 constexpr int kCaptureModeRelaxed = 2;
 
@@ -117,6 +119,7 @@ struct Memcpy2D {
   X(cuStreamCreate, , void **, unsigned)                                       \
   X(cuStreamDestroy, _v2, void *)                                              \
   X(cuStreamSynchronize, , void *)                                             \
+  X(cuStreamIsCapturing, , void *, int *)                                      \
   X(cuStreamBeginCapture, _v2, void *, int)                                    \
   X(cuStreamEndCapture, , void *, void **)                                     \
   X(cuThreadExchangeStreamCaptureMode, , int *)                                \
@@ -127,6 +130,8 @@ struct Memcpy2D {
   X(cuEventCreate, , void **, unsigned)                                        \
   X(cuEventDestroy, _v2, void *)                                               \
   X(cuEventRecord, , void *, void *)                                           \
+  X(cuEventQuery, , void *)                                                    \
+  X(cuEventSynchronize, , void *)                                              \
   X(cuEventElapsedTime, , float *, void *, void *)
 // clang-format on
 

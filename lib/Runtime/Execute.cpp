@@ -109,6 +109,8 @@ void Profile::bindTable(int64_t index, const PageTable &table) {
 static const char *explainNoCopy(const abi::Parameter &parameter) {
   if (parameter.kind == abi::Kind::Paged)
     return "a pool is never copied";
+  if (takesStrides(parameter))
+    return "an argument whose type has strides is never copied";
   if (parameter.access != abi::Access::Read)
     return "a result is written in place";
   return "profile with VORTEX_PROFILE_STRIDED_INPUTS to have it copied";
@@ -239,6 +241,8 @@ void Profile::checkTiles(int64_t index, const abi::Table &table) {
   const char *unit = isTable ? " indices" : " tiles";
   int64_t tiles =
       buffers[bindings[index].buffer + (isTable ? kIndices : 0)].size;
+  if (takesStrides(parameter))
+    tiles *= parameter.heads;
 
   if (parameter.kind != abi::Kind::Batched && table.isSelection())
     return checkSelected(parameter, tiles, table);

@@ -167,7 +167,7 @@ int64_t Profile::planCopies(int64_t offset) {
     if (parameter.access != abi::Access::Read ||
         parameter.kind == abi::Kind::Table ||
         parameter.kind == abi::Kind::Scalar ||
-        parameter.kind == abi::Kind::Paged)
+        parameter.kind == abi::Kind::Paged || takesStrides(parameter))
       continue;
     Binding &binding = bindings[i];
     binding.hasCopy = true;

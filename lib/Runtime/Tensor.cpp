@@ -97,19 +97,30 @@ Tensor::Tensor(const VortexTensor &tensor, const abi::Parameter &parameter)
            ", but its data is null");
 
   size = shape[0];
-  if (parameter.heads != 0)
+  if (parameter.kind == abi::Kind::Paged && parameter.heads != 0)
     size = std::min(rank == 1 ? countGroups(parameter, size) : size,
                     getMostGroups(parameter));
+}
+
+abi::Buffer Tensor::getBuffer() const {
+  if (!takesStrides(*parameter))
+    return {data, size};
+  if (rank == 4)
+    return {data, size, {strides[0], strides[1], strides[2]}};
+  int64_t heads = parameter->heads;
+  int64_t groupStride = checkedMul(strides[0], heads, parameter->name);
+  return {data, size / heads, {groupStride, strides[0], strides[1]}};
 }
 
 void Tensor::checkShape(const VortexTensor &tensor) {
   const abi::Parameter &p = *parameter;
   bool isVector = p.kind == abi::Kind::Slots || p.kind == abi::Kind::Table;
+  bool isStridedPool = p.kind == abi::Kind::Paged && p.heads != 0;
   const int64_t *sizes = tensor.shape;
   bool matches = false;
   if (rank == 1)
-    matches = isVector || p.heads != 0;
-  else if (rank == 3 && !isVector && p.heads == 0)
+    matches = isVector || isStridedPool;
+  else if (rank == 3 && !isVector && !isStridedPool)
     matches = sizes[1] == p.lines && sizes[2] == p.columns;
   else if (rank == 4 && p.heads != 0)
     matches =
@@ -120,8 +131,8 @@ void Tensor::checkShape(const VortexTensor &tensor) {
     if (isVector)
       wanted = "[?]";
     else if (p.heads != 0)
-      wanted = concat("[?, ", p.heads, ", ", p.lines, ", ", p.columns,
-                      "], or [?] as raw storage");
+      wanted = concat("[?, ", p.heads, ", ", p.lines, ", ", p.columns, "], or ",
+                      isStridedPool ? "[?] as raw storage" : wanted);
     refuse("'", p.name, "' must have shape ", wanted, ", but has ",
            formatList(sizes, rank));
   }
@@ -156,9 +167,9 @@ void Tensor::readStrides(const VortexTensor &tensor) {
   int64_t elementBytes = getElementBytes(parameter->elementType);
   int64_t packed = 1, span = 1;
   for (int axis = rank - 1; axis >= 0; --axis) {
-    wantedStrides[axis] = parameter->heads != 0 && rank == 4 && axis < 3
-                              ? parameter->strides[axis]
-                              : packed;
+    bool isInType =
+        parameter->kind == abi::Kind::Paged && rank == 4 && axis < 3;
+    wantedStrides[axis] = isInType ? parameter->strides[axis] : packed;
     // The stride of an axis of size one is never used, and may be anything.
     bool isUsed = !empty && shape[axis] > 1;
     strides[axis] = tensor.strides ? tensor.strides[axis] : packed;
@@ -174,8 +185,19 @@ void Tensor::readStrides(const VortexTensor &tensor) {
   checkedMul(std::max(packed, span), elementBytes, name);
 }
 
+/// The elements of which a stride that a call gives must be a multiple.
+static int64_t getStrideStep(const abi::Parameter &parameter) {
+  return getAlignment(parameter) / getElementBytes(parameter.elementType);
+}
+
 bool Tensor::hasLayout() const {
-  return std::equal(strides, strides + rank, wantedStrides);
+  if (!takesStrides(*parameter))
+    return std::equal(strides, strides + rank, wantedStrides);
+  int64_t step = getStrideStep(*parameter);
+  return strides[rank - 1] == 1 &&
+         std::all_of(strides, strides + rank - 1, [&](int64_t stride) {
+           return stride >= 0 && stride % step == 0;
+         });
 }
 
 bool Tensor::isAligned() const {
@@ -184,6 +206,12 @@ bool Tensor::isAligned() const {
 }
 
 std::string Tensor::describeLayout() const {
+  if (!hasLayout() && takesStrides(*parameter))
+    return concat("'", parameter->name,
+                  "' must have contiguous lines, and other strides that are "
+                  "multiples of ",
+                  getStrideStep(*parameter), " and not negative, but has ",
+                  formatList(strides, rank));
   if (!hasLayout())
     return concat("'", parameter->name, "' must have strides ",
                   formatList(wantedStrides, rank), ", but has ",

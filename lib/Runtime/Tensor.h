@@ -19,6 +19,11 @@ int64_t getTileBytes(const abi::Parameter &parameter);
 /// The alignment that kernels assume, which is at least an element's.
 int64_t getAlignment(const abi::Parameter &parameter);
 
+/// Whether kernels take the parameter's strides from each call.
+inline bool takesStrides(const abi::Parameter &parameter) {
+  return parameter.kind == abi::Kind::Batched && parameter.heads != 0;
+}
+
 inline Place getPlace(const VortexTensor &tensor) {
   return {tensor.device, tensor.ordinal};
 }
@@ -32,8 +37,8 @@ public:
   /// Refuses a tensor that does not, by the parameter's name.
   Tensor(const VortexTensor &tensor, const abi::Parameter &parameter);
 
-  /// The data and the leading size, as kernels take them.
-  abi::Buffer getBuffer() const { return {data, size}; }
+  /// The memory as kernels take it.
+  abi::Buffer getBuffer() const;
 
   int64_t getSize(int64_t axis) const { return shape[axis]; }
 

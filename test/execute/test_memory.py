@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import vortex_ctypes as vx
-from generate import make_inputs, mixed_table, random_tiles
+from generate import make_inputs, make_table, mixed_table, random_tiles
 from harness import Run
 from paged_ir import Function, Tiles, scoring
 from reference import DTYPES, Table, assert_close
@@ -100,6 +100,30 @@ def refuse(run, position, match, **changes):
         vx.Call(run.profile, operands).execute()
     run.device.context.synchronize()
     run.verify_untouched()
+
+
+def with_any_strides(f, heads):
+    """The text of `f`, in which each call gives the strides of `q`."""
+    packed = str(f.types["q"])
+    return str(f).replace(packed, f"{packed[:-1]}, heads = {heads}, strides = [?, ?, ?]>")
+
+
+@pytest.mark.parametrize("f", [scoring("gemm", 4, 64), attention(4, 64)], ids=["gemm", "attention"])
+def test_kernels_take_the_strides_of_queries(device, rng, f):
+    inputs = make_inputs(rng, f, make_table(rng, (3, 0, 1, 21, 0, 5)))
+    for strides in (None, (4 * 192, 192, 1), (64, 6 * 64, 1)):
+        device.check(f, inputs, source=with_any_strides(f, 3), strides={"q": strides})
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_strides_that_kernels_cannot_take_are_refused(device, rng):
+    f = scoring("gemm", 4, 64)
+    inputs = make_inputs(rng, f, make_table(rng, (3, 0, 1, 21, 0, 5)))
+    run = Run(device, f, inputs, source=with_any_strides(f, 3), strides={"q": None})
+    for strides in ((256, 60, 1), (-256, 64, 1), (512, 128, 2)):
+        refuse(run, 1, "'q' must have contiguous lines, .* multiples of 8", strides=strides)
+    refuse(run, 1, "'q' has 3 tiles, but 'kv' has 6 rows", shape=(1, 3, 4, 64))
+    refuse(run, 1, r"'q' must have shape \[\?, 3, 4, 64\], or", shape=(3, 2, 4, 64))
 
 
 @pytest.mark.devices("cpu", "cuda")

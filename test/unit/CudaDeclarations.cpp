@@ -22,6 +22,7 @@ static_assert(kErrorDeviceUnavailable == CUDA_ERROR_DEVICE_UNAVAILABLE);
 static_assert(kErrorJitCompilerNotFound == CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
 static_assert(kErrorJitCompilationDisabled ==
               CUDA_ERROR_JIT_COMPILATION_DISABLED);
+static_assert(kErrorNotReady == CUDA_ERROR_NOT_READY);
 static_assert(kErrorOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(kErrorUnsupportedPtxVersion ==
               CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
@@ -46,6 +47,7 @@ static_assert(kLaunchProgrammaticStreamSerialization ==
 static_assert(kMemoryTypeDevice == CU_MEMORYTYPE_DEVICE);
 static_assert(kHostAllocDeviceMap == CU_MEMHOSTALLOC_DEVICEMAP);
 static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(kEventDisableTiming == CU_EVENT_DISABLE_TIMING);
 static_assert(kCaptureModeThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 static_assert(kCaptureModeRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 

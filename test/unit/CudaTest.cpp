@@ -193,6 +193,62 @@ TEST_F(CudaTest, HandlesComeAndGoDuringACapture) {
   EXPECT_EQ(mock.unsafeCalls, 0);
 }
 
+/// Uploads `bytes` to `destination`, and gives the memory that was filled.
+static VortexStatus send(VortexContext *context, void *destination,
+                         int64_t bytes, void *stream, void *&filled) {
+  auto fill = [](void *memory, void *place) {
+    *static_cast<char *>(memory) = 7;
+    *static_cast<void **>(place) = memory;
+  };
+  return vortexContextUpload(context, destination, bytes, fill,
+                             static_cast<void *>(&filled), stream);
+}
+
+TEST_F(CudaTest, AnUploadReusesOnlyMemoryThatHasBeenCopied) {
+  ASSERT_OK(open(Backend::Mock));
+  char destination = 0;
+  void *first = nullptr, *next = nullptr;
+  ASSERT_OK(send(context, &destination, 1, nullptr, first));
+  EXPECT_EQ(destination, 7);
+  takeCalls();
+  ASSERT_OK(send(context, &destination, 1, nullptr, next));
+  EXPECT_EQ(next, first);
+  EXPECT_EQ(takeCalls(),
+            (std::vector<std::string>{"cuStreamIsCapturing", "cuEventQuery",
+                                      "cuMemcpyHtoDAsync", "cuEventRecord"}));
+  mock.isBusy = true;
+  ASSERT_OK(send(context, &destination, 1, nullptr, next));
+  EXPECT_NE(next, first);
+}
+
+TEST_F(CudaTest, AnUploadWaitsOnlyIfMuchIsInFlight) {
+  ASSERT_OK(open(Backend::Mock));
+  mock.isBusy = true;
+  failCall("cuEventSynchronize", 100);
+  constexpr int64_t kBytes = 1 << 20;
+  std::vector<char> destination(kBytes);
+  void *filled = nullptr;
+  for (int i = 0; i < 256; ++i)
+    ASSERT_OK(send(context, destination.data(), kBytes, nullptr, filled));
+  EXPECT_EQ(send(context, destination.data(), kBytes, nullptr, filled),
+            VORTEX_ERROR_SYSTEM);
+}
+
+TEST_F(CudaTest, AnUploadStaysOutOfACapture) {
+  ASSERT_OK(open(Backend::Mock));
+  int captured = 0, other = 0;
+  mock.isCapturing = true;
+  mock.capturedStream = &captured;
+  char destination = 0;
+  void *filled = nullptr;
+  EXPECT_EQ(send(context, &destination, 1, &captured, filled),
+            VORTEX_ERROR_INVALID_ARGUMENT);
+  EXPECT_EQ(filled, nullptr);
+  for (int i = 0; i < 2; ++i)
+    EXPECT_OK(send(context, &destination, 1, &other, filled));
+  EXPECT_EQ(mock.unsafeCalls, 0);
+}
+
 TEST_F(CudaTest, SurvivesAFailedAllocation) {
   ASSERT_OK(open(Backend::Mock));
   failCall("cuMemAlloc", 2);

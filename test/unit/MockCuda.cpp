@@ -289,6 +289,10 @@ Result cuStreamSynchronize(void *stream) {
     return kErrorStreamCaptureUnsupported;
   return inContext("cuStreamSynchronize");
 }
+Result cuStreamIsCapturing(void *stream, int *status) {
+  return inContext("cuStreamIsCapturing",
+                   [&] { *status = stream && stream == mock.capturedStream; });
+}
 Result cuStreamBeginCapture_v2(void *, int) {
   return inContext("cuStreamBeginCapture");
 }
@@ -314,6 +318,13 @@ Result cuEventDestroy_v2(void *event) {
   return destroy("cuEventDestroy", event);
 }
 Result cuEventRecord(void *, void *) { return inContext("cuEventRecord"); }
+Result cuEventQuery(void *) {
+  if (isUnsafe())
+    return kErrorStreamCaptureUnsupported;
+  Result result = inContext("cuEventQuery");
+  return result == kSuccess && mock.isBusy ? kErrorNotReady : result;
+}
+Result cuEventSynchronize(void *) { return inContext("cuEventSynchronize"); }
 Result cuEventElapsedTime(float *milliseconds, void *, void *) {
   return inContext("cuEventElapsedTime", [&] { *milliseconds = 2; });
 }

@@ -21,6 +21,9 @@ struct MockCuda {
   int failure = 0;
   /// Whether a blocking stream is being captured, in the strictest mode.
   bool isCapturing = false;
+  void *capturedStream = nullptr;
+  /// Whether events stay unfinished until they are waited for.
+  bool isBusy = false;
   const char *jitLog = "";
   /// Stands in for every kernel.
   void (*runKernel)(void **arguments, int64_t block, int64_t blocks) = nullptr;

@@ -178,7 +178,7 @@ Error Invocation::addTensor(const VortexParameterInfo &parameter,
                              input->describe());
   value.fileShape = input->shape;
   // A file holds a strided pool's raw storage, in any shape.
-  if (parameter.heads != 0)
+  if (parameter.kind == VORTEX_PARAMETER_PAGED && parameter.heads != 0)
     return upload(*input, {input->getNumElements()});
   return upload(*input, input->shape);
 }

@@ -237,8 +237,11 @@ Error Generator::addTensor(const VortexParameterInfo &argument) {
   for (int64_t table : ArrayRef(argument.tables, argument.numTables))
     tiles = std::max(tiles, getTiles(argument, signature.tables[table]));
   SmallVector<int64_t> shape = {tiles, argument.lines, argument.columns};
-  if (argument.heads != 0)
+  if (argument.heads != 0 && argument.kind == VORTEX_PARAMETER_PAGED)
     shape = {getStorageSize(argument, tiles)};
+  else if (argument.heads != 0)
+    shape[0] =
+        multiplyAdd(divideCeilSigned(tiles, argument.heads), argument.heads);
   if (argument.kind == VORTEX_PARAMETER_DENSE ||
       argument.kind == VORTEX_PARAMETER_SCALAR)
     shape = getDenseShape(argument);

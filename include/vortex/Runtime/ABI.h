@@ -17,7 +17,7 @@
 namespace vortex::abi {
 
 /// Changes whenever a struct below does.
-constexpr int64_t kVersion = 4;
+constexpr int64_t kVersion = 5;
 
 /// The alignment of the workspace, and of each temporary in it.
 constexpr int64_t kWorkspaceAlignment = 256;
@@ -83,6 +83,7 @@ struct Parameter {
   int64_t lines, columns;
   /// Zero if packed. Otherwise element (i, j) of tile t lies at
   /// (t / heads) * strides[0] + (t % heads) * strides[1] + i * strides[2] + j.
+  /// A batched argument has zeros here, and its strides in its `Buffer`.
   int64_t heads;
   int64_t strides[3];
   /// The bytes to which kernels assume that the data is aligned.
@@ -147,12 +148,14 @@ struct Scratch {
 
 /// Memory that kernels can reach, and the size of its leading axis: entries
 /// for a table's array or slots, bytes for the workspace, tiles for a packed
-/// tensor, and groups of `heads` tiles for a strided pool. The shape of a dense
+/// tensor, and groups of `heads` tiles for a strided one. The shape of a dense
 /// tensor follows from `Call::symbols`. A scalar has no memory: its bytes are
 /// the first of `size`.
 struct Buffer {
   void *data;
   int64_t size;
+  /// Those of a strided batched argument.
+  int64_t strides[3] = {};
 };
 
 /// The kinds of bad data that kernels find. The status has a word for each:

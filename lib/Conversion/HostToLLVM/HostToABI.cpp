@@ -35,13 +35,18 @@ static Value loadField(ImplicitLocOpBuilder &b, Type type, Value base,
   return LLVM::LoadOp::create(b, type, getWordAddress(b, base, index));
 }
 
+static constexpr size_t kBufferStrides =
+    std::extent_v<decltype(abi::Buffer::strides)>;
+
 /// Whether an `abi::Buffer` says all that there is to know of such a memref.
 static bool isBuffer(Type type) {
   auto memref = dyn_cast<MemRefType>(type);
   if (!memref || memref.getRank() == 0 || !memref.isStrided())
     return false;
   auto [strides, offset] = memref.getStridesAndOffset();
-  return offset == 0 && ShapedType::isStaticShape(strides) &&
+  size_t given = std::min(strides.size(), kBufferStrides);
+  return offset == 0 &&
+         ShapedType::isStaticShape(ArrayRef(strides).drop_front(given)) &&
          ShapedType::isStaticShape(memref.getShape().drop_front());
 }
 
@@ -268,6 +273,7 @@ LLVM::LLVMFuncOp HostConversion::createEntry(func::FuncOp function,
                                        function.getArgumentTypes())) {
     size_t data = offset + offsetof(abi::Buffer, data);
     size_t size = offset + offsetof(abi::Buffer, size);
+    size_t strides = offset + offsetof(abi::Buffer, strides);
     offset += sizeof(abi::Buffer);
     auto memref = dyn_cast<MemRefType>(type);
     if (!memref) {
@@ -282,6 +288,13 @@ LLVM::LLVMFuncOp HostConversion::createEntry(func::FuncOp function,
             buffer.shape
                 ? loadSize(b, symbols, buffer.shape.getValue().getResult(axis))
                 : loadField(b, b.getI64Type(), buffers, size));
+    if (memref.getLayout().isIdentity())
+      continue;
+    for (auto [axis, stride] :
+         llvm::enumerate(memref.getStridesAndOffset().first))
+      if (ShapedType::isDynamic(stride))
+        scalars.push_back(loadField(b, b.getI64Type(), buffers,
+                                    strides + axis * sizeof(int64_t)));
   }
   scalars.push_back(
       loadField(b, b.getI64Type(), call, offsetof(abi::Call, processors)));

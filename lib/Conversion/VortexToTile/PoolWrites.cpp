@@ -48,17 +48,23 @@ void mlir::vortex::lower(FillTailOp op) {
   buildFill(b, op, used);
 }
 
-// A copy from line to line. Each token is a tile with a line for each head, so
-// positions number lines.
+// A copy from line to line. Positions number the lines of a tensor of tokens,
+// or the tiles of a vtensor.
 void mlir::vortex::lower(AppendOp op) {
   ImplicitLocOpBuilder outside(op.getLoc(), op);
   VTensorType pool = op.getPool().getType();
+  Value tokens = op.getTokens();
+  auto tiles = dyn_cast<VTensorType>(tokens.getType());
+  int64_t heads = tiles ? tiles.getHeads()
+                        : cast<ShapedType>(tokens.getType()).getDimSize(1);
   Value pages = tile::CompletedTableOp::create(
       outside, outside.getType<PageTableType>(pool.getLines()), op.getSlots(),
-      outside.getI64IntegerAttr(op.getTokens().getType().getDimSize(1)));
+      outside.getI64IntegerAttr(heads));
   Value table = tile::SlotLinesOp::create(
       outside, outside.getType<PageTableType>(1), pages);
-  Value source = tile::PerRowOp::create(outside, op.getTokens(), pages);
+  Value source =
+      tiles ? tile::ToMemRefOp::create(outside, tokens).getResult()
+            : tile::PerRowOp::create(outside, tokens, pages).getResult();
 
   RowsBuilder b(op, table, Domain::Pages, {{'j', pool.getColumns()}},
                 op.getScheduleAttr());

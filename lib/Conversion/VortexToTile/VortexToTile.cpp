@@ -53,6 +53,18 @@ static bool usesDialect(func::FuncOp function) {
                        [](Operation &op) { return isVortexOp(&op); }));
 }
 
+/// Checks that `op` does not make a value with strides, as only a caller can.
+static LogicalResult checkPacked(Operation *op, TypeRange results) {
+  for (Type type : results)
+    if (auto vtensor = dyn_cast<VTensorType>(type);
+        vtensor && vtensor.isBatched() && !vtensor.isPacked())
+      return emitError(op->getLoc())
+             << "expected packed results, since only an argument can have "
+                "strides, but got "
+             << type;
+  return success();
+}
+
 /// Checks that vortex ops and values stand where later levels can follow them.
 static LogicalResult checkPlacement(Operation *op) {
   Operation *parent = op->getParentOp();
@@ -66,7 +78,7 @@ static LogicalResult checkPlacement(Operation *op) {
                              << slots.getDefiningOp()->getName() << "'";
   if (isVortexOp(op)) {
     if (isa<func::FuncOp>(parent) || isa<IndexOp, YieldOp>(op))
-      return success();
+      return checkPacked(op, op->getResultTypes());
     return op->emitOpError()
            << "must stand directly in a 'func.func' to be compiled, but is in '"
            << parent->getName() << "'";
@@ -97,7 +109,7 @@ static LogicalResult checkFunction(func::FuncOp function) {
     return user->emitOpError(
         "cannot exchange a tensor with code that uses the vortex dialect, "
         "whose tensors become buffers on the device");
-  return success();
+  return checkPacked(function, function.getResultTypes());
 }
 
 /// Checks that nothing calls into or out of code that uses the dialect.

@@ -41,6 +41,26 @@ func.func @returns_pool(%pool: !pool) -> !pool {
 
 // -----
 
+!strided = !vortex.vtensor<?x1x8xf32, batched, heads = 2, strides = [?, ?, ?]>
+
+// expected-error @below {{expected packed results, since only an argument can have strides, but got '!vortex.vtensor<?x1x8xf32, batched, heads = 2, strides = [?, ?, ?]>'}}
+func.func @returns_strided(%q: !strided) -> !strided {
+  return %q : !strided
+}
+
+// -----
+
+!table = !vortex.page_table<page_size = 4>
+!strided = !vortex.vtensor<?x1x8xf32, batched, heads = 2, strides = [?, ?, ?]>
+
+func.func @makes_strided(%kv: !table, %q: !strided) {
+  // expected-error @below {{expected packed results, since only an argument can have strides, but got '!vortex.vtensor<?x1x8xf32, batched, heads = 2, strides = [?, ?, ?]>'}}
+  %x = vortex.reduce max %q axis 1 over %kv : !strided, !table -> !strided
+  return
+}
+
+// -----
+
 !query = !vortex.vtensor<?x1x8xf32, batched>
 
 func.func @no_table(%q: !query) -> !query {

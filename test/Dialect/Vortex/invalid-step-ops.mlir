@@ -255,6 +255,26 @@ func.func @f(%kv: !table, %t: tensor<?x2x5xf32>, %p: !pool, %s: tensor<?xi64>) {
 
 // -----
 
+!pool = !vortex.vtensor<?x8x6xf32, paged>
+!tokens = !vortex.vtensor<?x1x6xf32, batched>
+func.func @f(%t: !tokens, %p: !pool, %s: tensor<?xi64>) {
+  // expected-error @below {{expected a vtensor of tokens to be batched, with heads and strides, but got '!vortex.vtensor<?x1x6xf32, batched>'}}
+  vortex.append %t, %p, %s : !tokens, !pool, tensor<?xi64>
+  return
+}
+
+// -----
+
+!pool = !vortex.vtensor<?x8x6xf32, paged>
+!tokens = !vortex.vtensor<?x2x6xf32, batched, heads = 2, strides = [?, ?, ?]>
+func.func @f(%t: !tokens, %p: !pool, %s: tensor<?xi64>) {
+  // expected-error @below {{expected tokens with 1x6 tiles, but got 2x6}}
+  vortex.append %t, %p, %s : !tokens, !pool, tensor<?xi64>
+  return
+}
+
+// -----
+
 !table = !vortex.page_table<page_size = 8>
 !pool = !vortex.vtensor<?x8x6xf32, paged>
 func.func @f(%kv: !table, %t: tensor<?x0x6xf32>, %p: !pool, %s: tensor<?xi64>) {

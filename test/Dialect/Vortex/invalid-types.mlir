@@ -63,8 +63,20 @@
 // -----
 
 // vtensor C3.
-// expected-error @below {{expected heads and strides only on a paged type, but got a batched one}}
-!type = !vortex.vtensor<?x4x4xf32, batched, heads = 1, strides = [16, 16, 4]>
+// expected-error @below {{expected heads and strides only on a paged or batched type, but got a ragged one}}
+!type = !vortex.vtensor<?x4x4xf32, ragged, heads = 1, strides = [16, 16, 4]>
+
+// -----
+
+// vtensor C5.
+// expected-error @below {{expected the strides of a batched type to be '?', but got 16}}
+!type = !vortex.vtensor<?x4x4xf32, batched, heads = 1, strides = [?, 16, 4]>
+
+// -----
+
+// vtensor C5.
+// expected-error @below {{expected strides between 1 and 1099511627776, but got ?}}
+!type = !vortex.vtensor<?x4x4xf32, paged, heads = 1, strides = [?, 16, 4]>
 
 // -----
 

@@ -16,6 +16,7 @@
 // CHECK-SAME: !vortex.vtensor<?x16x128xbf16, paged, heads = 8, strides = [16384, 128, 1024]>
 // CHECK-SAME: !vortex.vtensor<?x16x128xbf16, paged, heads = 8, strides = [2048, 204800, 128]>
 // CHECK-SAME: !vortex.vtensor<?x1x7xf32, paged, heads = 1, strides = [9, 1, 1]>
+// CHECK-SAME: !vortex.vtensor<?x4x128xbf16, batched, heads = 8, strides = [?, ?, ?]>
 func.func private @types(
     !vortex.page_table<page_size = 1>,
     !vortex.vtensor<?x4096x4096xf16, ragged>,
@@ -24,7 +25,8 @@ func.func private @types(
     // [head, page, token, dim]
     !vortex.vtensor<?x16x128xbf16, paged, heads = 8, strides = [2048, 204800, 128]>,
     // The stride of an axis of size 1 does not matter.
-    !vortex.vtensor<?x1x7xf32, paged, heads = 1, strides = [9, 1, 1]>)
+    !vortex.vtensor<?x1x7xf32, paged, heads = 1, strides = [9, 1, 1]>,
+    !vortex.vtensor<?x4x128xbf16, batched, heads = 8, strides = [?, ?, ?]>)
 
 // CHECK-LABEL: @gemv(
 // CHECK-SAME: %[[KV:[a-z0-9]+]]: !vortex.page_table<page_size = 16> {vortex.name = "kv"}, %[[Q:[a-z0-9]+]]: {{.*}}, %[[POOL:[a-z0-9]+]]:

@@ -24,14 +24,16 @@ bool tile::isTileBuffer(Type type) {
       !(isTileElement(buffer.getElementType()) ||
         buffer.getElementType().isSignlessInteger(32)))
     return false;
-  // A dynamic size or stride is negative.
+  // A dynamic size is negative.
   auto isPositive = [](int64_t value) { return value > 0; };
+  auto isStride = [](int64_t value) {
+    return value > 0 || ShapedType::isDynamic(value);
+  };
   SmallVector<int64_t> strides;
   int64_t offset = 0;
   return llvm::all_of(buffer.getShape().drop_front(), isPositive) &&
          succeeded(buffer.getStridesAndOffset(strides, offset)) &&
-         llvm::all_of(strides, isPositive) && strides.back() == 1 &&
-         offset == 0;
+         llvm::all_of(strides, isStride) && strides.back() == 1 && offset == 0;
 }
 
 bool tile::isDenseBuffer(Type type) {
@@ -62,7 +64,8 @@ int64_t TileBuffer::getAlignment() const {
   int64_t elements = std::gcd(16 / elementBytes, getColumns());
   SmallVector<int64_t> strides = type.getStridesAndOffset().first;
   for (int64_t stride : llvm::drop_end(strides))
-    elements = std::gcd(elements, stride);
+    if (ShapedType::isStatic(stride))
+      elements = std::gcd(elements, stride);
   return elements * elementBytes;
 }
 

@@ -300,7 +300,8 @@ rt::Parameter ParameterAttr::toABI() const {
     result.lines = tensor.getLines();
     result.columns = tensor.getColumns();
     result.heads = tensor.getHeads();
-    llvm::copy(tensor.getStrides(), result.strides);
+    if (tensor.isPaged())
+      llvm::copy(tensor.getStrides(), result.strides);
     result.alignment = TileBuffer(tensor.getMemRefType()).getAlignment();
   }
   return result;

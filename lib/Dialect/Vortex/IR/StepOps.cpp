@@ -9,26 +9,37 @@
 using namespace mlir;
 using namespace mlir::vortex;
 
-LogicalResult AppendOp::verify() {
-  // C1.
-  VTensorType pool = getPool().getType();
-  if (failed(verifyPool(*this, pool)))
-    return failure();
-  // C2.
-  RankedTensorType tokens = getTokens().getType();
+static LogicalResult verifyTokens(AppendOp op) {
+  VTensorType pool = op.getPool().getType();
+  if (auto tiles = dyn_cast<VTensorType>(op.getTokens().getType())) {
+    if (!tiles.isBatched() || tiles.isPacked())
+      return op.emitOpError() << "expected a vtensor of tokens to be batched, "
+                                 "with heads and strides, but got "
+                              << tiles;
+    return verifyTiles(op, "tokens", tiles, 1, pool.getColumns());
+  }
+  auto tokens = cast<RankedTensorType>(op.getTokens().getType());
   if (tokens.getRank() != 3 || !tokens.isDynamicDim(0) ||
       tokens.isDynamicDim(1) || tokens.getDimSize(2) != pool.getColumns() ||
       tokens.getEncoding() ||
       !isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
            Float8E5M2Type>(tokens.getElementType()))
-    return emitOpError() << "expected tokens of type 'tensor<? x heads x "
-                         << pool.getColumns()
-                         << ">', in bf16, f16, f32 or fp8, but got " << tokens;
-  if (failed(verifyBetween(*this, "a number of heads", tokens.getDimSize(1), 1,
-                           VTensorType::kMaxHeads)))
-    return failure();
-  // C3.
-  return verifySlots(*this, getSlots().getType());
+    return op.emitOpError()
+           << "expected tokens of type 'tensor<? x heads x "
+           << pool.getColumns() << ">', in bf16, f16, f32 or fp8, but got "
+           << tokens;
+  return verifyBetween(op, "a number of heads", tokens.getDimSize(1), 1,
+                       VTensorType::kMaxHeads);
+}
+
+LogicalResult AppendOp::verify() {
+  return failure(
+      // C1.
+      failed(verifyPool(*this, getPool().getType())) ||
+      // C2.
+      failed(verifyTokens(*this)) ||
+      // C3.
+      failed(verifySlots(*this, getSlots().getType())));
 }
 
 static LogicalResult verifyOnePageSize(Operation *op, PageTableType table,

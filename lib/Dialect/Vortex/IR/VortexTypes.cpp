@@ -9,7 +9,6 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/InterleavedRange.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -42,6 +41,10 @@ PageTableType::verify(function_ref<InFlightDiagnostic()> emitError,
 // VTensorType
 //===----------------------------------------------------------------------===//
 
+static std::string formatSize(int64_t size) {
+  return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+}
+
 Type VTensorType::parse(AsmParser &parser) {
   SMLoc loc = parser.getCurrentLocation();
   SmallVector<int64_t> shape;
@@ -54,10 +57,7 @@ Type VTensorType::parse(AsmParser &parser) {
     InFlightDiagnostic error = parser.emitError(loc);
     error << "expected a shape '?xRxC' with static R and C, but got '";
     llvm::interleave(
-        shape,
-        [&](int64_t size) {
-          ShapedType::isDynamic(size) ? error << "?" : error << size;
-        },
+        shape, [&](int64_t size) { error << formatSize(size); },
         [&] { error << "x"; });
     error << "'";
     return {};
@@ -78,8 +78,11 @@ Type VTensorType::parse(AsmParser &parser) {
 
   int64_t heads = 0;
   SmallVector<int64_t> strides;
-  auto parseStride = [&] {
-    return parser.parseInteger(strides.emplace_back());
+  auto parseStride = [&]() -> ParseResult {
+    int64_t &stride = strides.emplace_back(ShapedType::kDynamic);
+    if (succeeded(parser.parseOptionalQuestion()))
+      return success();
+    return parser.parseInteger(stride);
   };
   if (succeeded(parser.parseOptionalComma()) &&
       (parser.parseKeyword("heads") || parser.parseEqual() ||
@@ -98,9 +101,11 @@ Type VTensorType::parse(AsmParser &parser) {
 void VTensorType::print(AsmPrinter &printer) const {
   printer << "<?x" << getLines() << 'x' << getColumns() << 'x'
           << getElementType() << ", " << stringifyFormat(getFormat());
-  if (!isPacked())
-    printer.getStream() << ", heads = " << getHeads() << ", strides = "
-                        << llvm::interleaved_array(getStrides());
+  if (!isPacked()) {
+    printer << ", heads = " << getHeads() << ", strides = [";
+    llvm::interleaveComma(llvm::map_range(getStrides(), formatSize), printer);
+    printer << ']';
+  }
   printer << '>';
 }
 
@@ -154,10 +159,9 @@ LogicalResult VTensorType::verify(function_ref<InFlightDiagnostic()> emitError,
     return success();
 
   // C3.
-  if (format != Format::Paged)
-    return emitError() << "expected heads and strides only on a paged type, "
-                          "but got a "
-                       << stringifyFormat(format) << " one";
+  if (format == Format::Ragged)
+    return emitError() << "expected heads and strides only on a paged or "
+                          "batched type, but got a ragged one";
   // C4.
   if (heads < 1 || heads > kMaxHeads)
     return emitError() << "expected between 1 and " << kMaxHeads
@@ -166,10 +170,18 @@ LogicalResult VTensorType::verify(function_ref<InFlightDiagnostic()> emitError,
   if (strides.size() != 3)
     return emitError() << "expected 3 strides (page, head and line), but got "
                        << strides.size();
+  if (format == Format::Batched) {
+    for (int64_t stride : strides)
+      if (ShapedType::isStatic(stride))
+        return emitError() << "expected the strides of a batched type to be "
+                              "'?', but got "
+                           << stride;
+    return success();
+  }
   for (int64_t stride : strides)
     if (stride < 1 || stride > kMaxStride)
       return emitError() << "expected strides between 1 and " << kMaxStride
-                         << ", but got " << stride;
+                         << ", but got " << formatSize(stride);
   // C6 and C7.
   return verifyNoOverlap(emitError, heads, lines, columns, strides);
 }

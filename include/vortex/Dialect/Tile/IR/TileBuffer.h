@@ -12,7 +12,7 @@
 namespace mlir::vortex::tile {
 
 /// Whether `type` is `memref<?xRxCxT>` or `memref<?xHxRxCxT>`, with a vtensor's
-/// element type, static strides, no offset and contiguous lines.
+/// element type, no offset and contiguous lines.
 bool isTileBuffer(Type type);
 
 /// Whether `type` is a packed memref of integers or floats of 1, 2, 4 or 8
@@ -49,7 +49,8 @@ public:
   }
 
   /// The widest access, up to 16 bytes, that fits every line evenly and stays
-  /// aligned in every tile. Callers must align the buffer itself to this.
+  /// aligned in every tile. Callers must align the buffer itself, and any
+  /// dynamic strides, to this.
   int64_t getAlignment() const;
 
   /// The axes that remain when a tile is seen with `rank` axes, or nothing if

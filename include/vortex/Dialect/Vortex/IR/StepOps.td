@@ -17,6 +17,9 @@ def Vortex_AppendOp : Vortex_Op<"append"> {
     `(slot / page_size) * heads + head`, divided by `scale` if there is one. A
     negative slot stands for padding, and is skipped. Other slots must be distinct.
 
+    Tokens that are part of a larger array are a strided batched vtensor, with a
+    1xD tile for each (token, head).
+
     ```mlir
     vortex.append %new_k, %k, %slots scale(%k_scale : f32)
         : tensor<?x8x128xbf16>, !vortex.vtensor<?x16x128xf8E4M3FN, paged>, tensor<?xi64>
@@ -24,10 +27,11 @@ def Vortex_AppendOp : Vortex_Op<"append"> {
 
     - C1: `pool` is `paged`.
     - C2: `tokens` has a dynamic axis, between 1 and 65536 heads, the pool's
-      number of columns, and an element type that a vtensor may have.
+      number of columns, and an element type that a vtensor may have. Or it is
+      a `batched` vtensor with `heads`, and tiles of one such line.
     - C3: `slots` is a `tensor<?xi32>` or a `tensor<?xi64>`.
   }];
-  let arguments = (ins AnyRankedTensor:$tokens,
+  let arguments = (ins AnyTypeOf<[AnyRankedTensor, Vortex_VTensorType]>:$tokens,
                        Arg<Vortex_VTensorType, "the pool", [MemWrite]>:$pool,
                        AnyRankedTensor:$slots, Optional<Vortex_Scale>:$scale,
                        OptionalAttr<Vortex_ScheduleAttr>:$schedule);

@@ -59,20 +59,25 @@ def Vortex_VTensorType : Vortex_Type<"VTensor", "vtensor"> {
     A pool is packed unless it has `heads` and `strides`. Element (i, j) of tile
     t then lies at
     `(t / heads) * strides[0] + (t % heads) * strides[1] + i * strides[2] + j`.
+    So does that of a batched argument, whose strides each call gives. It can
+    then be part of a larger array.
 
     ```mlir
     !vortex.vtensor<?x4x128xbf16, batched>
     // A [page, token, head, dim] pool.
     !vortex.vtensor<?x16x128xbf16, paged, heads = 8, strides = [16384, 128, 1024]>
+    // The queries in the result of a fused QKV projection.
+    !vortex.vtensor<?x4x128xbf16, batched, heads = 8, strides = [?, ?, ?]>
     ```
 
     - C1: A tile has at least one line and column, and at most 2^24 elements.
     - C2: The element type is `bf16`, `f16`, `f32`, `f8E4M3FN` or `f8E5M2`.
-    - C3: Only a `paged` type has `heads` and `strides`.
+    - C3: A `ragged` type has no `heads` and `strides`.
     - C4: `heads` is between 1 and 65536.
-    - C5: There are three strides, each between 1 and 2^40.
-    - C6: Elements do not overlap: in order of stride, each axis steps over all
-      the axes before it. If pages are not the outermost axis, the caller
+    - C5: There are three strides. A pool's are between 1 and 2^40, and those of
+      a `batched` type are `?`.
+    - C6: A pool's elements do not overlap: in order of stride, each axis steps
+      over all the axes before it. If pages are not the outermost axis, the caller
       promises that the pool has no more of them than fit.
     - C7: Two pages, with all their heads, span at most 2^48 elements.
   }];
@@ -84,7 +89,7 @@ def Vortex_VTensorType : Vortex_Type<"VTensor", "vtensor"> {
     AttrOrTypeParameter<"::mlir::vortex::Format",
                         "batched, ragged or paged">:$format,
     AttrOrTypeParameter<"int64_t",
-                        "tiles in a page of the pool, or 0 if packed">:$heads,
+                        "tiles in a page or a request, or 0 if packed">:$heads,
     ArrayRefParameter<"int64_t",
                       "elements between pages, heads and lines">:$strides);
 
