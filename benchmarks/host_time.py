@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """Times the host's share of calls to the Python package. Needs a GPU and PyTorch."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable
 
+import numpy as np
 import torch
 
 import vortex_mlir as vx
@@ -36,9 +38,12 @@ def main() -> None:
     ctx, limited = layer.plan(*csr), layer.plan(*csr, budgets=budgets)
     q, k, a = (torch.randn(8, n, 128, device="cuda").bfloat16() for n in (32, 8, 128))
     kept, out, matrix = layer.select(q, cache, ctx), torch.empty_like(q), a[0]
-    strided = a[:, :32]
+    strided_q, strided_k, strided_v = a[:, :48].split([32, 8, 8], dim=1)
+    padded = {"block_table": table.cpu().numpy(), "seq_lens": lengths.cpu().numpy()}
+    replaced = layer.plan(*on_host)
     calls: dict[str, Callable[[], object]] = {
         "append": lambda: layer.append(cache, k, k, loc),
+        "append with strided k and v": lambda: layer.append(cache, strided_k, strided_v, loc),
         "plan": lambda: layer.plan(*csr),
         "plan of a block table": lambda: layer.plan(block_table=table, seq_lens=lengths),
         "plan with budgets": lambda: layer.plan(*csr, budgets=budgets),
@@ -46,12 +51,16 @@ def main() -> None:
             block_table=table, seq_lens=lengths, budgets=budgets
         ),
         "plan from NumPy arrays": lambda: layer.plan(*on_host),
+        "plan from a NumPy block table": lambda: layer.plan(**padded),
+        "plan from NumPy arrays, with out=": lambda: layer.plan(*on_host, out=replaced),
         "select": lambda: layer.select(q, cache, ctx),
+        "select with a strided q": lambda: layer.select(strided_q, cache, ctx),
         "attend": lambda: layer.attend(q, cache, kept),
+        "attend with a strided q": lambda: layer.attend(strided_q, cache, kept),
         "decode": lambda: layer.decode(q, cache, ctx),
         "decode with out=": lambda: layer.decode(q, cache, ctx, out=out),
         "decode with budgets": lambda: layer.decode(q, cache, limited),
-        "decode with a strided q": lambda: layer.decode(strided, cache, ctx),
+        "decode with a strided q": lambda: layer.decode(strided_q, cache, ctx),
         "vx.matmul": lambda: vx.matmul(matrix, matrix),
         "torch.add, for comparison": lambda: torch.add(q, q),
     }
@@ -59,6 +68,11 @@ def main() -> None:
     print("| Call | Host time, µs |\n|---|---|")
     for name, call in calls.items():
         print(f"| {name} | {time_call(call):.1f} |")
+    for requests, pages in (8, 256), (32, 256), (32, 1024), (64, 2048):
+        ids = np.random.default_rng(0).permutation(requests * pages).astype(np.int32)
+        indptr = np.arange(requests + 1, dtype=np.int32) * pages
+        micros = time_call(functools.partial(layer.plan, indptr, ids))
+        print(f"| plan from NumPy arrays of {requests} requests of {pages} pages | {micros:.1f} |")
 
     for _ in range(2):
         start = time.perf_counter()

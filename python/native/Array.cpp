@@ -167,7 +167,11 @@ void Array::setRank(int32_t value, const char *name) {
 }
 
 void Array::readNumPy(const char *name) {
-  capsule = object.attr("__array_struct__");
+  static nb::handle structName = PyUnicode_InternFromString("__array_struct__");
+  static nb::handle dtypeName = PyUnicode_InternFromString("dtype");
+  static nb::handle getCode =
+      nb::getattr(getHelper("NUMPY_CODES"), "get").release();
+  capsule = object.attr(structName);
   const auto *interface = static_cast<NumPyInterface *>(
       PyCapsule_GetPointer(capsule.ptr(), nullptr));
   if (!interface)
@@ -176,7 +180,7 @@ void Array::readNumPy(const char *name) {
   // NumPy drops the flags of a scalar, and of an array with fields.
   isReadOnly = !(interface->flags & NumPyInterface::kWriteable);
   type = nb::cast<VortexElementType>(
-      getHelper("NUMPY_CODES").attr("get")(object.attr("dtype"), kUnknownType));
+      getCode(object.attr(dtypeName), kUnknownType));
   setRank(interface->rank, name);
   int64_t bytes = std::max(interface->elementBytes, 1);
   for (int32_t axis = 0; axis < rank; ++axis) {
@@ -239,24 +243,54 @@ bool Array::isPacked(int64_t alignment) const {
   return matches || packed == 0;
 }
 
-bool Array::overlaps(const Array &other) const {
-  auto getRange = [](const Array &array) {
-    auto begin = reinterpret_cast<uintptr_t>(array.data);
-    int64_t bytes = getTypeBytes(array.type);
-    for (int32_t axis = 0; axis < array.rank; ++axis)
-      bytes *= array.shape[axis];
-    return std::pair(begin, begin + bytes);
-  };
-  if (device != other.device || !isPacked(1) || !other.isPacked(1))
+bool Array::hasAlignedLines(int64_t alignment) const {
+  bool matches = reinterpret_cast<uintptr_t>(data) % alignment == 0;
+  for (int32_t axis = 0; axis < rank; ++axis) {
+    int64_t bytes = strides[axis] * getTypeBytes(type);
+    matches &= shape[axis] == 1 ||
+               (axis == rank - 1 ? strides[axis] == 1
+                                 : bytes >= 0 && bytes % alignment == 0);
+  }
+  return matches;
+}
+
+/// Whether the axes from `axis` on reach a byte from `begin` to before `end`,
+/// which count from their first element.
+bool Array::reaches(int32_t axis, intptr_t begin, intptr_t end) const {
+  int64_t bytes = getTypeBytes(type), low = 0, high = bytes;
+  for (int32_t i = axis; i < rank; ++i) {
+    if (shape[i] == 0)
+      return false;
+    (strides[i] < 0 ? low : high) += (shape[i] - 1) * strides[i] * bytes;
+  }
+  if (end <= low || high <= begin)
     return false;
-  auto [begin, end] = getRange(*this);
-  auto [otherBegin, otherEnd] = getRange(other);
-  return std::max(begin, otherBegin) < std::min(end, otherEnd);
+  if (axis == rank)
+    return true;
+  for (int64_t i = 0; i < shape[axis]; ++i)
+    if (int64_t offset = i * strides[axis] * bytes;
+        reaches(axis + 1, begin - offset, end - offset))
+      return true;
+  return false;
+}
+
+bool Array::overlaps(const Array &other) const {
+  int64_t bytes = getTypeBytes(type);
+  for (int32_t axis = 0; axis < rank; ++axis)
+    bytes *= shape[axis];
+  intptr_t begin =
+      reinterpret_cast<intptr_t>(data) - reinterpret_cast<intptr_t>(other.data);
+  return device == other.device && bytes != 0 && isPacked(1) &&
+         other.reaches(0, begin, begin + bytes);
 }
 
 std::optional<void *> Array::getStream() const {
-  if (!exchange)
-    return std::nullopt;
+  if (!exchange) {
+    nb::object current = getHelper("current_stream")(object);
+    if (current.is_none())
+      return std::nullopt;
+    return reinterpret_cast<void *>(nb::cast<uintptr_t>(current));
+  }
   void *stream = nullptr;
   if (exchange->getCurrentStream(nb::device::cuda::value, ordinal, &stream))
     throw nb::python_error();
@@ -265,9 +299,11 @@ std::optional<void *> Array::getStream() const {
 
 nb::object Array::makeEmpty(const nb::list &sizes) const {
   static nb::handle name = PyUnicode_InternFromString("new_empty");
-  // torch parses a number far sooner than a list.
+  // torch parses numbers sooner than a list of them.
   if (sizes.size() == 1)
     return object.attr(name)(sizes[0]);
+  if (sizes.size() == 3)
+    return object.attr(name)(sizes[0], sizes[1], sizes[2]);
   return object.attr(name)(sizes);
 }
 

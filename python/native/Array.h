@@ -7,9 +7,7 @@
 #ifndef VORTEX_PYTHON_NATIVE_ARRAY_H
 #define VORTEX_PYTHON_NATIVE_ARRAY_H
 
-#include "vortex-c/Runtime.h"
-
-#include <nanobind/nanobind.h>
+#include "Handles.h"
 
 #include <array>
 #include <optional>
@@ -43,11 +41,24 @@ public:
   /// Whether it is in row-major order without gaps, and so aligned.
   bool isPacked(int64_t alignment) const;
 
-  /// Whether both are packed, and have a byte in common.
+  /// Whether its last axis is contiguous, each run along it is so aligned, and
+  /// no stride is negative.
+  bool hasAlignedLines(int64_t alignment) const;
+
+  /// Whether it has three axes and contiguous lines, but is not packed.
+  bool isStrided() const {
+    return type != kUnknownType && rank == 3 && !isPacked(1) &&
+           hasAlignedLines(1);
+  }
+
+  /// Whether this is packed, and has a byte in common with `other`.
   bool overlaps(const Array &other) const;
 
-  /// The stream on which its library works now, if that can be known without
-  /// calling Python code.
+  bool isOn(const Context &context) const {
+    return device == context.info.device && ordinal == context.info.ordinal;
+  }
+
+  /// The stream on which the library of a CUDA array works now, if it has one.
   std::optional<void *> getStream() const;
 
   /// For a tensor of torch, a new one of its dtype and device: with `sizes`, or
@@ -67,6 +78,7 @@ public:
   bool isReadOnly = false, isTorch = false;
 
 private:
+  bool reaches(int32_t axis, intptr_t begin, intptr_t end) const;
   void setRank(int32_t value, const char *name);
   void readNumPy(const char *name);
   void readDLPack(const void *description, const char *name);

@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Function.h"
+#include "Requests.h"
+#include "Variants.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 using namespace vortex::python;
@@ -31,19 +33,9 @@ static nb::object describeArray(nb::handle value, const char *name) {
       nb::tuple(shape), nb::tuple(strides));
 }
 
-/// Returns a key that is equal for pools of one type and layout.
-static nb::bytes getLayoutKey(const nb::tuple &pools) {
-  std::vector<int64_t> key;
-  key.reserve(pools.size() * VORTEX_MAX_RANK);
-  for (nb::handle pool : pools) {
-    std::optional<Array> array = Array::view(pool, "cache");
-    key.push_back(array ? array->type : kUnknownType);
-    key.push_back(array ? array->rank : 0);
-    if (array)
-      key.insert(key.end(), array->strides.begin(),
-                 array->strides.begin() + array->rank);
-  }
-  return nb::bytes(key.data(), key.size() * sizeof(int64_t));
+static bool isStrided(nb::handle value, const char *name) {
+  std::optional<Array> array = Array::view(value, name);
+  return array && array->isStrided();
 }
 
 static nb::list describeParameters(const Function &function) {
@@ -60,7 +52,7 @@ NB_MODULE(_native, m) {
   nb::set_leak_warnings(false);
 
   m.def("describe", describeArray, "value"_a.none(), "name"_a);
-  m.def("layout_key", getLayoutKey);
+  m.def("is_strided", isStrided, "value"_a.none(), "name"_a);
 
   nb::class_<Context>(m, "Context")
       .def(nb::init<int32_t>())
@@ -104,6 +96,22 @@ NB_MODULE(_native, m) {
       .def_prop_ro("num_arguments",
                    [](Function &self) { return self.info.numArguments; })
       .def_prop_ro("parameters", describeParameters)
-      .def("call", &Function::call, "arguments"_a, "results"_a.none(),
-           "largest_page"_a = -1);
+      .def("call", &Function::call, "arguments"_a, "results"_a.none());
+
+  nb::class_<Variants>(m, "Variants")
+      .def(nb::init<nb::tuple>())
+      .def("call", &Variants::call, "before"_a, "cache"_a.none(), "after"_a,
+           "results"_a.none(), "largest_page"_a)
+      .def("add", &Variants::add, "before"_a, "cache"_a.none(), "after"_a,
+           "function"_a, nb::keep_alive<1, 5>());
+
+  nb::class_<Requests>(m, "Requests")
+      .def(nb::init<const nb::dict &, const Context &, int64_t, int64_t>(),
+           nb::keep_alive<1, 3>())
+      .def_ro("is_on_host", &Requests::isOnHost)
+      .def_ro("count", &Requests::count)
+      .def_ro("pages", &Requests::pages)
+      .def_ro("largest_page", &Requests::largestPage)
+      .def_ro("shared_page", &Requests::sharedPage)
+      .def("write", &Requests::write);
 }

@@ -33,9 +33,9 @@ static std::string quote(const char *name) {
   return "'" + std::string(name) + "'";
 }
 
-static std::string describePlace(VortexDeviceKind device, int32_t ordinal) {
-  return device == VORTEX_DEVICE_CPU ? "cpu"
-                                     : "cuda:" + std::to_string(ordinal);
+/// Whether kernels take the parameter's strides from each call.
+static bool takesStrides(const VortexParameterInfo &parameter) {
+  return parameter.kind == VORTEX_PARAMETER_BATCHED && parameter.heads != 0;
 }
 
 class vortex::python::Call {
@@ -46,13 +46,13 @@ public:
     needed.symbols.resize(function.info.numSymbols);
   }
 
-  nb::list run(const nb::tuple &arguments, nb::handle results,
+  nb::list run(std::vector<Argument> &arguments, nb::handle results,
                int64_t largestPage);
 
 private:
-  void bind(int64_t index, nb::handle value);
-  Array readArray(nb::handle value, const VortexParameterInfo &parameter);
-  void bindTensor(int64_t index, nb::handle value);
+  void bind(int64_t index, Argument &argument);
+  void readArray(Argument &argument, const VortexParameterInfo &parameter);
+  void bindTensor(int64_t index, Argument &argument);
   void foldHeads(Array &array, const VortexParameterInfo &parameter) const;
   void readTable(int64_t index, const nb::tuple &parts);
   void bindTable(int64_t index, nb::handle value);
@@ -66,6 +66,7 @@ private:
   nb::object allocate(int64_t index, VortexProfile *profile);
   void execute(VortexProfile *profile);
 
+  bool isOverSlots(const VortexParameterInfo &parameter) const;
   /// The rows and pages of the table by which a parameter is laid out.
   std::pair<int64_t, int64_t>
   getTableSize(const VortexParameterInfo &parameter) const;
@@ -81,29 +82,31 @@ private:
   bool mustWait = false;
 };
 
-Array Call::readArray(nb::handle value, const VortexParameterInfo &parameter) {
+/// Leaves `argument` with an array that the parameter can take.
+void Call::readArray(Argument &argument, const VortexParameterInfo &parameter) {
   const char *name = parameter.name;
   bool isInput = parameter.access == VORTEX_ACCESS_READ &&
                  parameter.kind != VORTEX_PARAMETER_PAGED;
   bool isScalar = parameter.kind == VORTEX_PARAMETER_SCALAR;
-  std::optional<Array> array = Array::view(value, name);
+  auto &[value, array] = argument;
+  if (!array)
+    array = Array::view(value, name);
   if (!array || array->type != parameter.elementType) {
     const char *type = getTypeName(parameter.elementType);
     if (!isInput)
       getHelper("refuse_type")(value, name, type);
-    std::string place =
-        isScalar ? "cpu"
-                 : describePlace(context.info.device, context.info.ordinal);
+    std::string place = isScalar ? "cpu" : context.formatPlace();
     bool holdsIds = parameter.kind == VORTEX_PARAMETER_SLOTS;
     array = Array::view(getHelper("convert")(value, name, type, place.c_str(),
                                              isScalar || holdsIds),
                         name);
   }
-  if (isInput && !array->isPacked(std::max<int64_t>(parameter.alignment, 1)))
+  int64_t alignment = std::max<int64_t>(parameter.alignment, 1);
+  if (isInput && !array->isPacked(alignment) &&
+      !(takesStrides(parameter) && array->hasAlignedLines(alignment)))
     array = Array::view(getHelper("pack")(array->object), name);
   if (parameter.access != VORTEX_ACCESS_READ && array->isReadOnly)
     throw std::invalid_argument(quote(name) + " is written, but is read-only");
-  return std::move(*array);
 }
 
 void Call::foldHeads(Array &array, const VortexParameterInfo &parameter) const {
@@ -113,9 +116,17 @@ void Call::foldHeads(Array &array, const VortexParameterInfo &parameter) const {
     if (array.rank != 3 || array.shape[1] != heads * lines ||
         array.shape[2] != columns)
       throw std::invalid_argument(
-          quote(parameter.name) + " must have shape [requests, " +
+          quote(parameter.name) + " must have shape [" +
+          (isOverSlots(parameter) ? "tokens, " : "requests, ") +
           std::to_string(heads * lines) + ", " + std::to_string(columns) +
           "], but has " + array.formatShape());
+    if (takesStrides(parameter)) {
+      array.rank = 4;
+      array.shape = {array.shape[0], heads, lines, columns};
+      array.strides = {array.strides[0], lines * array.strides[1],
+                       array.strides[1], array.strides[2]};
+      return;
+    }
     if (!array.isPacked(1))
       throw std::invalid_argument(
           quote(parameter.name) +
@@ -131,10 +142,11 @@ void Call::foldHeads(Array &array, const VortexParameterInfo &parameter) const {
   array.strides = {lines * columns, columns, 1};
 }
 
-void Call::bindTensor(int64_t index, nb::handle value) {
+void Call::bindTensor(int64_t index, Argument &argument) {
   const VortexParameterInfo &parameter = function.parameters[index];
   Operand &operand = operands[index];
-  Array &array = operand.arrays[0].emplace(readArray(value, parameter));
+  readArray(argument, parameter);
+  Array &array = operand.arrays[0].emplace(std::move(*argument.array));
   if (function.kvHeads != 0)
     foldHeads(array, parameter);
   operand.tensor = array.describe();
@@ -211,13 +223,11 @@ void Call::bindTable(int64_t index, nb::handle value) {
     // The copy is freed when the call returns.
     mustWait = true;
   } else {
-    if (indptr->device != context.info.device ||
-        indptr->ordinal != context.info.ordinal)
+    if (!indptr->isOn(context))
       throw std::invalid_argument(
           "page table " + quote(parameter.name) + " is on " +
-          describePlace(indptr->device, indptr->ordinal) + ", but " +
-          quote(function.info.name) + " runs on " +
-          describePlace(context.info.device, context.info.ordinal));
+          formatPlace(indptr->device, indptr->ordinal) + ", but " +
+          quote(function.info.name) + " runs on " + context.formatPlace());
     std::array<VortexTensor, 3> tensors = {};
     for (size_t i = 0; i < tensors.size(); ++i)
       if (operand.arrays[i])
@@ -230,12 +240,17 @@ void Call::bindTable(int64_t index, nb::handle value) {
   bound[index].table = operand.table.get();
 }
 
-void Call::bind(int64_t index, nb::handle value) {
+void Call::bind(int64_t index, Argument &argument) {
   bound[index].size = sizeof(VortexOperand);
   if (function.parameters[index].kind == VORTEX_PARAMETER_TABLE)
-    bindTable(index, value);
+    bindTable(index, argument.value);
   else
-    bindTensor(index, value);
+    bindTensor(index, argument);
+}
+
+bool Call::isOverSlots(const VortexParameterInfo &parameter) const {
+  return parameter.numTables != 0 &&
+         function.tables[parameter.tables[0]].kvHeads != 0;
 }
 
 std::pair<int64_t, int64_t>
@@ -263,14 +278,20 @@ void Call::checkRows(int64_t index) const {
       parameter.numTables == 0)
     return;
   int64_t rows = getTableSize(parameter).first;
+  int64_t heads = function.kvHeads;
   int64_t given = operands[index].arrays[0]->shape[0];
-  if (given != rows)
-    throw std::invalid_argument(quote(parameter.name) + " has " +
-                                std::to_string(given / function.kvHeads) +
-                                " requests of " +
-                                std::to_string(function.kvHeads) +
-                                " KV heads each, but the page table has " +
-                                std::to_string(rows) + " rows");
+  if (!takesStrides(parameter))
+    given /= heads;
+  if (given * heads == rows)
+    return;
+  if (isOverSlots(parameter)) {
+    int64_t slots = function.tables[parameter.tables[0]].parameter;
+    refuse("axis 0 of ", quote(parameter.name), " has size ", given, ", but ",
+           quote(function.parameters[slots].name), " has ", rows / heads,
+           " slots");
+  }
+  refuse(quote(parameter.name), " has ", given, " requests of ", heads,
+         " KV heads each, but the page table has ", rows, " rows");
 }
 
 void Call::checkPool(int64_t index, int64_t largestPage) const {
@@ -336,16 +357,10 @@ void Call::findStream() {
       model = &*operands[i].arrays[0];
   if (!model || !context.isCuda() || model->device != VORTEX_DEVICE_CUDA)
     return;
-  if (std::optional<void *> current = model->getStream()) {
-    stream = *current;
-    return;
-  }
+  std::optional<void *> current = model->getStream();
+  stream = current.value_or(nullptr);
   // A library without a current stream cannot wait for ours.
-  nb::object current = getHelper("current_stream")(model->object);
-  if (current.is_none())
-    mustWait = true;
-  else
-    stream = reinterpret_cast<void *>(nb::cast<uintptr_t>(current));
+  mustWait |= !current;
 }
 
 /// `shape` is the runtime's, in which each KV head has a row.
@@ -375,9 +390,7 @@ nb::object Call::makeArray(VortexElementType type, Shape shape,
   if (sibling)
     return sibling->makeEmpty(sizes);
   nb::object like =
-      model ? model->object
-            : nb::str(describePlace(context.info.device, context.info.ordinal)
-                          .c_str());
+      model ? model->object : nb::str(context.formatPlace().c_str());
   return getHelper("empty_like")(like, sizes, getTypeName(type));
 }
 
@@ -422,7 +435,7 @@ void Call::execute(VortexProfile *profile) {
   check(status);
 }
 
-nb::list Call::run(const nb::tuple &arguments, nb::handle results,
+nb::list Call::run(std::vector<Argument> &arguments, nb::handle results,
                    int64_t largestPage) {
   int64_t numArguments = function.info.numArguments;
   if (static_cast<int64_t>(arguments.size()) != numArguments)
@@ -441,21 +454,29 @@ nb::list Call::run(const nb::tuple &arguments, nb::handle results,
 
   nb::list values;
   for (int64_t i = 0; i < function.info.numResults; ++i) {
-    nb::object value = results.is_none() ? nb::none() : nb::object(results[i]);
-    bool isGiven = !value.is_none();
+    Argument result = {results.is_none() ? nb::none() : nb::object(results[i])};
+    bool isGiven = !result.value.is_none();
     if (!isGiven)
-      value = allocate(numArguments + i, profile);
-    bind(numArguments + i, value);
+      result.value = allocate(numArguments + i, profile);
+    bind(numArguments + i, result);
     checkRows(numArguments + i);
     if (isGiven)
       checkApart(numArguments + i);
-    values.append(value);
+    values.append(result.value);
   }
   execute(profile);
   return values;
 }
 
-nb::list Function::call(const nb::tuple &arguments, nb::handle results,
-                        int64_t largestPage) {
+nb::list Function::call(const nb::tuple &arguments, nb::handle results) {
+  std::vector<Argument> unread;
+  unread.reserve(arguments.size());
+  for (nb::handle value : arguments)
+    unread.push_back({nb::borrow(value)});
+  return run(std::move(unread), results, /*largestPage=*/-1);
+}
+
+nb::list Function::run(std::vector<Argument> arguments, nb::handle results,
+                       int64_t largestPage) {
   return Call(*this).run(arguments, results, largestPage);
 }

@@ -15,6 +15,12 @@
 
 namespace vortex::python {
 
+/// A value, and its array if that has been read already.
+struct Argument {
+  nb::object value;
+  std::optional<Array> array = std::nullopt;
+};
+
 /// A function of a module, with a profile for each stream and size that it has
 /// been called with.
 class Function {
@@ -31,11 +37,13 @@ public:
   /// A page table is a tuple of its three arrays. One that is made here takes a
   /// single allocation: it is a tuple of a vector that ends with indptr,
   /// last_page_len and indices, the number of rows, and where indptr starts.
-  ///
-  /// The runtime cannot see into a table on a GPU. A caller that knows the
-  /// largest page in it gives that, and has the pools checked all the same.
-  nb::list call(const nb::tuple &arguments, nb::handle results,
-                int64_t largestPage);
+  nb::list call(const nb::tuple &arguments, nb::handle results);
+
+  /// The same. The runtime cannot see into a table on a GPU, so a caller that
+  /// knows the largest page in it gives that, and has the pools checked all the
+  /// same.
+  nb::list run(std::vector<Argument> arguments, nb::handle results,
+               int64_t largestPage);
 
   const VortexFunctionInfo info;
   std::vector<VortexParameterInfo> parameters;

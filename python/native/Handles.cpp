@@ -22,6 +22,12 @@ void vortex::python::check(VortexStatus status) {
   throw nanobind::python_error();
 }
 
+std::string vortex::python::formatPlace(VortexDeviceKind device,
+                                        int32_t ordinal) {
+  return device == VORTEX_DEVICE_CPU ? "cpu"
+                                     : "cuda:" + std::to_string(ordinal);
+}
+
 static Owner<VortexContext> createContext(int32_t ordinal) {
   VortexContextOptions options = {};
   options.size = sizeof(options);

@@ -13,6 +13,7 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
+#include <sstream>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -21,6 +22,18 @@ namespace vortex::python {
 
 /// Throws the Python exception for a status other than success.
 void check(VortexStatus status);
+
+/// Throws a `ValueError` whose message joins the parts.
+template <typename... Parts>
+[[noreturn]] void refuse(const Parts &...parts) {
+  std::ostringstream message;
+  message.imbue(std::locale::classic());
+  (message << ... << parts);
+  throw std::invalid_argument(message.str());
+}
+
+/// Such as "cuda:0".
+std::string formatPlace(VortexDeviceKind device, int32_t ordinal);
 
 template <typename T>
 using Owner = std::unique_ptr<T, void (*)(T *)>;
@@ -47,6 +60,9 @@ struct Context {
   explicit Context(int32_t ordinal);
 
   bool isCuda() const { return info.device == VORTEX_DEVICE_CUDA; }
+  std::string formatPlace() const {
+    return python::formatPlace(info.device, info.ordinal);
+  }
 
   Owner<VortexContext> handle;
   VortexContextInfo info;

@@ -9,8 +9,8 @@ import vortex_mlir as vx
 from engine import Engine, Row, assert_close, dtype_of, get, put, softmax
 from test_flows import running_average
 from vortex_mlir import _plan_kernels
-from vortex_mlir._options import device_name
-from vortex_mlir._plan_kernels import MOST_REQUESTS
+from vortex_mlir._arrays import zeros
+from vortex_mlir._plan_kernels import USUAL_REQUESTS
 
 QUEST = "gqa_quest_sparse_attention"
 
@@ -50,14 +50,88 @@ def test_an_engines_pools_are_used_in_place(layout, engine):
     assert not get(summaries)[:, :, ::2].any()
 
 
-def test_strided_queries_and_out(engine):
+#: For an array of [n, heads, d], the shape of a larger one and the view of it that holds the array.
+VIEWS = {
+    "fused": lambda n, h, d: ((n, h + 4, d), lambda x: x[:, 3 : h + 3]),
+    "interleaved": lambda n, h, d: ((n, h, 3, d), lambda x: x[:, :, 1]),
+    "by head": lambda n, h, d: ((h, n, d), lambda x: x.swapaxes(0, 1)),
+    "misaligned": lambda n, h, d: ((n, h, d + 1), lambda x: x[..., 1:]),
+    "every other column": lambda n, h, d: ((n, h, 2 * d), lambda x: x[..., ::2]),
+}
+
+
+def embed(array, kind, engine):
+    """A strided copy, among NaNs."""
+    shape, take = VIEWS[kind](*array.shape)
+    whole = zeros(shape, engine.layer.dtype, engine.layer.device)
+    whole[...] = float("nan")
+    take(whole)[...] = array
+    return take(whole)
+
+
+@pytest.mark.parametrize("kind", VIEWS)
+@pytest.mark.parametrize(
+    ("flow", "score", "options"),
+    [
+        (QUEST, Row.quest, {}),
+        (QUEST, Row.quest, {"dtype": "float32", "group_size": 1, "num_kv_heads": 3, "head_dim": 6}),
+        ("running_avg_block_sparse", running_average, {"head_dim": 128}),
+    ],
+)
+def test_strided_queries_and_tokens(flow, score, options, kind, device, rng, monkeypatch):
+    if kind not in ("misaligned", "every other column"):
+        monkeypatch.delattr("vortex_mlir._arrays.pack")
+    engine = Engine(flow, score, device, rng, **options)
+    layer, cache = engine.layer, engine.cache
+    k, v, loc = engine.take_tokens(engine.prompts)
+    layer.append(cache, embed(k, kind, engine), embed(v, "fused", engine), loc)
+    for step in range(2):
+        q, k, v, loc = engine.advance()
+        layer.append(cache, k, embed(v, kind, engine), loc.tolist())
+        q, ctx = embed(q, kind, engine), layer.plan(*engine.csr())
+        if step:
+            engine.check(layer.decode(q, cache, ctx))
+        else:
+            kept, out = layer.select(q, cache, ctx), engine.put(0 * engine.q)
+            assert layer.attend(q, cache, kept, out=out) is out
+            engine.check(out, kept)
+
+
+def test_other_strides_cause_no_compile(engine, monkeypatch):
     layer, cache = engine.prefill().layer, engine.cache
-    q, k, v, loc = engine.advance()
-    layer.append(cache, k, v, loc.tolist())
-    wide, out = engine.put(np.zeros((4, 12, 32), engine.q.dtype)), engine.put(0 * engine.q)
-    wide[:, :8] = q
-    assert layer.decode(wide[:, :8], cache, layer.plan(*engine.csr()), out=out) is out
-    engine.check(out)
+    q, ctx = engine.put(engine.random(4, 8, 32)), layer.plan(*engine.csr())
+    want = get(layer.decode(q, cache, ctx))
+    assert_close(layer.decode(embed(q, "fused", engine), cache, ctx), want, 0)
+    monkeypatch.delattr(vx.SparseAttention, "_compile")
+    for kind in "interleaved", "by head":
+        assert_close(layer.decode(embed(q, kind, engine), cache, ctx), want, 0)
+
+
+def test_strides_may_be_zero_or_negative(rng):
+    engine = Engine(QUEST, Row.quest, "cpu", rng).prefill()
+    q, ctx = engine.random(4, 8, 32), engine.layer.plan(*engine.csr())
+    for engine.q in q[::-1], q[:, ::-1], np.broadcast_to(q[:1, :1], q.shape):
+        engine.check(engine.layer.decode(engine.q, engine.cache, ctx))
+
+
+def test_strided_arguments_are_checked(engine):
+    layer, cache, wide = engine.layer, engine.cache, engine.put(engine.random(2, 20, 32))
+    k, q, ctx = wide[:, :2], wide[:, :8], layer.plan([0, 1, 2], [0, 1])
+    for slots in [1], [1, 2, 3]:
+        with pytest.raises(ValueError, match=f"'k' has size 2, but 'loc' has {len(slots)} slots"):
+            layer.append(cache, k, k, slots)
+    with pytest.raises(ValueError, match=r"'v' must have shape \[tokens, 2, 32\].* \[2, 8, 32\]"):
+        layer.append(cache, k, q, [1, 2])
+    with pytest.raises(ValueError, match=r"'q' has 2 requests .* has 2 rows"):
+        layer.decode(q, cache, layer.plan([0, 1], [0]))
+    assert not any(get(pool).any() for pool in cache.values())
+
+    lines = wide.reshape(40, 32)
+    with pytest.raises(ValueError, match=r"'out' is written, .* overlap 'q'"):
+        layer.decode(q, cache, ctx, out=lines[8:24].reshape(2, 8, 32))
+    # The gap between two requests' queries is free.
+    wide = engine.put(engine.random(2, 24, 32))
+    assert not get(layer.decode(wide[:, :8], cache, ctx, out=wide[0, 8:].reshape(2, 8, 32))).any()
 
 
 def test_a_selection_serves_as_out_and_in_a_compiled_function(engine, torch):
@@ -112,7 +186,13 @@ def test_every_form_of_plan_gives_one_table(engine):
 @pytest.mark.parametrize("is_padded", [False, True])
 def test_plans_of_random_requests(is_padded, device, rng):
     layer = Engine(QUEST, None, device, rng, num_kv_heads=3).layer
-    for requests, width in (1, 1), (5, 9), (300, 4), (MOST_REQUESTS, 2), (MOST_REQUESTS + 1, 2):
+    for requests, width in (
+        (0, 3),
+        (1, 1),
+        (5, 9),
+        (300, 4),
+        *((USUAL_REQUESTS + n, 2) for n in (0, 9)),
+    ):
         lengths = rng.integers(0, width * 16 + 1, requests)
         counts, last = -(-lengths // 16), np.int32((lengths - 1) % 16 + 1)
         table = rng.integers(0, 1000, (requests, width), np.int32)
@@ -126,8 +206,9 @@ def test_plans_of_random_requests(is_padded, device, rng):
         plans = [
             layer.plan(**arrays),
             layer.plan(**arrays, capacity=40),
-            plan_by_kernels(arrays, 3, device)
-            or layer.plan(**{name: put(x, device) for name, x in arrays.items()}),
+            layer.plan(**{name: x[::-1].copy(order="F")[::-1] for name, x in arrays.items()}),
+            layer.plan(**arrays | {"budgets": put(arrays["budgets"], device)}),
+            plan_by_kernels(arrays, layer),
         ]
         for ctx in plans:
             assert ctx.table.tolist() == [(x * 3 + h).tolist() for x in rows for h in range(3)]
@@ -135,10 +216,16 @@ def test_plans_of_random_requests(is_padded, device, rng):
             assert ctx._budgets[: 3 * requests].tolist() == budgets.repeat(3).tolist()
 
 
-def plan_by_kernels(arrays, heads, device):
+def plan_by_kernels(arrays, layer):
     """What `plan` does with tensors on a GPU."""
-    arrays = {name: put(np.asarray(array), device) for name, array in arrays.items()}
-    return _plan_kernels.plan(arrays, heads, 16, device_name(device))
+    arrays = {name: put(np.asarray(array), layer.device) for name, array in arrays.items()}
+    if layer.device != "cpu":
+        return layer.plan(**arrays)
+    requests = len(arrays["indptr"]) - 1 if "indptr" in arrays else len(arrays["seq_lens"])
+    pages = arrays.get("indices", arrays.get("block_table")).size
+    ctx = layer._planner.make_room(requests, pages, "budgets" in arrays, 0, None)
+    _plan_kernels.write(arrays, ctx._parts[0], requests, layer.num_kv_heads, 16, "cpu")
+    return ctx
 
 
 @pytest.mark.parametrize(
@@ -156,7 +243,7 @@ def plan_by_kernels(arrays, heads, device):
     ],
 )
 def test_a_bad_entry_survives_the_planning_kernels(arrays, engine):
-    ctx = plan_by_kernels(arrays, 2, engine.device)
+    ctx = plan_by_kernels(arrays, engine.layer)
 
     def attend():
         get(engine.layer.attend(engine.put(engine.random(1, 8, 32)), engine.cache, ctx))
@@ -202,6 +289,40 @@ def test_no_requests(engine):
 def test_bad_plans(arguments, error, message, rng):
     with pytest.raises(error, match=message):
         Engine(QUEST, None, "cpu", rng).layer.plan(**arguments)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "int16", ">i4"])
+def test_a_bad_plan_leaves_out_as_it_was(dtype, engine):
+    def plan(**arrays):
+        engine.layer.plan(**{name: np.array(x, dtype) for name, x in arrays.items()}, out=ctx)
+
+    ctx = engine.layer.plan([0, 1, 2], [4, 5], capacity=3)
+    csr = {"indptr": [0, 1, 2], "indices": [0, 1]}
+    padded = {"block_table": [[0, -7], [1, -8]], "seq_lens": [1, 1]}
+    cases = [
+        (csr | {"indptr": []}, "'indptr' must have one more entry than there are requests"),
+        (csr | {"indptr": [-1, 1, 2]}, "'indptr' must lie within the 2 indices, but entry 0 is -1"),
+        (csr | {"indptr": [0, 2, 1]}, "'indptr' must not fall, but entry 2 is 1"),
+        (csr | {"indices": 3}, r"'indices' must be a vector, but has shape \[\]"),
+        (csr | {"last_page_len": [1]}, "an entry for each of the 2 requests, but has 1"),
+        (csr | {"last_page_len": [1, 0]}, "between 1 and the page size 16, but entry 1 is 0"),
+        (csr | {"budgets": [1, 1]}, "without budgets, but the plan has .* with budgets"),
+        ({"indptr": [0, 2, 4], "indices": [0, 1, 2, 3]}, "room for 3 pages, not for 4"),
+        (padded | {"seq_lens": [1, -1]}, "between 0 and the 32 tokens .* entry 1 is -1"),
+        (padded | {"seq_lens": [17, 17]}, "page id -8 is outside any pool"),
+    ]
+    for arrays, message in cases:
+        with pytest.raises(ValueError, match=message):
+            plan(**arrays)
+    assert ctx.table.tolist() == [[8], [9], [10], [11]]
+    plan(**padded)
+    assert ctx.table.tolist() == [[0], [1], [2], [3]]
+
+
+def test_a_plan_must_fit_in_32_bits(rng):
+    layer = Engine(QUEST, None, "cpu", rng).layer
+    with pytest.raises(ValueError, match="'indices' must list at most 1073741823 pages"):
+        layer.plan([0, 2**30], np.broadcast_to(0, 2**30))
 
 
 def test_bad_arguments_write_nothing(engine):
@@ -285,9 +406,11 @@ def test_query_heads_must_divide():
         vx.SparseAttention(QUEST, num_qo_heads=7, num_kv_heads=2, head_dim=8, device="cpu")
 
 
-def test_save_refuses_shared_pages(rng):
+@pytest.mark.parametrize("far", [9, 2**29])
+def test_save_refuses_shared_pages(far, rng):
     saving = Engine("running_avg_block_sparse", None, "cpu", rng)
-    shared = [0, 2, 4], [3, 1, 3, 2]
+    saving.layer.plan([0, 2, 4], [3, 67, far, 2])
+    shared = [0, 3, 6], [far, 3, 1, far, 3, 2]
     with pytest.raises(ValueError, match=r"Save on 'running_score'.* page 3"):
         saving.layer.plan(*shared)
     ctx = Engine(QUEST, None, "cpu", rng).layer.plan(*shared)
@@ -324,6 +447,19 @@ def test_torch_compile_has_no_graph_break(flow, score, device, torch, rng):
         ctx = layer.plan(*engine.csr(), budgets=budgets) if planned else None
         result = step(*inputs, engine.put(np.int32(engine.lengths)), ctx)
         engine.check(*result, budgets=budgets)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_compiled_function_plans_into_out(dynamic, engine, torch):
+    layer, engine.library = engine.layer, "torch"
+    ctx = layer.plan([0, 0, 0], [], capacity=8)
+    plan = torch.compile(
+        lambda *csr: layer.plan(*csr, out=ctx), fullgraph=True, dynamic=dynamic, backend="aot_eager"
+    )
+    plan(engine.put(np.int32([0, 1, 3])), engine.put(np.int64([4, 2, 0])))
+    assert ctx.table.tolist() == [[8], [9], [4, 0], [5, 1]]
+    from_lists = torch.compile(lambda: layer.plan([0, 2], [1, 3]), backend="eager")
+    assert from_lists().table.tolist() == [[2, 6], [3, 7]]
 
 
 def test_compiling_refuses_pools_that_torch_would_copy(torch):
@@ -381,6 +517,21 @@ def test_a_plan_from_the_host_does_not_wait_for_the_gpu(cuda, torch, rng):
     plans = [layer.plan([0, 1], [page]) for page in range(20)]
     assert not torch.cuda.current_stream().query()
     assert [ctx.table.tolist()[0] for ctx in plans] == [[2 * page] for page in range(20)]
+
+
+def test_plans_in_flight_keep_their_own_pages(cuda, torch, rng):
+    layer, stalled = Engine(QUEST, None, cuda, rng).layer, torch.cuda.Stream()
+    stalled.wait_stream(torch.cuda.current_stream())
+    pages, plans = np.arange(30_000), []
+    with torch.cuda.stream(stalled):
+        torch.cuda._sleep(500_000_000)
+    for step in range(24):
+        with torch.cuda.stream(stalled if step % 3 else None):
+            plans.append(layer.plan([0, 1 + 1000 * step], pages))
+        pages += 1
+    torch.cuda.synchronize()
+    for step, ctx in enumerate(plans):
+        assert ctx.table.tolist()[0] == list(range(2 * step, 2 * (1001 * step + 1), 2))
 
 
 def test_calls_run_on_the_current_stream(cuda, torch, rng):

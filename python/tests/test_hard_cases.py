@@ -151,7 +151,10 @@ GROWING = f"""
 import sys, numpy as np, vortex_mlir as vx
 from engine import Engine, Row, put
 device, rng = sys.argv[1], np.random.default_rng(0)
-Engine("{QUEST}", Row.quest, device, rng, page_size=4, room=64).prefill().run(12)
+engine = Engine("{QUEST}", Row.quest, device, rng, page_size=4, room=64).prefill()
+engine.run(12)
+for n in range(1, 9):
+    engine.layer.plan(put(np.arange(n + 1), device), put(np.arange(n), device))
 b = put(np.ones((256, 256), np.float16), device)
 assert sum((vx.matmul(b[:m], b) != 256).sum() for m in range(1, 129)) == 0
 """
@@ -163,5 +166,6 @@ def test_changing_sizes_compile_each_function_once(device, tmp_path, monkeypatch
     for _ in range(2):
         subprocess.run([sys.executable, "-c", GROWING, device], check=True, cwd=request.path.parent)
         entries.append({path: path.stat().st_ino for path in tmp_path.glob("llvmcache-*")})
-    assert len(entries[0]) == len(["append", "plan", "select", "attend", "decode", "matmul"])
+    plans = ["plan"] if device == "cuda" else []
+    assert len(entries[0]) == len(["append", *plans, "select", "attend", "decode", "matmul"])
     assert entries[0] == entries[1]

@@ -58,6 +58,11 @@ def test_a_layer_uses_its_tuning(layout, tmp_path, rng):
     np.testing.assert_allclose(tuned.decode(q, cache, ctx), want, rtol=1e-5, atol=1e-6)
     assert any("kernel is tuned" in remark for remark in tuned.remarks)
 
+    tuned = make(tuning=path)
+    strided = q.repeat(2, axis=1)[:, ::2]
+    np.testing.assert_allclose(tuned.decode(strided, cache, ctx), want, rtol=1e-5, atol=1e-6)
+    assert any("kernel is tuned" in remark for remark in tuned.remarks)
+
 
 def test_a_matmul_uses_its_tuning(tmp_path, rng):
     path = tmp_path / "matmul.tuning"

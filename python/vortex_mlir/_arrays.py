@@ -142,8 +142,6 @@ def to_device(array: Array, device: str, name: str) -> Array:
     if device == "cpu":
         return array
     torch = import_torch()
-    if is_compiling():
-        return torch.as_tensor(array, device=device)
     if torch.cuda.is_current_stream_capturing():
         raise ValueError(f"'{name}' is on the host, so a CUDA graph cannot capture it")
     # The driver has read memory that is not pinned by the time that the call returns.

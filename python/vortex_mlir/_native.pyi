@@ -6,8 +6,8 @@ from typing import Any
 def describe(value: object, name: str) -> tuple[str, int, tuple[int, ...], tuple[int, ...]] | None:
     """An array's dtype (empty if Vortex lacks it), ordinal, shape and strides in elements."""
 
-def layout_key(pools: tuple[Any, ...]) -> bytes:
-    """A key that is equal for pools of the same dtypes and strides."""
+def is_strided(value: object, name: str) -> bool:
+    """Whether `value` is an array of three axes and contiguous lines that is not packed."""
 
 class Context:
     name: str
@@ -42,6 +42,33 @@ class Function:
     #: The name of each argument and result, and whether it is a page table.
     parameters: list[tuple[str, bool]]
     def __init__(self, module: Module, index: int, kv_heads: int, /) -> None: ...
+    def call(self, arguments: tuple[Any, ...], results: Sequence[Any] | None) -> list[Any]: ...
+
+class Variants:
+    """Functions for arguments of different types and layouts. Variants.h has the details."""
+
+    def __init__(self, fields: tuple[str, ...], /) -> None: ...
     def call(
-        self, arguments: tuple[Any, ...], results: Sequence[Any] | None, largest_page: int = -1
-    ) -> list[Any]: ...
+        self,
+        before: tuple[Any, ...],
+        cache: object,
+        after: tuple[Any, ...],
+        results: Sequence[Any] | None,
+        largest_page: int,
+    ) -> list[Any] | None: ...
+    def add(
+        self, before: tuple[Any, ...], cache: object, after: tuple[Any, ...], function: Function
+    ) -> None: ...
+
+class Requests:
+    """The checked arguments of a plan. Requests.h has the details."""
+
+    is_on_host: bool
+    count: int
+    pages: int
+    largest_page: int
+    shared_page: int | None
+    def __init__(
+        self, arguments: dict[str, Any], context: Context, heads: int, page_size: int, /
+    ) -> None: ...
+    def write(self, joined: Any, /) -> None: ...

@@ -1,25 +1,22 @@
-"""Plans in a launch or two, where the ops of `_planning` take thirty.
+"""Writes the plan of arrays that are on a GPU, in a launch or two.
 
-A plan is one vector that joins any budgets, indptr, last_page_len and indices, and each entry is
-computed alone. As in `_planning`, a bad entry stays bad for the step's kernels to find.
+Each entry is computed alone. The arrays cannot be checked without waiting, so a bad entry stays bad
+for the step's kernels to find.
 """
 
 import functools
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from . import _native
-from ._arrays import INT32_MAX, MLIR_TYPES, Array
+from ._arrays import INT32_MAX, MLIR_TYPES, Array, Description, import_torch, is_torch, to_device
 from ._operands import Argument, Readable
 from ._scalars import Operand, Region, Scalar, primitive, select
 from .compiler import Module
-from .indexer import Context
 
-#: The search for an entry's request is unrolled, and a block table's sums take quadratic time.
-MOST_REQUESTS = 4096
-
-
-def _get_rank(name: str) -> int:
-    return 2 if name == "block_table" else 1
+#: The search for an entry's request is unrolled, so more requests than this get a longer one.
+USUAL_REQUESTS = 4096
 
 
 def _clip(x: Operand, least: Operand = -1, most: Operand = INT32_MAX) -> Scalar:
@@ -36,10 +33,13 @@ def _divide(x: Scalar, divisor: Operand) -> tuple[Scalar, Scalar]:
 class _Printer:
     """Prints the function, whose `index` arithmetic is traced from Python."""
 
-    def __init__(self, dtypes: Mapping[str, str], heads: int, page_size: int) -> None:
-        self._heads, self._page_size = heads, page_size
+    def __init__(
+        self, dtypes: Mapping[str, str], heads: int, page_size: int, most_requests: int
+    ) -> None:
+        self._heads, self._page_size, self._most_requests = heads, page_size, most_requests
         self._arguments = {
-            name: Argument(name, dtype, (None,) * _get_rank(name)) for name, dtype in dtypes.items()
+            name: Argument(name, dtype, (None,) * (2 if name == "block_table" else 1))
+            for name, dtype in dtypes.items()
         }
         self._tensors = dict(self._arguments)
         self._body = Region()
@@ -59,8 +59,9 @@ class _Printer:
         arguments = (
             f'%{x.name}: {x.type} {{vortex.name = "{x.name}"}}' for x in self._arguments.values()
         )
+        result = f'({type} {{vortex.name = "out"}})'
         lines = [*self._body.lines, f"return %joined : {type}"]
-        return "\n".join([f"func.func @plan({', '.join(arguments)}) -> {type} {{", *lines, "}"])
+        return "\n".join([f"func.func @plan({', '.join(arguments)}) -> {result} {{", *lines, "}"])
 
     # Tensors
 
@@ -153,7 +154,7 @@ class _Printer:
         return self._page_size
 
     def _compute_page(self, entry: Scalar, requests: Scalar) -> Scalar:
-        request, step = entry * 0, MOST_REQUESTS
+        request, step = entry * 0, self._most_requests
         while step := step // 2:
             later = request + step
             has_begun = self._count_before(later) * self._heads <= entry
@@ -175,37 +176,40 @@ class _Printer:
 
 
 @functools.cache
-def _get_function(
-    kinds: tuple[tuple[str, object, int], ...], heads: int, page_size: int, device: str
-) -> _native.Function | None:
-    """`kinds` has each array's name, dtype and rank. Graphs may run it, so it is kept for ever."""
-    dtypes = {name: str(dtype).removeprefix("torch.") for name, dtype, _ in kinds}
-    if set(dtypes.values()) - {"int32", "int64"} or any(n != _get_rank(x) for x, _, n in kinds):
-        return None
-    return Module(_Printer(dtypes, heads, page_size).print(), device, None, "plan", {})[
-        "plan"
-    ]._native
+def _get_variants(*_: object) -> _native.Variants:
+    """Takes all that decides the function but the arrays' dtypes."""
+    return _native.Variants(())
 
 
-def plan(arrays: Mapping[str, Array], heads: int, page_size: int, device: str) -> Context | None:
-    """Takes arguments of `SparseAttention.plan`, the table's first.
+@functools.cache
+def _compile(source: str, device: str) -> _native.Function:
+    """Graphs may run the function, so it is kept for ever."""
+    return Module(source, device, None, "plan", {})["plan"]._native
 
-    Returns None for those that `_planning` must move, convert or refuse.
-    """
-    kinds = []
-    for name, array in arrays.items():
-        if not getattr(array, "is_cuda", device == "cpu"):
-            return None
-        kinds.append((name, array.dtype, array.ndim))
-    function = _get_function(tuple(kinds), heads, page_size, device)
-    if function is None:
-        return None
-    values = tuple(arrays.values())
-    requests = values[0].shape[0] - ("indptr" in arrays)
-    if not 0 < requests <= MOST_REQUESTS:
-        return None
-    for name in "last_page_len", "seq_lens", "budgets":
-        if name in arrays and arrays[name].shape[0] != requests:
-            return None
-    [joined] = function.call(values, None)
-    return Context._of_plan(joined, requests, heads, page_size, "budgets" in arrays)
+
+def _move(array: Array, name: str, device: str) -> Array:
+    """Makes a tensor on the GPU of an array that may be on the host, or of another library."""
+    if Description(array, name, ["int32", "int64"]).device != "cpu":
+        return array if is_torch(array) else import_torch().from_dlpack(array)
+    array = array if isinstance(array, np.ndarray) else np.from_dlpack(array)
+    return to_device(array.copy(), device, name)
+
+
+def write(
+    arrays: Mapping[str, Array],
+    joined: Array,
+    requests: int,
+    heads: int,
+    page_size: int,
+    device: str,
+) -> None:
+    """Takes arguments that `_native.Requests` has checked, and a vector of their plan's size."""
+    most = USUAL_REQUESTS if requests <= USUAL_REQUESTS else 2**31
+    variants = _get_variants(heads, page_size, most, device, *arrays)
+    if variants.call(tuple(arrays.values()), None, (), (joined,), -1):
+        return
+    values = tuple(_move(array, name, device) for name, array in arrays.items())
+    while not variants.call(values, None, (), (joined,), -1):
+        dtypes = {name: f"int{8 * x.itemsize}" for name, x in zip(arrays, values, strict=True)}
+        source = _Printer(dtypes, heads, page_size, most).print()
+        variants.add(values, None, (), _compile(source, device))

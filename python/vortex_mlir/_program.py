@@ -204,10 +204,20 @@ class Program:
         layouts: Mapping[str, Layout],
         has_budgets: bool = False,
         slot_type: str = "i64",
+        is_strided: bool = False,
     ) -> tuple[str, dict[int, str]]:
-        """Returns MLIR text, and the line of Python behind each of its lines."""
-        printer = Printer(self.shapes.page_size)
-        printer.define(self._q, MLIR_TYPES[self.shapes.dtype])
+        """Returns MLIR text, and the line of Python behind each of its lines.
+
+        If `is_strided`, each call gives the strides of the queries, and of the new tokens.
+        """
+        printer, element = Printer(self.shapes.page_size), MLIR_TYPES[self.shapes.dtype]
+        any_strides = f", heads = {self.shapes.kv_heads}, strides = [?, ?, ?]"
+        printer.define(self._q, element, any_strides if is_strided else "")
+        tokens = f"tensor<?x{self.shapes.kv_heads}x{self.shapes.head_dim}x{element}>"
+        if is_strided:
+            lines = Value(FORMAT.BATCHED, 1, self.shapes.head_dim, "tokens")
+            printer.define(lines, element, any_strides)
+            tokens = lines.type
         for function in functions:
             arguments = []
             for name in self.get_pools(function):
@@ -220,17 +230,16 @@ class Program:
             if self.shapes.is_scaled and function != "select":
                 arguments += [(name, "f32", name) for name in ("k_scale", "v_scale")]
             if function == "append":
-                self._print_append(printer, arguments, f"tensor<?x{slot_type}>")
+                self._print_append(printer, arguments, tokens, f"tensor<?x{slot_type}>")
             else:
                 self._print_step(printer, function, arguments, has_budgets)
             printer.line("}")
         return printer.finish()
 
     def _print_append(
-        self, printer: Printer, pools: list[tuple[str, str, str]], slots: str
+        self, printer: Printer, pools: list[tuple[str, str, str]], tokens: str, slots: str
     ) -> None:
         shapes = self.shapes
-        tokens = f"tensor<?x{shapes.kv_heads}x{shapes.head_dim}x{MLIR_TYPES[shapes.dtype]}>"
         new = [("new_k", tokens, "k"), ("new_v", tokens, "v"), ("loc", slots, "loc")]
         printer.begin("append", [*new, *pools], "")
         for name in "k", "v":
@@ -260,7 +269,8 @@ class Program:
             arguments.append((trace.limits.name, trace.limits.type, "limits"))
         result = "!table", "kept"
         if function != "select":
-            result = "!q", "out"
+            printer.define(replace(self._q, name="out"), MLIR_TYPES[shapes.dtype])
+            result = "!out", "out"
         printer.begin(function, arguments, f'{result[0]} {{vortex.name = "{result[1]}"}}')
         if function != "attend":
             assert trace.selection is not None
@@ -273,9 +283,9 @@ class Program:
         scale = "" if shapes.scale is None else f" {{scale = {float_literal(shapes.scale)} : f32}}"
         printer.line(
             f"  %out = vortex.attention %q, %k, %v{scales} over {table}{scale}"
-            " : !q, !k, !v, !table -> !q"
+            " : !q, !k, !v, !table -> !out"
         )
-        printer.line("  return %out : !q")
+        printer.line("  return %out : !out")
 
 
 def _name_in_ir(field: str, index: int) -> str:

@@ -1,15 +1,20 @@
 """The custom ops that stand for a layer's calls under `torch.compile`."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .attention import SparseAttention, layers
+from .indexer import Context
 from .table import split_table
 
 _library = torch.library.Library("vortex", "DEF")
 _library.define("append(str layer, Tensor(a!)[] pools, Tensor k, Tensor v, Tensor loc) -> ()")
+# `names` has those of the arrays, with spaces between them.
+_library.define("plan(str layer, str names, Tensor[] arrays, Tensor(a!) joined) -> ()")
 # `read` and `saved` are the function's pools that it only reads, and those that it writes too.
 _library.define(
     "step(str layer, str name, Tensor q, Tensor[] read, Tensor(a!)[] saved, Tensor[] table,"
@@ -18,7 +23,16 @@ _library.define(
 
 
 def _append(layer: str, pools: list[Tensor], k: Tensor, v: Tensor, loc: Tensor) -> None:
-    layers[layer]._append(tuple(pools), k, v, loc)
+    owner = layers[layer]
+    owner._append(dict(zip(owner._pools["append"], pools, strict=True)), k, v, loc)
+
+
+def _plan(layer: str, names: str, values: list[Tensor], joined: Tensor) -> None:
+    owner, arrays = layers[layer], dict(zip(names.split(), values, strict=True))
+    requests = owner._planner.read(arrays)
+    if owner._saved:
+        owner._check_sharing(requests.shared_page)
+    owner._planner.write(requests, arrays, joined)
 
 
 def _step(
@@ -33,9 +47,9 @@ def _step(
 ) -> None:
     owner = layers[layer]
     sources = iter(read), iter(saved)
-    pools = tuple(next(sources[_is_saved(owner, name, field)]) for field in owner._pools[name])
+    cache = {field: next(sources[_is_saved(owner, name, field)]) for field in owner._pools[name]}
     out = tuple(results) if name == "select" else results[0]
-    owner._run(name, q, pools, (*table, None)[:3], budgets, out)
+    owner._run(name, q, cache, (*table, None)[:3], tuple(budgets), out)
 
 
 def _check_append(layer: str, pools: list[Tensor], *_: Tensor) -> None:
@@ -48,9 +62,14 @@ def _check_append(layer: str, pools: list[Tensor], *_: Tensor) -> None:
 
 
 _library.impl("append", _append, "CompositeExplicitAutograd")
+_library.impl("plan", _plan, "CompositeExplicitAutograd")
 _library.impl("step", _step, "CompositeExplicitAutograd")
 torch.library.register_fake("vortex::append", _check_append, lib=_library)
+torch.library.register_fake("vortex::plan", lambda *_: None, lib=_library)
 torch.library.register_fake("vortex::step", lambda *_: None, lib=_library)
+
+
+_plan_eagerly: Callable[..., Context] = torch.compiler.disable(SparseAttention._plan)
 
 
 def _is_saved(layer: SparseAttention, name: str, field: str) -> bool:
@@ -59,6 +78,30 @@ def _is_saved(layer: SparseAttention, name: str, field: str) -> bool:
 
 def append(layer: str, pools: list[Tensor], k: Tensor, v: Tensor, loc: Any) -> None:
     torch.ops.vortex.append(layer, pools, k, v, torch.as_tensor(loc, device=k.device))
+
+
+def _allocate(entries: int, has_spare_room: bool, device: str) -> Tensor:
+    # On the CPU the plan leaves out what a table does not list.
+    make = torch.zeros if has_spare_room or device == "cpu" else torch.empty
+    return make(entries, dtype=torch.int32, device=device)
+
+
+def plan(
+    layer: SparseAttention, arrays: dict[str, Any], capacity: int, out: Context | None
+) -> Context:
+    if not all(isinstance(x, Tensor | np.ndarray) for x in arrays.values()):
+        return _plan_eagerly(layer, arrays, capacity, out)
+    tensors = {name: torch.as_tensor(x) for name, x in arrays.items()}
+    # The op refuses wrong shapes.
+    if "indptr" in tensors:
+        requests, pages = max(tensors["indptr"].numel() - 1, 0), tensors["indices"].numel()
+    else:
+        requests, pages = tensors["seq_lens"].numel(), tensors["block_table"].numel()
+    ctx = layer._planner.make_room(requests, pages, "budgets" in arrays, capacity, out, _allocate)
+    joined = torch.as_tensor(ctx._parts[0])
+    torch.ops.vortex.plan(layer._name, " ".join(tensors), list(tensors.values()), joined)
+    ctx._largest_page, ctx._shared_page = -1, None
+    return ctx
 
 
 def step(

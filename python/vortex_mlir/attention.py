@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays, _native, _plan_kernels, _planning
+from . import _arrays, _native
 from ._arrays import Array, Description, is_compiling
 from ._options import DTypeLike, dtype_name, integer, real
+from ._planning import Planner
 from ._program import FUNCTIONS, Program, Shapes
 from .compiler import Module, PathLike, Tuning, choose_device, table_parts
 from .flow import build_vflow, vFlow
@@ -95,6 +96,7 @@ class SparseAttention:
         shapes = Shapes(*sizes, self.dtype, self.kv_dtype, scale, bool(self._scales))
         self._program = Program(self.flow, shapes, budget)
         self._pools = {function: self._program.get_pools(function) for function in FUNCTIONS}
+        self._planner = Planner(self.num_kv_heads, self.page_size, self.device)
         self._tuning = Tuning.read(tuning)
         self._saved = self._program.saved
         self.__setstate__({})
@@ -105,7 +107,7 @@ class SparseAttention:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Also sets what holds in one process alone."""
         vars(self).update(state)
-        self._variants: dict[tuple[str, bool, bytes], _native.Function] = {}
+        self._forget_functions()
         #: Why any code that has been compiled so far misses a fast path.
         self.remarks: list[str] = []
         self._name = f"layer{next(_numbers)}"
@@ -166,17 +168,19 @@ class SparseAttention:
         `k` and `v` are [tokens, num_kv_heads, head_dim]. `loc` has each token's slot, which is
         `page * page_size + line`, or a negative number for padding.
         """
-        pools = self._get_pools("append", cache)
         if is_compiling():
             from . import _torch_ops
 
-            _torch_ops.append(self._name, list(pools), k, v, loc)
+            _torch_ops.append(self._name, list(self._get_pools("append", cache)), k, v, loc)
         else:
-            self._append(pools, k, v, loc)
+            self._append(cache, k, v, loc)
 
-    def _append(self, pools: tuple[Array, ...], k: Array, v: Array, loc: Array) -> None:
-        function = self._get_function("append", getattr(loc, "itemsize", 8) == 4, pools)
-        function.call((k, v, loc, *pools, *self._scales), None)
+    def _append(self, cache: Mapping[str, Array], k: Array, v: Array, loc: Array) -> None:
+        variants, new = self._variants["append"], (k, v, loc)
+        while variants.call(new, cache, self._scales, None, -1) is None:
+            is_strided = _native.is_strided(k, "k") or _native.is_strided(v, "v")
+            function = self._compile("append", getattr(loc, "itemsize", 8) == 4, is_strided, cache)
+            variants.add(new, cache, self._scales, function)
 
     # Planning
 
@@ -216,20 +220,28 @@ class SparseAttention:
             arrays["last_page_len"] = last_page_len
         if budgets is not None:
             arrays["budgets"] = budgets
-        heads, ctx = self.num_kv_heads, None
-        capacity = integer(capacity, "capacity", 0, _arrays.INT32_MAX // heads)
-        if not capacity and self.device != "cpu" and not is_compiling():
-            ctx = _plan_kernels.plan(arrays, heads, self.page_size, self.device)
-        if ctx is None:
-            ctx = _planning.plan(arrays, heads, self.page_size, capacity, self.device)
-            self._check_sharing(ctx)
-        return ctx if out is None else _planning.copy(ctx, out)
+        capacity = integer(capacity, "capacity", 0, _arrays.INT32_MAX // self.num_kv_heads)
+        if is_compiling():
+            from . import _torch_ops
 
-    def _check_sharing(self, ctx: Context) -> None:
-        if self._saved and ctx._shared_page is not None:
+            return _torch_ops.plan(self, arrays, capacity, out)
+        return self._plan(arrays, capacity, out)
+
+    def _plan(self, arrays: dict[str, Array], capacity: int, out: Context | None) -> Context:
+        planner = self._planner
+        requests = planner.read(arrays)
+        if self._saved:
+            self._check_sharing(requests.shared_page)
+        ctx = planner.make_room(requests.count, requests.pages, "budgets" in arrays, capacity, out)
+        planner.write(requests, arrays, ctx._parts[0])
+        ctx._largest_page, ctx._shared_page = requests.largest_page, requests.shared_page
+        return ctx
+
+    def _check_sharing(self, shared_page: int | None) -> None:
+        if shared_page is not None:
             raise ValueError(
                 f"the flow uses Save on '{self._saved[0]}', so requests cannot have shared pages, "
-                f"but page {ctx._shared_page} is listed more than once"
+                f"but page {shared_page} is listed more than once"
             )
 
     def _open(self, ctx: Context) -> tuple[Array, ...]:
@@ -275,7 +287,6 @@ class SparseAttention:
         return self._step("decode", q, cache, ctx, out)
 
     def _step(self, name: str, q: Array, cache: Mapping[str, Array], pages: Any, out: Any) -> Any:
-        pools = self._get_pools(name, cache)
         budgets: tuple[Array, ...] = ()
         if name == "attend" and not isinstance(pages, Context):
             table, largest = table_parts(pages, "kept"), -1
@@ -287,19 +298,23 @@ class SparseAttention:
                     (pages._budgets, pages._get_limits()) if self._saved else (pages._budgets,)
                 )
             if self._saved:
-                self._check_sharing(pages)
+                self._check_sharing(pages._shared_page)
         if is_compiling():
             from . import _torch_ops
 
+            pools = self._get_pools(name, cache)
             return _torch_ops.step(self, name, q, pools, table, budgets, out)
-        return self._run(name, q, pools, table, budgets, out, largest)
+        return self._run(name, q, cache, table, budgets, out, largest)
 
     def _run(
-        self, name: str, q: Array, pools: Any, table: Any, budgets: Any, out: Any, largest: int = -1
+        self, name: str, q: Array, cache: Any, table: Any, budgets: Any, out: Any, largest: int = -1
     ) -> Any:
-        function = self._get_function(name, bool(budgets), pools)
-        scales = () if name == "select" else self._scales
-        return function.call((table, q, *pools, *scales, *budgets), (out,), largest)[0]
+        variants = self._variants[name]
+        after = budgets if name == "select" else self._scales + budgets
+        while (results := variants.call((table, q), cache, after, (out,), largest)) is None:
+            function = self._compile(name, bool(budgets), _native.is_strided(q, "q"), cache)
+            variants.add((table, q), cache, after, function)
+        return results[0]
 
     # Compiling
 
@@ -327,13 +342,13 @@ class SparseAttention:
         if cache is None:
             source, _ = self._program.print((method,), self._program.layouts)
         else:
-            source, _ = self._print(method, False, self._get_pools(method, cache))
+            source, _ = self._print(method, False, False, cache)
         sizes: dict[str, Any] = {"rows": rows, "pages": pages}
         if method == "append":
             sizes = {"tokens": requests * tokens}
         tune(source, path, self.device, seconds=seconds, progress=progress, **sizes)
         self._tuning = Tuning.read(path)
-        self._variants.clear()
+        self._forget_functions()
 
     def _get_pools(self, function: str, cache: Mapping[str, Array]) -> tuple[Array, ...]:
         try:
@@ -345,27 +360,29 @@ class SparseAttention:
                 f"'cache' must be a dict, but is of type {type(cache).__name__}"
             ) from None
 
-    def _get_function(self, name: str, option: bool, pools: tuple[Array, ...]) -> _native.Function:
+    def _compile(
+        self, name: str, option: bool, is_strided: bool, cache: Mapping[str, Array]
+    ) -> _native.Function:
         """`option` says whether `append` has int32 slots, or whether a step has budgets."""
-        key = name, option, _native.layout_key(pools)
-        if function := self._variants.get(key):
-            return function
-        source, origins = self._print(name, option, pools)
+        source, origins = self._print(name, option, is_strided, cache)
         shared = source, self.device, self.num_kv_heads, self._tuning
         if shared not in _compiled:
             module = Module(source, self.device, None, name, origins, self._tuning)
             _compiled[shared] = module, _native.Function(module._native, 0, self.num_kv_heads)
-        module, self._variants[key] = _compiled[shared]
-        self.remarks += module.remarks
-        return self._variants[key]
+        module, function = _compiled[shared]
+        self.remarks += [remark for remark in module.remarks if remark not in self.remarks]
+        return function
+
+    def _forget_functions(self) -> None:
+        self._variants = {name: _native.Variants(fields) for name, fields in self._pools.items()}
 
     def _print(
-        self, name: str, option: bool, pools: tuple[Array, ...]
+        self, name: str, option: bool, is_strided: bool, cache: Mapping[str, Array]
     ) -> tuple[str, dict[int, str]]:
-        fields = zip(self._pools[name], pools, strict=True)
+        fields = zip(self._pools[name], self._get_pools(name, cache), strict=True)
         layouts = {field: self._program.find_layout(field, pool) for field, pool in fields}
         has_budgets, slots = option and name != "append", "i32" if option else "i64"
-        return self._program.print((name,), layouts, has_budgets, slots)
+        return self._program.print((name,), layouts, has_budgets, slots, is_strided)
 
 
 def _find_group_size(kv_heads: int, group_size: int | None, query_heads: int | None) -> int:

@@ -1,0 +1,79 @@
+//===- Requests.h - The arguments of a plan -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_PYTHON_NATIVE_REQUESTS_H
+#define VORTEX_PYTHON_NATIVE_REQUESTS_H
+
+#include "Array.h"
+#include "Handles.h"
+
+namespace vortex::python {
+
+/// A table with a row for each request, in CSR form or as a block table. Its
+/// shapes are checked, and so are its entries if all its arrays are on the
+/// host.
+class Requests {
+public:
+  /// `arguments` has those of `SparseAttention.plan` by name, the table's
+  /// first. Each that is not an array of int32 or int64 is replaced by one.
+  Requests(const nb::dict &arguments, const Context &context, int64_t heads,
+           int64_t pageSize);
+
+  /// Starts the vector `joined` with the plan of a table that is on the host:
+  /// any budgets, then indptr, last_page_len and indices, with a row for each
+  /// (request, KV head). Does not wait for a GPU.
+  void write(nb::handle joined);
+
+  bool isOnHost = true;
+  int64_t count = 0;
+  /// Those that are listed or, unless they are on the host, that may be.
+  int64_t pages = 0;
+  /// Known only on the host. A shared page is the least that is listed twice.
+  int64_t largestPage = -1;
+  std::optional<int64_t> sharedPage;
+
+private:
+  enum Argument {
+    Indptr,
+    Indices,
+    LastPageLen,
+    BlockTable,
+    SeqLens,
+    Budgets,
+    NumArguments
+  };
+
+  struct Request {
+    /// `offset` is the elements from the table's data to its first page.
+    int64_t offset, pages;
+    int32_t lastPageLen, budget;
+  };
+
+  void readArray(const nb::dict &arguments, nb::handle key, nb::handle value);
+  void checkShapes();
+  int64_t getEntry(Argument argument, int64_t index) const;
+  template <typename... Parts>
+  [[noreturn]] void refuseEntry(Argument argument, int64_t index,
+                                const Parts &...rule) const;
+  void readCsr();
+  void readBlockTable();
+  template <typename T>
+  void copyPages(const Array &table);
+  void readPages();
+  void findSharedPage();
+  void expand(int32_t *plan) const;
+
+  const Context &context;
+  int64_t heads, pageSize;
+  std::array<std::optional<Array>, NumArguments> arrays;
+  std::vector<Request> requests;
+  /// The pages of each request in turn.
+  std::vector<int32_t> ids;
+};
+
+} // namespace vortex::python
+
+#endif // VORTEX_PYTHON_NATIVE_REQUESTS_H
