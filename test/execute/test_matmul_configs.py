@@ -62,6 +62,16 @@ def test_clusters(device, rng, cluster, fields, config):
 
 
 @pytest.mark.devices("cuda")
+@pytest.mark.parametrize("cluster", [[1, 1], [2, 1]], ids=str)
+@pytest.mark.parametrize("stages", [3, 5, 6, 7, 9])
+def test_a_ring_of_any_size_runs_on_from_tile_to_tile(device, rng, stages, cluster):
+    if device.target != "sm_90a":
+        pytest.skip("no Hopper GPU")
+    config = f"block = [128, 32, 64], stages = {stages}, cluster = {cluster}"
+    check(device, rng, Matmul(1100, 1100, 700, dynamic="m", config=config), exact=True)
+
+
+@pytest.mark.devices("cuda")
 @pytest.mark.parametrize("width", [48, 80, 144, 192, 240])
 @pytest.mark.parametrize(
     "fields",

@@ -37,6 +37,13 @@ static Value buildEvictFirstPolicy(ImplicitLocOpBuilder &b) {
       .getRes();
 }
 
+static SmallVector<Value> buildTmaCoordinates(ImplicitLocOpBuilder &b,
+                                              ValueRange indices) {
+  return llvm::map_to_vector(indices, [&](Value index) -> Value {
+    return LLVM::TruncOp::create(b, b.getI32Type(), index);
+  });
+}
+
 namespace {
 /// LLVM drops its own prefetch, and has NVVM's only from sm_90.
 struct PrefetchLowering : ConvertOpToLLVMPattern<memref::PrefetchOp> {
@@ -116,34 +123,60 @@ struct ApproximateTanhLowering : ConvertOpToLLVMPattern<math::TanhOp> {
   }
 };
 
-/// nvgpu's load by TMA takes no cache policy.
-struct EvictFirstTmaLowering : ConvertOpToLLVMPattern<nvgpu::TmaAsyncLoadOp> {
+/// nvgpu's load by TMA takes no cache policy. It also reaches the cluster's
+/// address space through the generic one, which reads a slow special register,
+/// although a block's own addresses are valid there as they are.
+struct TmaLoadLowering : ConvertOpToLLVMPattern<nvgpu::TmaAsyncLoadOp> {
   using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
   LogicalResult
   matchAndRewrite(nvgpu::TmaAsyncLoadOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
-    if (!op->hasAttr(tile::kEvictFirstAttrName) || op.getPredicate())
+    if (op.getPredicate())
       return failure();
     ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-    Value to = LLVM::AddrSpaceCastOp::create(
+    Value own = getStridedElementPtr(rewriter, op.getLoc(),
+                                     cast<MemRefType>(op.getDst().getType()),
+                                     adaptor.getDst(), {});
+    Value to = LLVM::IntToPtrOp::create(
         b,
         b.getType<LLVM::LLVMPointerType>(
             static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster)),
-        getStridedElementPtr(rewriter, op.getLoc(),
-                             cast<MemRefType>(op.getDst().getType()),
-                             adaptor.getDst(), {}));
+        LLVM::PtrToIntOp::create(b, b.getI64Type(), own).getResult());
+    Value policy = op->hasAttr(tile::kEvictFirstAttrName)
+                       ? buildEvictFirstPolicy(b)
+                       : Value();
     Value barrier =
         getStridedElementPtr(rewriter, op.getLoc(),
                              nvgpu::getMBarrierMemrefType(
                                  b.getContext(), op.getBarriers().getType()),
                              adaptor.getBarriers(), adaptor.getMbarId());
-    SmallVector<Value> at(adaptor.getCoordinates());
-    for (Value &x : at)
-      x = LLVM::TruncOp::create(b, b.getI32Type(), x);
+    SmallVector<Value> at = buildTmaCoordinates(b, adaptor.getCoordinates());
     rewriter.replaceOpWithNewOp<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
         op, to, adaptor.getTensorMapDescriptor(), at, barrier, ValueRange(),
-        adaptor.getMulticastMask(), buildEvictFirstPolicy(b),
-        NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, /*group=*/nullptr,
+        adaptor.getMulticastMask(), policy, NVVM::TMALoadMode::TILE,
+        /*isCTAOnly=*/false, /*group=*/nullptr,
+        /*predicate=*/Value());
+    return success();
+  }
+};
+
+/// Nor does its store take a cache policy.
+struct EvictFirstTmaStoreLowering
+    : ConvertOpToLLVMPattern<nvgpu::TmaAsyncStoreOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+  LogicalResult
+  matchAndRewrite(nvgpu::TmaAsyncStoreOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (!op->hasAttr(tile::kEvictFirstAttrName) || op.getPredicate())
+      return failure();
+    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    Value from = getStridedElementPtr(rewriter, op.getLoc(),
+                                      cast<MemRefType>(op.getSrc().getType()),
+                                      adaptor.getSrc(), {});
+    SmallVector<Value> at = buildTmaCoordinates(b, adaptor.getCoordinates());
+    rewriter.replaceOpWithNewOp<NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp>(
+        op, adaptor.getTensorMapDescriptor(), from, at,
+        buildEvictFirstPolicy(b), NVVM::TMAStoreMode::TILE,
         /*predicate=*/Value());
     return success();
   }
@@ -201,6 +234,6 @@ struct EvictFirstCopyLowering
 void mlir::vortex::populateInstructionPatterns(
     const LLVMTypeConverter &converter, RewritePatternSet &patterns) {
   patterns.add<ApproximateTanhLowering, EvictFirstCopyLowering,
-               EvictFirstTmaLowering, Exp2Lowering, FencedCountLowering,
-               PrefetchLowering>(converter, /*benefit=*/2);
+               EvictFirstTmaStoreLowering, Exp2Lowering, FencedCountLowering,
+               PrefetchLowering, TmaLoadLowering>(converter, /*benefit=*/2);
 }

@@ -21,10 +21,11 @@
 // -----
 
 !map = !nvgpu.tensormap.descriptor<tensor = memref<32xf32, 3>, swizzle = none, l2promo = none, oob = zero, interleave = none>
-func.func @dynamic_box(%x: memref<64xf32>, %workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
+func.func @large_box(%x: memref<64xf32>, %workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
     attributes {tile.signature = #tile.signature<parameters = [<"x", read, tensor<64xf32>, affine_map<() -> (64)>>]>} {
   %any = memref.cast %x : memref<64xf32> to memref<*xf32>
-  // expected-error @below {{expected a box of 1 constant sizes from 1 to 256}}
-  %map = nvgpu.tma.create.descriptor %any box[%processors] : memref<*xf32> -> !map
+  %size = arith.constant 257 : index
+  // expected-error @below {{expected a box of 1 sizes from 1 to 256}}
+  %map = nvgpu.tma.create.descriptor %any box[%size] : memref<*xf32> -> !map
   return
 }

@@ -25,6 +25,7 @@ vortex_add_library(VortexTileTransforms
   Lanes/LayoutAnalysis.cpp
   Lanes/LowerToSimd.cpp
   Lanes/Transfers.cpp
+  Matmul/CacheHints.cpp
   Matmul/ConfigureMatmul.cpp
   Matmul/Division.cpp
   Matmul/MatmulChoice.cpp

@@ -16,6 +16,8 @@ using namespace mlir::vortex::tile;
 static constexpr int64_t kUsefulStages = 8;
 /// A wave of blocks then covers a roughly square part of the result.
 static constexpr int64_t kBandRows = 2048;
+/// An input of up to this many bytes stays in L2 while the other streams by.
+static constexpr int64_t kCachedBytes = 8 << 20;
 /// Up to this many lines of the other input, reading bytes costs more than
 /// multiplying them, so they are better widened in registers than repacked.
 static constexpr int64_t kMostLinesBesideBytes = 128;
@@ -33,6 +35,31 @@ static bool prefersWgmma(const MatmulConfig &config,
     return false;
   return (!warp.m || (warp.m == 64 && warp.n == block.n)) && block.m >= 64 &&
          (!block.k || block.k >= getShortestStage(types, true));
+}
+
+/// Blocks with consecutive numbers fetch what they share far more cheaply than
+/// others. So where one input is small, they go along it and share the other.
+static int64_t chooseTileOrder(const MatmulConfig &config,
+                               const MatmulProblem &problem) {
+  int64_t usual = std::max<int64_t>(kBandRows / config.block.m, 1);
+  if (!config.usesWgmma())
+    return usual;
+  auto [m, n, k] = problem.sizes;
+  auto isSmall = [&, k = k](int64_t lines) {
+    return ShapedType::isStatic(lines) &&
+           (lines <= kBandRows ||
+            (k > 0 && lines <= kCachedBytes / k /
+                                   problem.types.getNarrowestBytes(true)));
+  };
+  if (isSmall(n) && n < assumeSize(m))
+    return 1;
+  if (m <= kBandRows)
+    return usual;
+  int64_t rows = llvm::divideCeilSigned(m, config.block.m);
+  if (isSmall(m))
+    return std::min(rows, MatmulConfigAttr::kMaxTileOrder);
+  // A low last band would read all of B for a few rows.
+  return llvm::divideCeilSigned(rows, (rows + usual / 2) / usual);
 }
 
 /// Completes `config`, whose block has at least its M and N.
@@ -90,7 +117,7 @@ static MatmulConfig fillIn(MatmulConfig config, const MatmulProblem &problem,
          block.k > getShortestStage(types, wgmma))
     config.warp.k = block.k /= 2;
   if (!config.tileOrder)
-    config.tileOrder = std::max<int64_t>(kBandRows / block.m, 1);
+    config.tileOrder = chooseTileOrder(config, problem);
   if (!config.stages) {
     config.stages = wgmma ? kUsefulStages : kUsefulStages / 2;
     while (config.stages > 2 &&
@@ -138,6 +165,21 @@ static SmallVector<int64_t> listPartitions(const MatmulProblem &problem,
   return counts;
 }
 
+/// The Ks of a stage that are worth an estimate beside that of `usual`.
+static SmallVector<int64_t> listOtherDepths(const MatmulConfig &usual,
+                                            const MatmulProblem &problem) {
+  SmallVector<int64_t> depths;
+  if (!usual.usesWgmma())
+    return depths;
+  if (usual.block.k > getShortestStage(problem.types, /*wgmma=*/true))
+    depths.push_back(usual.block.k / 2);
+  // The ring must keep four slots.
+  if (usual.stages == kUsefulStages &&
+      usual.block.k < assumeSize(problem.sizes.k))
+    depths.push_back(usual.block.k * 2);
+  return depths;
+}
+
 /// The completions of `given` that the choice is made among.
 static SmallVector<MatmulConfig> listCandidates(const MatmulConfig &given,
                                                 const MatmulProblem &problem,
@@ -151,7 +193,15 @@ static SmallVector<MatmulConfig> listCandidates(const MatmulConfig &given,
                                   ? SmallVector<int64_t>{given.partitions}
                                   : listPartitions(problem, block, target)) {
       partial.partitions = partitions;
-      candidates.push_back(fillIn(partial, problem, target));
+      MatmulConfig usual = fillIn(partial, problem, target);
+      candidates.push_back(usual);
+      if (given.block.k || given.warp.k)
+        continue;
+      MatmulConfig other = partial;
+      for (int64_t depth : listOtherDepths(usual, problem)) {
+        other.block.k = depth;
+        candidates.push_back(fillIn(other, problem, target));
+      }
     }
   }
   return candidates;
@@ -201,7 +251,7 @@ FailureOr<MatmulConfig> MatmulConfig::complete(MatmulConfigAttr given,
       continue;
     bool cutsGroups =
         problem.groupColumns != 0 && config.warp.n != problem.groupColumns;
-    // TMA keeps more bytes in flight than the estimate knows.
+    // The estimates of the two back ends are not fitted to each other.
     std::tuple rank(cutsGroups, !config.usesWgmma(),
                     estimateCycles(config, problem, target));
     if (!best || rank < bestRank) {

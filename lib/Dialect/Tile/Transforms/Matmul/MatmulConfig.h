@@ -56,6 +56,9 @@ struct MatmulConfig {
   /// Each warp that saves through shared memory has two slots of 16 lines of
   /// 128 bytes.
   static constexpr int64_t kSaveBytesPerWarp = 4096;
+  /// What a block prefetches of B. TMA is busy with a prefetch as with a load,
+  /// so a longer one delays the first stages.
+  static constexpr int64_t kPrefetchBytes = 32768;
 
   /// Fills in what `given`, which may be null, leaves open, and reports the
   /// first rule that the result breaks.

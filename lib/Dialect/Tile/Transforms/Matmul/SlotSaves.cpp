@@ -110,7 +110,10 @@ void tile::buildSaveAsync(ImplicitLocOpBuilder &b, SaveAsyncOp op, Value lane,
     at.front() = ib.add(at.front(), start);
     Value box = StageRing::buildPanel(b, op.getRing(), slot, 0, ring.getLines(),
                                       type.getRank());
-    nvgpu::TmaAsyncStoreOp::create(b, box, op.getDestination(), at, Value());
+    auto store = nvgpu::TmaAsyncStoreOp::create(b, box, op.getDestination(), at,
+                                                Value());
+    if (Attribute hint = op->getDiscardableAttr(kEvictFirstAttrName))
+      store->setDiscardableAttr(kEvictFirstAttrName, hint);
     NVVM::CpAsyncBulkCommitGroupOp::create(b);
   }
 }

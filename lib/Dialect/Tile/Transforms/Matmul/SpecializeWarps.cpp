@@ -30,9 +30,6 @@ static constexpr uint32_t kProducerRegisters = 40, kConsumerRegisters = 232;
 /// How long a wait may sleep, in nanoseconds, before it looks again.
 static constexpr int64_t kSleepHint = 10000000;
 
-/// TMA is busy with a prefetch as with a load, so a longer one delays the first
-/// stages.
-static constexpr int64_t kPrefetchBytes = 32768;
 /// The steps that one warpgroup finishes a tile ahead of the other.
 static constexpr int64_t kHeadStart = 3;
 
@@ -43,6 +40,9 @@ namespace {
 /// slot. Each slot has two barriers: `full`, on which TMA counts the bytes that
 /// have landed, and `empty`, on which each consumer warp of the whole cluster
 /// says that it is done.
+///
+/// A lap of the ring counts as a power of two of steps, of which those without
+/// a slot are skipped. A division in every step would slow small tiles down.
 class WarpSpecializer {
 public:
   WarpSpecializer(KernelOp kernel, const Schedule &schedule, Division division,
@@ -56,8 +56,11 @@ public:
 private:
   void addProducerWarps();
   void buildBarriers(Value isLeader);
+  Value buildSlot(Value step) { return ib.rem(step, getLapSteps()); }
+  Value buildNextStep(Value step);
+  Value buildPreviousSlot(Value step);
   void buildWait(Value barriers, Value step, bool previousLap);
-  void buildRelease(Value step, Value condition = {});
+  void buildRelease(Value slot, Value condition = {});
   void buildPrefetches(Block &block, IRMapping &mapping);
   void buildHeadStart(scf::ForOp loop);
   Value buildProducer(Block &block, Value step, IRMapping &mapping);
@@ -65,6 +68,9 @@ private:
   Value buildConsumer(scf::ForOp loop, Value step);
   void buildProducts(StageGroup &group, Value step);
 
+  int64_t getLapSteps() const {
+    return static_cast<int64_t>(llvm::PowerOf2Ceil(division.slots));
+  }
   /// The group that ends with `op`, or null.
   StageGroup *findGroup(Operation *op) {
     StageGroup *group = llvm::find_if(
@@ -82,9 +88,11 @@ private:
   const Target &target;
   int64_t consumers;
   Division division;
-  /// Only its cluster matters here.
+  /// A kernel without one has only its cluster, of one block.
   const MatmulConfig &config;
   Value rank, warp, lane, full, empty;
+  /// The producer runs the first branch, and the consumers the second.
+  scf::IfOp roles;
   llvm::MapVector<Operation *, TensorLoad> loads;
 };
 } // namespace
@@ -148,21 +156,31 @@ void WarpSpecializer::buildBarriers(Value isLeader) {
   }
 }
 
+Value WarpSpecializer::buildNextStep(Value step) {
+  Value endsLap = ib.eq(buildSlot(step), division.slots - 1);
+  return ib.add(step,
+                ib.select(endsLap, 1 + getLapSteps() - division.slots, 1));
+}
+
+Value WarpSpecializer::buildPreviousSlot(Value step) {
+  Value slot = buildSlot(ib.sub(step, 1));
+  return ib.min(slot, division.slots - 1);
+}
+
 /// A new barrier counts the lap before the first as complete.
 void WarpSpecializer::buildWait(Value barriers, Value step, bool previousLap) {
-  Value lap = ib.add(ib.div(step, division.slots), previousLap ? 1 : 0);
+  Value lap = ib.add(ib.div(step, getLapSteps()), previousLap ? 1 : 0);
   Value parity = ib.eq(ib.rem(lap, 2), 1);
-  Value slot = ib.rem(step, division.slots);
+  Value slot = buildSlot(step);
   nvgpu::MBarrierTryWaitParityOp::create(b, barriers, parity,
                                          ib.get(kSleepHint), slot);
 }
 
-/// Hands back the slot of `step`: lane r tells the block of rank r.
-void WarpSpecializer::buildRelease(Value step, Value condition) {
+/// Hands back `slot`: lane r tells the block of rank r.
+void WarpSpecializer::buildRelease(Value slot, Value condition) {
   OpBuilder::InsertionGuard guard(b);
   Value tells = ib.isInside(lane, config.getClusterSize());
   enterIf(condition ? ib.bitAnd(condition, tells) : tells);
-  Value slot = ib.rem(step, division.slots);
   if (config.getClusterSize() == 1) {
     nvgpu::MBarrierArriveOp::create(b, b.getType<nvgpu::MBarrierTokenType>(),
                                     empty, slot);
@@ -196,7 +214,7 @@ void WarpSpecializer::buildPrefetches(Block &block, IRMapping &mapping) {
       continue;
     }
     int64_t trips = loop == right->getParentOp()
-                        ? llvm::divideCeilSigned(kPrefetchBytes,
+                        ? llvm::divideCeilSigned(MatmulConfig::kPrefetchBytes,
                                                  getLoad(right).getMostBytes())
                         : 1;
     Value from = mapping.lookupOrDefault(loop.getLowerBound());
@@ -243,20 +261,23 @@ void WarpSpecializer::buildHeadStart(scf::ForOp loop) {
 }
 
 /// Builds a copy of `block` that keeps only the fills, and returns the step
-/// after it.
+/// after it. It waits for the kernel before as late as it can, with the offsets
+/// of its tile at hand.
 Value WarpSpecializer::buildProducer(Block &block, Value step,
                                      IRMapping &mapping) {
   for (Operation &op : block) {
     if (StageGroup *group = findGroup(&op)) {
+      if (block.getParentOp() == roles)
+        buildLaunchWait(b, target);
       buildWait(empty, step, /*previousLap=*/true);
-      Value slot = ib.rem(step, division.slots);
+      Value slot = buildSlot(step);
       Value bytes = ib.get(0);
       for (FillStageOp fill : group->fills)
         bytes = ib.add(bytes, getLoad(fill).buildBytes(b, mapping));
       nvgpu::MBarrierArriveExpectTxOp::create(b, full, bytes, slot, Value());
       for (FillStageOp fill : group->fills)
         getLoad(fill).build(b, mapping, rank, slot, full);
-      step = ib.add(step, 1);
+      step = buildNextStep(step);
     }
     if (!division.producerOps.contains(&op))
       continue;
@@ -265,6 +286,10 @@ Value WarpSpecializer::buildProducer(Block &block, Value step,
       b.clone(op, mapping);
       continue;
     }
+    if (llvm::any_of(division.groups, [&](const StageGroup &group) {
+          return group.getBlock() == loop.getBody();
+        }))
+      buildLaunchWait(b, target);
     auto copy =
         scf::ForOp::create(b, mapping.lookupOrDefault(loop.getLowerBound()),
                            mapping.lookupOrDefault(loop.getUpperBound()),
@@ -282,8 +307,8 @@ Value WarpSpecializer::buildProducer(Block &block, Value step,
 
 /// Waits for the group's slot, and makes its matmuls the warpgroup's.
 void WarpSpecializer::buildProducts(StageGroup &group, Value step) {
-  group.setStep(step);
   b.setInsertionPoint(group.matmuls.front());
+  group.setStep(buildSlot(step));
   buildWait(full, step, /*previousLap=*/false);
   for (StageMatmulOp matmul : group.matmuls)
     matmul.setWarpgroup(true);
@@ -329,16 +354,14 @@ Value WarpSpecializer::buildConsumer(scf::ForOp loop, Value step) {
   buildProducts(*findGroup(matmul), current);
   if (isInFlight) {
     NVVM::WgmmaWaitGroupSyncOp::create(b, 1);
-    Value previous = ib.sub(current, 1);
-    buildRelease(previous, ib.lt(step, current));
+    buildRelease(buildPreviousSlot(current), ib.lt(step, current));
   } else {
-    buildRelease(current);
+    buildRelease(buildSlot(current));
   }
-  next.set(ib.add(current, 1));
+  next.set(buildNextStep(current));
   buildAwait(b, loop.getTiedLoopResult(cast<BlockArgument>(matmul.getAcc())));
   if (isInFlight) {
-    Value last = ib.sub(after, 1);
-    buildRelease(last, ib.lt(step, after));
+    buildRelease(buildPreviousSlot(after), ib.lt(step, after));
     if (kernel.getConfig() && consumers > kWarpgroupWarps)
       buildHeadStart(loop);
   }
@@ -354,17 +377,21 @@ Value WarpSpecializer::buildConsumer(Block &block, Value step) {
       buildProducts(*group, step);
       for (StageMatmulOp matmul : group->matmuls)
         buildAwait(b, matmul.getResult());
-      buildRelease(step);
-      step = ib.add(step, 1);
+      buildRelease(buildSlot(step));
+      step = buildNextStep(step);
     }
   }
   return step;
 }
 
 void WarpSpecializer::run() {
+  CacheHints hints =
+      kernel.getConfig()
+          ? CacheHints::get(division.groups.front(), config, target)
+          : CacheHints();
   for (const StageGroup &group : division.groups)
     for (FillStageOp fill : group.fills)
-      loads.try_emplace(fill, fill, group, config);
+      loads.try_emplace(fill, fill, group, config, hints);
   Block *body = kernel.getBody();
   auto ops = llvm::filter_to_vector(
       llvm::make_pointer_range(*body),
@@ -376,10 +403,8 @@ void WarpSpecializer::run() {
   Value isLeader = ib.bitAnd(ib.eq(warp, consumers), ib.eq(lane, 0));
   buildBarriers(isLeader);
   auto early = scf::IfOp::create(b, isLeader);
-  buildLaunchWait(b, target);
   Value firstStep = ib.get(0);
-  auto roles =
-      scf::IfOp::create(b, ib.le(consumers, warp), /*withElseRegion=*/true);
+  roles = scf::IfOp::create(b, ib.le(consumers, warp), /*withElseRegion=*/true);
 
   if (consumers > kWarpgroupWarps) {
     b.setInsertionPointToStart(roles.thenBlock());
@@ -389,14 +414,14 @@ void WarpSpecializer::run() {
     NVVM::SetMaxRegisterOp::create(b, kConsumerRegisters,
                                    NVVM::SetMaxRegisterAction::increase);
   }
+  b.setInsertionPoint(roles.elseYield());
+  buildLaunchWait(b, target);
   for (Operation *op : ops)
     op->moveBefore(roles.elseYield());
-  // With one row of tiles, no two blocks ask for the same bytes.
-  if (kernel.getConfig() && loads.front().second.coversLines()) {
+  if (hints.prefetchesRight) {
     b.setInsertionPoint(early.thenYield());
     IRMapping mapping;
     buildPrefetches(*roles.elseBlock(), mapping);
-    loads.back().second.setReadOnce();
   }
   b.setInsertionPoint(roles.thenYield());
   enterIf(isLeader);
@@ -405,12 +430,14 @@ void WarpSpecializer::run() {
   // No block may exit while another can still signal its barriers, so the
   // producer stays until every slot has been handed back.
   if (config.getClusterSize() > 1)
-    for (int64_t slot : llvm::seq(division.slots))
-      buildWait(empty, ib.add(end, slot), /*previousLap=*/true);
+    for (int64_t slot = 0; slot < division.slots; ++slot) {
+      buildWait(empty, end, /*previousLap=*/true);
+      end = buildNextStep(end);
+    }
   buildConsumer(*roles.elseBlock(), firstStep);
   for (Operation *fill : llvm::make_first_range(loads))
     fill->erase();
-  stageSave(kernel, warp, consumers, roles.elseYield());
+  stageSave(kernel, warp, consumers, roles.elseYield(), hints);
   IRRewriter rewriter(b.getContext());
   (void)runRegionDCE(rewriter, kernel.getBodyRegion());
 }

@@ -6,11 +6,9 @@
 
 #include "TensorCopies.h"
 
-#include "Variants.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 
@@ -18,17 +16,11 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-/// A box for the edge of a matrix whose height is dynamic. Shorter ones would
-/// take too many instructions.
-static constexpr int64_t kEdgeLines = 16;
-
-/// Memory is fastest in runs of 256 bytes. Where a slot's lines are shorter, L2
-/// fetches the next step's along with them.
-static bool fetchesAhead(StageRing ring) { return ring.getPanels() == 1; }
-
-/// The host encodes a map whose box is `lines` lines of one panel of `ring`.
+/// The host encodes a map whose box is `lines` lines of one panel of `ring`, or
+/// only the first `usedLines` of them.
 static Value buildTensorMap(KernelOp kernel, Value buffer, StageRing ring,
-                            int64_t lines) {
+                            int64_t lines, bool fetchesAhead,
+                            Value usedLines = {}) {
   auto type = cast<MemRefType>(buffer.getType());
   SmallVector<int64_t> box(type.getRank() - 2, 1);
   box.append({lines, ring.getPanelColumns()});
@@ -40,19 +32,21 @@ static Value buildTensorMap(KernelOp kernel, Value buffer, StageRing ring,
       b.getContext(),
       MemRefType::get(box, element, MemRefLayoutAttrInterface(), space),
       nvgpu::TensorMapSwizzleKind::SWIZZLE_128B,
-      fetchesAhead(ring) ? nvgpu::TensorMapL2PromoKind::L2PROMO_256B
-                         : nvgpu::TensorMapL2PromoKind::L2PROMO_128B,
+      fetchesAhead ? nvgpu::TensorMapL2PromoKind::L2PROMO_256B
+                   : nvgpu::TensorMapL2PromoKind::L2PROMO_128B,
       nvgpu::TensorMapOOBKind::OOB_ZERO,
       nvgpu::TensorMapInterleaveKind::INTERLEAVE_NONE);
   Value unranked =
       memref::CastOp::create(b, UnrankedMemRefType::get(element, {}), buffer);
   auto sizes = llvm::map_to_vector(
       box, [&](int64_t size) { return IndexBuilder(b).get(size); });
+  if (usedLines)
+    sizes[sizes.size() - 2] = usedLines;
   return nvgpu::TmaCreateDescriptorOp::create(b, mapType, unranked, sizes);
 }
 
 TensorLoad::TensorLoad(FillStageOp fill, const StageGroup &group,
-                       const MatmulConfig &config)
+                       const MatmulConfig &config, const CacheHints &hints)
     : fill(fill), ring(fill.getRing().getType()) {
   auto kernel = fill->getParentOfType<KernelOp>();
   StageMatmulOp first = group.matmuls.front();
@@ -60,50 +54,42 @@ TensorLoad::TensorLoad(FillStageOp fill, const StageGroup &group,
   sharers = isLeft ? config.clusterN : config.clusterM;
   stride = isLeft ? config.clusterM : 1;
   lines = ring.getLines() / sharers;
+  evictsFirst = !isLeft && hints.evictsRight;
+  bool fetchesAhead = hints.fetchesAhead && ring.getPanels() == 1;
 
-  ArrayRef<int64_t> shape = fill.getBuffer().getType().getShape();
-  int64_t height = shape[shape.size() - 2], most = height;
-  if (auto rows = kernel->getAttrOfType<IntegerAttr>(kMostRowsAttrName);
-      rows && isLeft)
-    most = rows.getInt();
-  isShort = most > 0 && most <= lines;
-
+  TypedValue<MemRefType> buffer = fill.getBuffer();
+  int64_t axis = buffer.getType().getRank() - 2;
+  int64_t size = buffer.getType().getDimSize(axis);
+  bool hasEdge = ShapedType::isDynamic(size) || size % lines != 0;
   // Lines past the edge need no zeros if a config's kernel does not sum them.
   // It never saves their results.
-  if (kernel.getConfig() && sharers == 1 && (isLeft || first.getTransposeB())) {
-    if (isShort)
-      lines = most;
-    if (ShapedType::isStatic(height))
-      edgeLines = height % lines;
-    else if (lines > kEdgeLines)
-      edgeLines = kEdgeLines;
+  if (hasEdge && kernel.getConfig() && sharers == 1 &&
+      (isLeft || first.getTransposeB())) {
+    ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+    IndexBuilder ib(b);
+    height = b.createOrFold<memref::DimOp>(buffer, axis);
+    edgeLines = ib.add(ib.rem(ib.add(height, lines - 1), lines), 1);
+    edgeMap =
+        buildTensorMap(kernel, buffer, ring, lines, fetchesAhead, edgeLines);
   }
-  map = buildTensorMap(kernel, fill.getBuffer(), ring, lines);
-  if (edgeLines != 0)
-    edgeMap = buildTensorMap(kernel, fill.getBuffer(), ring, edgeLines);
+  if (!edgeMap || ShapedType::isDynamic(size) || size > lines)
+    map = buildTensorMap(kernel, buffer, ring, lines, fetchesAhead);
 }
 
-/// What is fetched ahead must last until its own step.
-void TensorLoad::setReadOnce() { evictsFirst = !fetchesAhead(ring); }
-
-Value TensorLoad::buildLines(ImplicitLocOpBuilder &b,
-                             const IRMapping &mapping) {
+Value TensorLoad::buildChoice(ImplicitLocOpBuilder &b, const IRMapping &mapping,
+                              Value inside, Value atEdge) {
+  if (!map || !edgeMap)
+    return map ? inside : atEdge;
   IndexBuilder ib(b);
-  if (!edgeMap)
-    return ib.get(lines);
-  int64_t axis = fill.getBuffer().getType().getRank() - 2;
-  Value left = ib.sub(b.createOrFold<memref::DimOp>(fill.getBuffer(), axis),
-                      mapping.lookupOrDefault(fill.getOffsets()[axis]));
-  // A block of a cluster may lie wholly past the edge.
-  left = ib.max(ib.min(left, lines), 0);
-  if (fill.getBuffer().getType().isDynamicDim(axis))
-    return ib.mul(ib.ceilDiv(left, edgeLines), edgeLines);
-  return left;
+  Value top = mapping.lookupOrDefault(fill.getOffsets().drop_back().back());
+  return ib.select(ib.le(ib.add(top, lines), height), inside, atEdge);
 }
 
 Value TensorLoad::buildBytes(ImplicitLocOpBuilder &b,
                              const IRMapping &mapping) {
-  return IndexBuilder(b).mul(buildLines(b, mapping), sharers * getLineBytes());
+  IndexBuilder ib(b);
+  return ib.mul(buildChoice(b, mapping, ib.get(lines), edgeLines),
+                sharers * getLineBytes());
 }
 
 void TensorLoad::buildMapPrefetches(ImplicitLocOpBuilder &b) const {
@@ -143,40 +129,28 @@ void TensorLoad::build(ImplicitLocOpBuilder &b, const IRMapping &mapping,
     receivers = ib.cast(b.createOrFold<arith::ShLIOp>(ib.get(pattern), lowest),
                         b.getI16Type());
   }
-  auto buildBoxes = [&](Value from, int64_t height, Value line) {
-    for (int64_t panel : llvm::seq(ring.getPanels())) {
-      SmallVector<Value> at = buildCoordinates(b, mapping, panel, line);
-      Value box =
-          StageRing::buildPanel(b, fill.getRing(), slot, panel, height,
-                                fill.getBuffer().getType().getRank(), line);
-      auto load = nvgpu::TmaAsyncLoadOp::create(b, box, full, from, at, slot,
-                                                receivers, Value());
-      if (evictsFirst)
-        load->setDiscardableAttr(kEvictFirstAttrName, b.getUnitAttr());
-    }
-  };
-  if (!edgeMap)
-    return buildBoxes(map, lines, ib.mul(share, lines));
-
-  Value needed = buildLines(b, mapping), zero = ib.get(0);
-  auto isWhole =
-      scf::IfOp::create(b, ib.eq(needed, lines), /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPoint(isWhole.thenYield());
-  buildBoxes(map, lines, zero);
-  b.setInsertionPoint(isWhole.elseYield());
-  auto loop = scf::ForOp::create(b, zero, needed, ib.get(edgeLines));
-  b.setInsertionPointToStart(loop.getBody());
-  buildBoxes(edgeMap, edgeLines, loop.getInductionVar());
+  Value from = buildChoice(b, mapping, map, edgeMap);
+  Value line = ib.mul(share, lines);
+  for (int64_t panel : llvm::seq(ring.getPanels())) {
+    SmallVector<Value> at = buildCoordinates(b, mapping, panel, line);
+    Value box =
+        StageRing::buildPanel(b, fill.getRing(), slot, panel, lines,
+                              fill.getBuffer().getType().getRank(), line);
+    auto load = nvgpu::TmaAsyncLoadOp::create(b, box, full, from, at, slot,
+                                              receivers, Value());
+    if (evictsFirst)
+      load->setDiscardableAttr(kEvictFirstAttrName, b.getUnitAttr());
+  }
 }
 
 void TensorLoad::buildPrefetch(ImplicitLocOpBuilder &b,
                                const IRMapping &mapping, Value rank) {
   IndexBuilder ib(b);
   // nvgpu has no such op. A map is a pointer in LLVM, so this cast cancels out.
-  Value pointer = UnrealizedConversionCastOp::create(
-                      b, b.getType<LLVM::LLVMPointerType>(), map)
-                      .getResult(0);
+  Value pointer =
+      UnrealizedConversionCastOp::create(b, b.getType<LLVM::LLVMPointerType>(),
+                                         buildChoice(b, mapping, map, edgeMap))
+          .getResult(0);
   Value line = ib.mul(buildShare(b, rank), lines);
   for (int64_t panel : llvm::seq(ring.getPanels())) {
     SmallVector<Value> at = buildCoordinates(b, mapping, panel, line);
@@ -187,8 +161,8 @@ void TensorLoad::buildPrefetch(ImplicitLocOpBuilder &b,
   }
 }
 
-void tile::stageSave(KernelOp kernel, Value warp, int64_t warps,
-                     Operation *end) {
+void tile::stageSave(KernelOp kernel, Value warp, int64_t warps, Operation *end,
+                     const CacheHints &hints) {
   SmallVector<SaveOp> saves;
   kernel.walk([&](SaveOp save) { saves.push_back(save); });
   // The saves of a written kernel may overlap, and TMA keeps no order.
@@ -211,12 +185,18 @@ void tile::stageSave(KernelOp kernel, Value warp, int64_t warps,
   Value ring = StageRingOp::create(b, ringType);
   Value destination = save.getBuffer();
   if (isStageable(type)) {
-    destination = buildTensorMap(kernel, destination, StageRing(ringType), 16);
+    destination = buildTensorMap(kernel, destination, StageRing(ringType), 16,
+                                 /*fetchesAhead=*/false);
     b.setInsertionPoint(end);
-    NVVM::CpAsyncBulkWaitGroupOp::create(b, b.getI32IntegerAttr(0), UnitAttr());
+    // The writes themselves may outlast the block.
+    NVVM::CpAsyncBulkWaitGroupOp::create(b, b.getI32IntegerAttr(0),
+                                         /*read=*/b.getUnitAttr());
   }
   b.setInsertionPoint(save);
-  SaveAsyncOp::create(b, save.getValue(), destination, save.getOffsets(), ring,
-                      IndexBuilder(b).mul(warp, 2));
+  auto staged =
+      SaveAsyncOp::create(b, save.getValue(), destination, save.getOffsets(),
+                          ring, IndexBuilder(b).mul(warp, 2));
+  if (hints.evictsResult)
+    staged->setDiscardableAttr(kEvictFirstAttrName, b.getUnitAttr());
   save.erase();
 }

@@ -7,8 +7,7 @@
 #ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_TENSORCOPIES_H
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_MATMUL_TENSORCOPIES_H
 
-#include "MatmulConfig.h"
-#include "StageGroups.h"
+#include "CacheHints.h"
 
 namespace mlir::vortex::tile {
 
@@ -18,12 +17,8 @@ class TensorLoad {
 public:
   /// Builds the tensor maps, before the kernel.
   TensorLoad(FillStageOp fill, const StageGroup &group,
-             const MatmulConfig &config);
+             const MatmulConfig &config, const CacheHints &hints);
 
-  /// Whether one tile is known to cover all the lines of the matrix.
-  bool coversLines() const { return isShort; }
-  /// Says that no other fill reads the same bytes.
-  void setReadOnce();
   /// What lands in a slot. That includes what other blocks send, and the zeros
   /// past an edge.
   Value buildBytes(ImplicitLocOpBuilder &b, const IRMapping &mapping);
@@ -41,8 +36,9 @@ private:
   int64_t getLineBytes() const {
     return ring.getPanels() * ring.getPanelBytes();
   }
-  /// How many lines this block loads: all, or some boxes of `edgeMap`.
-  Value buildLines(ImplicitLocOpBuilder &b, const IRMapping &mapping);
+  /// Gives `inside` for a tile that `map` loads, and `atEdge` for the others.
+  Value buildChoice(ImplicitLocOpBuilder &b, const IRMapping &mapping,
+                    Value inside, Value atEdge);
   /// Which of the sharers a block is.
   Value buildShare(ImplicitLocOpBuilder &b, Value rank) const;
   SmallVector<Value> buildCoordinates(ImplicitLocOpBuilder &b,
@@ -52,20 +48,24 @@ private:
   FillStageOp fill;
   StageRing ring;
   /// TMA writes zeros far more slowly than data. So the tile at the matrix's
-  /// lower edge is loaded by a map with a shorter box, if there is one.
+  /// lower edge is loaded by a map with a shorter box. A map that no tile needs
+  /// is null.
   Value map, edgeMap;
-  /// The lines in each map's box.
-  int64_t lines, edgeLines = 0;
+  /// The lines in a whole box.
+  int64_t lines;
+  /// With an `edgeMap`, the lines in its box and in the matrix.
+  Value edgeLines, height;
   /// How many blocks need this tile, and how far apart their ranks are. Each
   /// loads one box of every panel for all of them.
   int64_t sharers, stride;
-  bool isShort, evictsFirst = false;
+  bool evictsFirst;
 };
 
 /// Has the result of a kernel with a config leave through shared memory, if its
 /// type and width allow. `warp` is one of the block's `warps` that save. The
 /// last of it has left by `end`.
-void stageSave(KernelOp kernel, Value warp, int64_t warps, Operation *end);
+void stageSave(KernelOp kernel, Value warp, int64_t warps, Operation *end,
+               const CacheHints &hints);
 
 } // namespace mlir::vortex::tile
 

@@ -73,9 +73,9 @@ tile::chooseVariants(MatmulConfigAttr given, const MatmulProblem &problem,
         MatmulConfig::complete(given, bounded, target, loc);
     if (!config)
       return failure();
-    // TMA is slow to write zeros for the rows that a tile lacks.
-    bool loadsLess = config->usesWgmma() && range.most < config->block.m;
-    if (loadsLess ||
+    // A kernel that knows it has one row of tiles loads B with more hints.
+    bool readsOnce = config->usesWgmma() && range.most <= config->block.m;
+    if (readsOnce ||
         config->toAttr(context) != variants.front().config.toAttr(context))
       variants.insert(variants.begin(), {range.most, *config});
   }

@@ -9,6 +9,7 @@
 
 #include "WarpgroupMma.h"
 
+#include "Lanes/Lanes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -24,23 +25,33 @@ static constexpr int64_t kMmaBytes = 32;
 /// How many of a lane's registers may hold sums, whole and partial.
 static constexpr int64_t kSumRegisters = 192;
 
+/// Builds the low word of the descriptor of a ring's start. It passes through a
+/// shuffle, or ptxas would derive it again before the products of every step.
+static Value buildRingStart(ImplicitLocOpBuilder &b, Value ring) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointAfterValue(ring);
+  IndexBuilder ib(b);
+  StageRing shape(cast<MemRefType>(ring.getType()));
+  int64_t panelPitch = shape.getLines() * shape.getPanelBytes() / 16;
+  Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, ring);
+  Value low = ib.add(ib.div(ib.bitAnd(base, 0x3FFFF), 16), panelPitch << 16);
+  return buildShuffle(b, ib.cast(low, b.getI32Type()), ib.get(0),
+                      gpu::ShuffleMode::IDX);
+}
+
 /// Builds the descriptor of the panels that start `offset` bytes into a slot.
 /// Its fields count in 16 bytes.
-static Value buildDescriptor(ImplicitLocOpBuilder &b, Value ring, Value step,
+static Value buildDescriptor(ImplicitLocOpBuilder &b, Value ring, Value slot,
                              Value offset) {
   IndexBuilder ib(b);
   StageRing shape(cast<MemRefType>(ring.getType()));
   constexpr int64_t kSwizzle128 = int64_t{1} << 62;
   int64_t eightLines = 8 * shape.getPanelBytes() / 16;
-  int64_t panelPitch = shape.getLines() * shape.getPanelBytes() / 16;
 
-  Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, ring);
-  Value start = ib.div(ib.bitAnd(ib.add(base, offset), 0x3FFFF), 16);
-  Value slot =
-      ib.mul(ib.rem(step, shape.getSlots()), shape.getSlotBytes() / 16);
+  Value start =
+      ib.add(ib.div(offset, 16), ib.mul(slot, shape.getSlotBytes() / 16));
   // The sum fits the low word, so the high one stays a constant.
-  Value low =
-      ib.cast(ib.add(ib.add(start, panelPitch << 16), slot), b.getI32Type());
+  Value low = ib.add(buildRingStart(b, ring), ib.cast(start, b.getI32Type()));
   Value high = ib.cast(kSwizzle128 | eightLines << 32, b.getI64Type());
   return ib.bitOr(arith::ExtUIOp::create(b, b.getI64Type(), low).getResult(),
                   high);

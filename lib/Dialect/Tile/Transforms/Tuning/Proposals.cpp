@@ -170,6 +170,8 @@ static SmallVector<Attribute> vary(const MatmulConfig &from,
     change().warp.m = from.warp.m * times / over;
     change().warp.n = from.warp.n * times / over;
   }
+  for (int64_t order : {1, 16})
+    change().tileOrder = order;
   for (std::pair cluster : {std::pair(2, 1), {1, 2}, {1, 1}}) {
     MatmulConfig &config = change();
     std::tie(config.clusterM, config.clusterN) = cluster;

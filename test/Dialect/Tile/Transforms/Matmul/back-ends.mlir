@@ -29,13 +29,19 @@
 // ROLES: %[[FULL:.+]] = nvgpu.mbarrier.create {{.+}}num_barriers = 3>
 // ROLES: %[[EMPTY:.+]] = nvgpu.mbarrier.create
 // ROLES: gpu.barrier
-// ROLES: nvvm.griddepcontrol wait
 // ROLES: nvvm.setmaxregister {{ *}}decrease 40
+// The producer waits for the kernel before only once it knows its tile.
+// ROLES: scf.for
+// ROLES: nvvm.griddepcontrol wait
+// A lap of three slots counts as four steps, so that no step divides by three.
+// ROLES: scf.for {{.+}} iter_args(%[[STEP:[a-z0-9]+]] =
+// ROLES: arith.divui %[[STEP]], %c4
 // ROLES: nvgpu.mbarrier.try_wait.parity %[[EMPTY]]
 // ROLES: nvgpu.mbarrier.arrive.expect_tx %[[FULL]][%{{.+}}], %c32768
 // ROLES-COUNT-3: nvgpu.tma.async.load
 // ROLES-NOT: tile.stage_matmul
 // ROLES: nvvm.setmaxregister {{ *}}increase 232
+// ROLES-NEXT: nvvm.griddepcontrol wait
 // ROLES: nvgpu.mbarrier.try_wait.parity %[[FULL]]
 // ROLES-NEXT: tile.stage_matmul {{.+}} {warpgroup} : {{.+}} into vector<16x128xf32>
 // ROLES-NEXT: nvvm.wgmma.wait.group.sync.aligned 1
@@ -43,7 +49,7 @@
 // ROLES: tile.await_matmul
 // ROLES: nvgpu.mbarrier.arrive %[[EMPTY]]
 // ROLES: tile.save_async
-// ROLES: nvvm.cp.async.bulk.wait_group 0
+// ROLES: nvvm.cp.async.bulk.wait_group 0 {read}
 
 // The second half of the epilogue comes after the first half has left.
 // WGMMA: nvvm.wgmma.fence.aligned

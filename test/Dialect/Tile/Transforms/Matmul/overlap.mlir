@@ -3,7 +3,7 @@
 
 // With one row of tiles, B is read once. Its start is fetched before the wait for the kernel before.
 // CHECK-LABEL: func @few_rows
-// CHECK: nvgpu.tma.create.descriptor {{.+}} memref<5x64xbf16,
+// CHECK: nvgpu.tma.create.descriptor {{.+}} box[%c5, %c64]
 // CHECK: nvvm.cp.async.bulk.tensor.prefetch
 // CHECK: nvvm.griddepcontrol wait
 // CHECK-COUNT-2: nvgpu.tma.async.load {{[^{]+$}}
@@ -17,20 +17,25 @@ func.func @few_rows(%a: tensor<5x512xbf16>, %b: tensor<256x512xbf16>) -> tensor<
 
 // -----
 
-// The last tile of each input has a box of its own: the 8 rows that are left, and 16 at a time of a dynamic number.
+// The last tile of each input has a box of its own: the 8 rows that are left, and what the host finds to be left of a
+// dynamic number. A step chooses between the maps without a branch.
 // CHECK-LABEL: func @edges
-// CHECK: nvgpu.tma.create.descriptor {{.+}} memref<64x64xbf16,
-// CHECK: nvgpu.tma.create.descriptor {{.+}} memref<8x64xbf16,
-// CHECK: nvgpu.tma.create.descriptor {{.+}} memref<80x64xbf16,
-// CHECK: nvgpu.tma.create.descriptor {{.+}} memref<16x64xbf16,
+// CHECK: nvgpu.tma.create.descriptor {{.+}} box[%c8, %c64]
+// CHECK: nvgpu.tma.create.descriptor {{.+}} box[%c64, %c64]
+// CHECK: %[[REST:.+]] = arith.remui %{{.+}}, %c80
+// CHECK: %[[LINES:.+]] = arith.addi %[[REST]], %c1
+// CHECK: nvgpu.tma.create.descriptor {{.+}} box[%[[LINES]], %c64]
+// CHECK: nvgpu.tma.create.descriptor {{.+}} box[%c80, %c64]
 // CHECK-NOT: nvvm.cp.async.bulk.tensor.prefetch
-// CHECK: nvgpu.tma.async.load {{.+}} memref<64x64xbf16,
-// CHECK-NEXT: } else {
-// CHECK: nvgpu.tma.async.load {{.+}} memref<8x64xbf16,
-// CHECK: nvgpu.tma.async.load {{.+}} memref<80x64xbf16,
-// CHECK-NEXT: } else {
-// CHECK-NEXT: scf.for {{.+}} step %c16
-// CHECK: nvgpu.tma.async.load {{.+}} memref<16x64xbf16,
+// CHECK: nvgpu.mbarrier.arrive.expect_tx
+// CHECK-NOT: scf.
+// CHECK: %[[A:.+]] = arith.select {{.+}} memref<64x64xbf16,
+// CHECK-NOT: scf.
+// CHECK: nvgpu.tma.async.load %[[A]]
+// CHECK-NOT: scf.
+// CHECK: %[[B:.+]] = arith.select {{.+}} memref<80x64xbf16,
+// CHECK-NOT: scf.
+// CHECK: nvgpu.tma.async.load %[[B]]
 // CHECK-NOT: nvgpu.tma.async.store
 // CHECK: vector.maskedstore {{.+}} vector<1xbf16>
 func.func @edges(%a: tensor<200x512xbf16>, %b: tensor<?x512xbf16>) -> tensor<200x?xbf16> {
