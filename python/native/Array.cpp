@@ -254,16 +254,24 @@ bool Array::hasAlignedLines(int64_t alignment) const {
   return matches;
 }
 
-/// Whether the axes from `axis` on reach a byte from `begin` to before `end`,
-/// which count from their first element.
-bool Array::reaches(int32_t axis, intptr_t begin, intptr_t end) const {
+/// The first byte that the axes from `axis` on reach, and the one after the
+/// last.
+std::pair<int64_t, int64_t> Array::getSpan(int32_t axis) const {
   int64_t bytes = getTypeBytes(type), low = 0, high = bytes;
   for (int32_t i = axis; i < rank; ++i) {
     if (shape[i] == 0)
-      return false;
+      return {0, 0};
     (strides[i] < 0 ? low : high) += (shape[i] - 1) * strides[i] * bytes;
   }
-  if (end <= low || high <= begin)
+  return {low, high};
+}
+
+/// Whether the axes from `axis` on reach a byte from `begin` to before `end`,
+/// which count from their first element.
+bool Array::reaches(int32_t axis, intptr_t begin, intptr_t end) const {
+  int64_t bytes = getTypeBytes(type);
+  auto [low, high] = getSpan(axis);
+  if (low == high || end <= low || high <= begin)
     return false;
   if (axis == rank)
     return true;
@@ -275,13 +283,11 @@ bool Array::reaches(int32_t axis, intptr_t begin, intptr_t end) const {
 }
 
 bool Array::overlaps(const Array &other) const {
-  int64_t bytes = getTypeBytes(type);
-  for (int32_t axis = 0; axis < rank; ++axis)
-    bytes *= shape[axis];
+  auto [low, high] = getSpan(0);
   intptr_t begin =
       reinterpret_cast<intptr_t>(data) - reinterpret_cast<intptr_t>(other.data);
-  return device == other.device && bytes != 0 && isPacked(1) &&
-         other.reaches(0, begin, begin + bytes);
+  return device == other.device && low != high &&
+         other.reaches(0, begin + low, begin + high);
 }
 
 std::optional<void *> Array::getStream() const {

@@ -51,7 +51,7 @@ public:
            hasAlignedLines(1);
   }
 
-  /// Whether this is packed, and has a byte in common with `other`.
+  /// Whether `other` has a byte between this array's first and last.
   bool overlaps(const Array &other) const;
 
   bool isOn(const Context &context) const {
@@ -78,6 +78,7 @@ public:
   bool isReadOnly = false, isTorch = false;
 
 private:
+  std::pair<int64_t, int64_t> getSpan(int32_t axis) const;
   bool reaches(int32_t axis, intptr_t begin, intptr_t end) const;
   void setRank(int32_t value, const char *name);
   void readNumPy(const char *name);

@@ -59,6 +59,8 @@ private:
   void checkRows(int64_t index) const;
   void checkPool(int64_t index, int64_t largestPage) const;
   void checkApart(int64_t index) const;
+  void checkInputsApart(int64_t index) const;
+  [[noreturn]] void refuseOverlap(int64_t written, int64_t other) const;
   void noteSizes(int64_t index);
   void findStream();
   nb::object makeArray(VortexElementType type, Shape shape,
@@ -314,15 +316,34 @@ void Call::checkApart(int64_t index) const {
   auto overlapsResult = [&](const std::optional<Array> &array) {
     const auto &parts = operands[index].arrays;
     return array && std::any_of(parts.begin(), parts.end(), [&](auto &part) {
-             return part && part->overlaps(*array);
+             return part && part->isPacked(1) && part->overlaps(*array);
            });
   };
   for (int64_t i = 0; i < index; ++i)
     if (std::any_of(operands[i].arrays.begin(), operands[i].arrays.end(),
                     overlapsResult))
-      throw std::invalid_argument(quote(function.parameters[index].name) +
-                                  " is written, so it must not overlap " +
-                                  quote(function.parameters[i].name));
+      refuseOverlap(index, i);
+}
+
+/// Nor does a pool that is written share memory with an argument that is no
+/// pool.
+void Call::checkInputsApart(int64_t index) const {
+  const VortexParameterInfo &pool = function.parameters[index];
+  if (pool.kind != VORTEX_PARAMETER_PAGED || pool.access == VORTEX_ACCESS_READ)
+    return;
+  const std::optional<Array> &written = operands[index].arrays[0];
+  for (int64_t i = 0; i < function.info.numArguments; ++i) {
+    const std::optional<Array> &input = operands[i].arrays[0];
+    if (function.parameters[i].kind != VORTEX_PARAMETER_PAGED && input &&
+        written && input->overlaps(*written))
+      refuseOverlap(index, i);
+  }
+}
+
+void Call::refuseOverlap(int64_t written, int64_t other) const {
+  throw std::invalid_argument(quote(function.parameters[written].name) +
+                              " is written, so it must not overlap " +
+                              quote(function.parameters[other].name));
 }
 
 void Call::noteSizes(int64_t index) {
@@ -446,6 +467,7 @@ nb::list Call::run(std::vector<Argument> &arguments, nb::handle results,
   }
   for (int64_t i = 0; i < numArguments; ++i) {
     checkRows(i);
+    checkInputsApart(i);
     if (largestPage >= 0)
       checkPool(i, largestPage);
   }

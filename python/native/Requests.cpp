@@ -158,7 +158,8 @@ void Requests::copyPages(const Array &table) {
     }
   for (int64_t extreme : {least, largest})
     if (extreme < 0 || extreme >= INT32_MAX / heads)
-      refuse("page id ", extreme, " is outside any pool");
+      refuse("'", kNames[arrays[Indices] ? Indices : BlockTable],
+             "' lists page id ", extreme, ", which is outside any pool");
   largestPage = largest;
 }
 

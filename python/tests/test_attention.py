@@ -157,6 +157,37 @@ def test_out_must_not_overlap_an_argument(engine):
         layer.select(q, cache, ctx, out=ctx.table)
 
 
+@pytest.mark.parametrize("lines", [slice(0, 2), slice(0, 4, 2)])
+def test_new_tokens_must_not_lie_in_their_pool(engine, lines):
+    k, v = (engine.put(engine.random(4, 16, 2, 32)) for _ in range(2))
+    cache = engine.layer.wrap_cache(k, v)
+    with pytest.raises(ValueError, match=r"is written, .* overlap 'k'"):
+        engine.layer.append(cache, k[0, lines], v[0, lines], [1, 2])
+
+
+def test_rows_of_unequal_shapes_are_named(engine):
+    with pytest.raises(TypeError, match="'block_table' must hold integers"):
+        engine.layer.plan(block_table=[np.zeros((2, n), int) for n in (2, 3)], seq_lens=[1, 1])
+
+
+def test_a_compiled_plan_needs_room_only_for_the_pages_in_use(torch, rng):
+    shapes = {"num_kv_heads": 2, "group_size": 4, "head_dim": 32, "dtype": "float32"}
+    layer = vx.SparseAttention(QUEST, **shapes, device="cpu")
+    cache = layer.wrap_cache(*rng.standard_normal((2, 8, 16, 2, 32), np.float32))
+    table, q = torch.arange(8).view(2, 4), rng.standard_normal((2, 8, 32), np.float32)
+    ctx = layer.plan(block_table=table, seq_lens=[17, 1], capacity=4)
+
+    @torch.compile(fullgraph=True, backend="aot_eager")
+    def step(lengths):
+        return layer.decode(q, cache, layer.plan(block_table=table, seq_lens=lengths, out=ctx))
+
+    got = step(torch.tensor([17, 17]))
+    assert ctx.table.tolist()[0] == [0, 2]
+    np.testing.assert_array_equal(got, layer.decode(q, cache, ctx))
+    with pytest.raises(ValueError, match="room for 4 pages, not for 5"):
+        step(torch.tensor([33, 17]))
+
+
 def test_a_plan_gives_dense_attention(engine):
     layer, cache = engine.prefill().layer, engine.cache
     q, k, v, loc = engine.advance()
@@ -309,7 +340,7 @@ def test_a_bad_plan_leaves_out_as_it_was(dtype, engine):
         (csr | {"budgets": [1, 1]}, "without budgets, but the plan has .* with budgets"),
         ({"indptr": [0, 2, 4], "indices": [0, 1, 2, 3]}, "room for 3 pages, not for 4"),
         (padded | {"seq_lens": [1, -1]}, "between 0 and the 32 tokens .* entry 1 is -1"),
-        (padded | {"seq_lens": [17, 17]}, "page id -8 is outside any pool"),
+        (padded | {"seq_lens": [17, 17]}, "'block_table' lists page id -8, which is outside"),
     ]
     for arrays, message in cases:
         with pytest.raises(ValueError, match=message):

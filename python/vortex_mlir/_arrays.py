@@ -165,8 +165,11 @@ def to_integers(value: Any, name: str, dtype: str) -> Array:
             return torch.from_numpy(to_integers(value.numpy(), name, dtype))
         return value.long().clamp(*limits).to(getattr(torch, dtype))
     if isinstance(value, list | tuple | range | int):
-        value = np.array(value, dtype=object)
-        kinds = set(map(type, value.flat))
+        try:
+            value = np.array(value, dtype=object)
+            kinds = set(map(type, value.flat))
+        except ValueError:  # NumPy cannot even hold some arrays of unequal shapes.
+            kinds = {list}
         if bool in kinds or not all(issubclass(kind, int | np.integer) for kind in kinds):
             raise TypeError(f"'{name}' must hold integers, in rows of one length")
     elif not isinstance(value, np.ndarray | np.generic):

@@ -52,9 +52,9 @@ class Planner:
     ) -> Context:
         """Returns `out` if it can take such a plan, or else a new one that is yet to be written."""
         room = max(pages, capacity)
-        entries = self._count_entries(requests, room, has_budgets)
         kind = requests, self._heads, self._page_size, has_budgets
         if out is None:
+            entries = self._count_entries(requests, room, has_budgets)
             return Context._of_plan(allocate(entries, capacity > pages, self._device), *kind)
 
         if not isinstance(out, Context):
@@ -64,10 +64,15 @@ class Planner:
         given = out.batch_size, out.num_kv_heads, out.page_size, out._budgets is not None
         if given != kind:
             raise ValueError(f"'out' has {_describe(*given)}, but the plan has {_describe(*kind)}")
-        if out._parts[0].shape[0] < entries:
-            most = len(out.dense_kv_indices) // self._heads
-            raise ValueError(f"'out' has room for {most} pages, not for {room}")
+        self.check_room(out._parts[0], requests, room, has_budgets)
         return out
+
+    def check_room(self, joined: Array, requests: int, pages: int, has_budgets: bool) -> None:
+        """Raises unless the array of a plan for `requests` can list so many pages."""
+        spare = joined.shape[0] - self._count_entries(requests, pages, has_budgets)
+        if spare < 0:
+            most = pages + spare // self._heads
+            raise ValueError(f"'out' has room for {most} pages, not for {pages}")
 
     def write(self, requests: _native.Requests, arrays: Mapping[str, Array], joined: Array) -> None:
         """Starts `joined` with the plan of `requests`, which were read from `arrays`."""

@@ -32,6 +32,7 @@ def _plan(layer: str, names: str, values: list[Tensor], joined: Tensor) -> None:
     requests = owner._planner.read(arrays)
     if owner._saved:
         owner._check_sharing(requests.shared_page)
+    owner._planner.check_room(joined, requests.count, requests.pages, "budgets" in arrays)
     owner._planner.write(requests, arrays, joined)
 
 
@@ -97,6 +98,8 @@ def plan(
         requests, pages = max(tensors["indptr"].numel() - 1, 0), tensors["indices"].numel()
     else:
         requests, pages = tensors["seq_lens"].numel(), tensors["block_table"].numel()
+    if out is not None:
+        pages = 0  # The op checks the room, since a table on the host may list fewer than it holds.
     ctx = layer._planner.make_room(requests, pages, "budgets" in arrays, capacity, out, _allocate)
     joined = torch.as_tensor(ctx._parts[0])
     torch.ops.vortex.plan(layer._name, " ".join(tensors), list(tensors.values()), joined)
@@ -111,12 +114,14 @@ def step(
     saved: list[Tensor] = []
     for field, pool in zip(layer._pools[name], pools, strict=True):
         (saved if _is_saved(layer, name, field) else read).append(pool)
-    # A plan for the CPU holds NumPy arrays.
+    # A plan for the CPU holds NumPy arrays, and the others may be such too.
+    q = torch.as_tensor(q)
     table = [torch.as_tensor(array) for array in split_table(table) if array is not None]
     budgets = [torch.as_tensor(array) for array in budgets]
     if out is None:
         results = [x.new_empty(x.shape) for x in (table if name == "select" else [q])]
     else:
         results = list(split_table(out)) if name == "select" else [out]
+        results = [torch.as_tensor(array) for array in results]
     torch.ops.vortex.step(layer._name, name, q, read, saved, table, budgets, results)
     return tuple(results) if name == "select" else results[0]
