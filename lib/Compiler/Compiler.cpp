@@ -321,8 +321,12 @@ static VortexProgram *createProgram(StringRef source,
         lastError->text += note;
     });
 
+  // Several kernels may hold copies of one op.
+  llvm::DenseSet<StringRef> remarks;
   for (const Report &report : outcome.reports)
-    report.deliver(known);
+    if (report.severity != VORTEX_SEVERITY_REMARK ||
+        remarks.insert(report.text).second)
+      report.deliver(known);
   if (abandoned) {
     deliverError(abandoned->data(), note.c_str(), known);
     // It may be half made.

@@ -44,8 +44,9 @@ void mlir::vortex::buildFormKernelsPipeline(OpPassManager &pm) {
   function.addPass(tile::createTilePlanMemoryPass());
 }
 
-void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
-                                           const PipelineOptions &options) {
+/// `emulates` asks for as much of Hopper's code as needs no new instructions.
+static void addLowerToGPUPasses(OpPassManager &pm,
+                                const PipelineOptions &options, bool emulates) {
   // Level 3: kernels, then their schedules.
   buildFormKernelsPipeline(pm);
   pm.addPass(tile::createTileApplyTuningPass({options.target}));
@@ -53,6 +54,7 @@ void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
   function.addPass(tile::createTileConfigureMatmulPass({options.target}));
   function.addPass(tile::createTileSchedulePass({options.target}));
   function.addPass(tile::createTileVerifySchedulePass());
+  function.addPass(tile::createTileJoinSelectionsPass({/*anyGpu=*/emulates}));
   // Level 4: tiles, then vectors.
   function.addPass(tile::createTileSplitWorkPass());
   function.addPass(tile::createTileAndFusePass());
@@ -73,6 +75,11 @@ void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
   pm.addPass(createCanonicalizerPass());
   pm.addNestedPass<gpu::GPUModuleOp>(
       createLegalizeKernelsPass({options.target}));
+}
+
+void mlir::vortex::buildLowerToGPUPipeline(OpPassManager &pm,
+                                           const PipelineOptions &options) {
+  addLowerToGPUPasses(pm, options, /*emulates=*/false);
 }
 
 /// Level 7 for the host: entry points, and the module's descriptor.
@@ -101,7 +108,7 @@ void mlir::vortex::buildLowerToCPUPipeline(OpPassManager &pm) {
 }
 
 void mlir::vortex::buildLowerToEmulatorPipeline(OpPassManager &pm) {
-  buildLowerToGPUPipeline(pm, {"sm_80"});
+  addLowerToGPUPasses(pm, {"sm_80"}, /*emulates=*/true);
   pm.addNestedPass<gpu::GPUModuleOp>(createLegalizeKernelsPass({"cpu"}));
   addHostPasses(pm, "cpu");
   pm.addPass(createEmulateLanesPass());

@@ -104,7 +104,7 @@ public:
   CpuKernels(const abi::Module &image, ThreadPool &pool)
       : image(image), pool(pool) {}
 
-  void launch(int64_t kernel, int64_t blocks, void **arguments, bool,
+  void launch(int64_t kernel, int64_t blocks, int64_t, void **arguments, bool,
               Stream) override {
     pool.run(image.kernels[kernel].runBlock, arguments, blocks);
   }

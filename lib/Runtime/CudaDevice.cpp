@@ -250,24 +250,30 @@ public:
       functions.push_back(loadFunction(image.kernels[i]));
   }
 
-  void launch(int64_t index, int64_t blocks, void **arguments, bool mayOverlap,
-              Stream stream) override {
+  void launch(int64_t index, int64_t blocks, int64_t cluster, void **arguments,
+              bool mayOverlap, Stream stream) override {
     const abi::Kernel &kernel = image.kernels[index];
     checkRange(blocks, 1, INT32_MAX, "the number of blocks in a launch");
     auto grid = static_cast<unsigned>(blocks);
     auto threads = static_cast<unsigned>(kernel.threads);
     auto sharedBytes = static_cast<unsigned>(kernel.sharedBytes);
 
+    LaunchAttribute attributes[2];
+    unsigned count = 0;
+    if (kernel.dependent && mayOverlap)
+      attributes[count++] = {kLaunchProgrammaticStreamSerialization, {1}, {}};
+    if (cluster > 1)
+      attributes[count++] = {
+          kLaunchClusterDimension, {static_cast<int>(cluster), 1, 1}, {}};
+
     CurrentContext current(context);
-    if (!kernel.dependent || !mayOverlap ||
-        !driver.cuLaunchKernelEx.unchecked) {
+    if (count == 0 || !driver.cuLaunchKernelEx.unchecked) {
       driver.cuLaunchKernel(functions[index], grid, 1, 1, threads, 1, 1,
                             sharedBytes, stream, arguments, nullptr);
       return;
     }
-    LaunchAttribute overlap = {kLaunchProgrammaticStreamSerialization, 1, {}};
     LaunchConfig config = {{grid, 1, 1}, {threads, 1, 1}, sharedBytes,
-                           stream,       &overlap,        1};
+                           stream,       attributes,      count};
     driver.cuLaunchKernelEx(&config, functions[index], arguments, nullptr);
   }
 
@@ -425,6 +431,7 @@ public:
     int64_t rank = request.rank;
     bool isEmpty = std::count(request.shape, request.shape + rank, 0) != 0;
 
+    constexpr int64_t kMostBoxSize = 256;
     // The driver lists axes innermost first.
     uint64_t shape[abi::kMaxTensorMapRank], pitches[abi::kMaxTensorMapRank];
     unsigned box[abi::kMaxTensorMapRank], steps[abi::kMaxTensorMapRank];
@@ -441,6 +448,8 @@ public:
                request.elementBytes);
       shape[i] = size;
       pitches[i] = pitch;
+      checkRange(request.box[rank - 1 - i], 1, kMostBoxSize,
+                 "a size of a tensor map's box");
       box[i] = static_cast<unsigned>(request.box[rank - 1 - i]);
       steps[i] = 1;
     }

@@ -40,6 +40,7 @@ constexpr int kCarveOutMaxShared = 100;
 constexpr int kJitErrorLogBuffer = 5;
 constexpr int kJitErrorLogBufferSize = 6;
 
+constexpr int kLaunchClusterDimension = 4;
 constexpr int kLaunchProgrammaticStreamSerialization = 6;
 constexpr int kMemoryTypeDevice = 2;
 constexpr unsigned kHostAllocDeviceMap = 2;
@@ -55,11 +56,11 @@ constexpr int kTensorMapUInt64 = 4;
 constexpr int kTensorMapNoInterleave = 0;
 constexpr int kTensorMapZeroFill = 0;
 
-/// CUlaunchAttribute, for an attribute whose value is an `int`.
+/// CUlaunchAttribute, for an attribute whose value is up to three integers.
 struct LaunchAttribute {
   int id;
-  alignas(8) int value;
-  char restOfValue[60];
+  alignas(8) int value[3];
+  char restOfValue[52];
 };
 
 /// CUlaunchConfig.
@@ -168,7 +169,7 @@ public:
 #define VORTEX_DECLARE(NAME, SUFFIX, ...)                                      \
   Function<Result(__VA_ARGS__)> NAME{this, #NAME};
   VORTEX_CUDA_FUNCTIONS(VORTEX_DECLARE)
-  /// Null before CUDA 11.8, whose chips have no dependent launch.
+  /// Null before CUDA 11.8, whose chips have no dependent launch or clusters.
   VORTEX_DECLARE(cuLaunchKernelEx, , const LaunchConfig *, void *, void **,
                  void **)
   /// Null before CUDA 12.0.

@@ -57,8 +57,8 @@ public:
   virtual ~Kernels() = default;
 
   /// `mayOverlap` allows a dependent launch, for a kernel that supports it.
-  virtual void launch(int64_t kernel, int64_t blocks, void **arguments,
-                      bool mayOverlap, Stream stream) = 0;
+  virtual void launch(int64_t kernel, int64_t blocks, int64_t cluster,
+                      void **arguments, bool mayOverlap, Stream stream) = 0;
 };
 
 /// The CPU, or one GPU. Failures are thrown as `Error`.

@@ -368,12 +368,12 @@ namespace {
 /// Receives the launches of compiled code, through which nothing may unwind.
 struct Launcher : abi::Call {
   static void launchKernel(abi::Call *call, int64_t kernel, int64_t blocks,
-                           void **arguments) noexcept {
+                           int64_t cluster, void **arguments) noexcept {
     auto &self = static_cast<Launcher &>(*call);
     if (self.failure || blocks <= 0)
       return;
     try {
-      self.kernels.launch(kernel, blocks, arguments, self.mayOverlap,
+      self.kernels.launch(kernel, blocks, cluster, arguments, self.mayOverlap,
                           self.stream);
       self.mayOverlap = true;
     } catch (...) {

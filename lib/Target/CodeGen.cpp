@@ -146,17 +146,19 @@ void mlir::vortex::registerCodeGenTranslations(DialectRegistry &registry) {
   registerNVVMDialectTranslation(registry);
 }
 
-/// Only its fp8 conversions keep sm_89 code from the first drivers for the
-/// chip.
+/// Only fp8 conversions keep sm_89 code from the first drivers for its chip,
+/// and only `st.async` does so for Hopper's.
 static int getPtxVersion(Operation *module, const Target &target) {
-  auto findFp8 = [](Operation *op) {
-    return isa<NVVM::ConvertF8x2ToF16x2Op, NVVM::ConvertF32x2ToF8x2Op>(op)
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  if (target.computeCapability == 89 && !module->walk(findFp8).wasInterrupted())
+  bool convertsFp8 = false, storesAsync = false;
+  module->walk([&](Operation *op) {
+    convertsFp8 |=
+        isa<NVVM::ConvertF8x2ToF16x2Op, NVVM::ConvertF32x2ToF8x2Op>(op);
+    if (auto assembly = dyn_cast<LLVM::InlineAsmOp>(op))
+      storesAsync |= assembly.getAsmString().starts_with("st.async");
+  });
+  if (target.computeCapability == 89 && !convertsFp8)
     return 78;
-  return target.ptxVersion;
+  return std::max(target.ptxVersion, storesAsync ? 81 : 0);
 }
 
 /// PTX is ASCII, and its strings have no escapes. So each byte of a file's name

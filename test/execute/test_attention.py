@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ptx
 import vortex_ctypes as vx
 from fold_ir import Folding
 from generate import make_inputs, make_table, mixed_table, pick, random_pool, token_major
@@ -55,6 +56,13 @@ def check(device, rng, f, lengths=(3, 0, 1, 21, 0, 5), **scales):
 )
 def test_shapes(device, rng, heads, size, page_size):
     check(device, rng, attention(heads, size, page_size))
+
+
+@pytest.mark.skipif(not ptx.PTXAS, reason="no ptxas")
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize(("heads", "size"), [(4, 256), (16, 128), (16, 224)])
+def test_a_large_state_stays_in_registers(heads, size, target):
+    ptx.assemble(ptx.compile_ptx(attention(heads, size), target), target)
 
 
 @pytest.mark.devices("cpu", "cuda", "cuda-sm_80")

@@ -77,7 +77,7 @@ TEST_F(CpuTest, WakesEveryWorker) {
 TEST_F(CpuTest, ProfilesOnTwoThreadsShareTheWorkers) {
   image.kernel.runBlock = countRun;
   image.functions[0].entry = [](vortex::abi::Call *call) {
-    call->launch(call, 0, 128, nullptr);
+    call->launch(call, 0, 128, 1, nullptr);
   };
   prepareScore();
   VortexProfileOptions options = {sizeof(options), 4, 8, 0, 0, 0, nullptr};

@@ -42,6 +42,7 @@ static_assert(kFunctionPreferredSharedCarveOut ==
 static_assert(kCarveOutMaxShared == CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
 static_assert(kJitErrorLogBuffer == CU_JIT_ERROR_LOG_BUFFER);
 static_assert(kJitErrorLogBufferSize == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+static_assert(kLaunchClusterDimension == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
 static_assert(kLaunchProgrammaticStreamSerialization ==
               CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
 static_assert(kMemoryTypeDevice == CU_MEMORYTYPE_DEVICE);
@@ -58,6 +59,7 @@ static_assert(kCaptureModeRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 CHECK_FIELD(LaunchAttribute, id, CUlaunchAttribute, id);
 CHECK_FIELD(LaunchAttribute, value, CUlaunchAttribute,
             value.programmaticStreamSerializationAllowed);
+CHECK_FIELD(LaunchAttribute, value[2], CUlaunchAttribute, value.clusterDim.z);
 CHECK_FIELD(LaunchConfig, grid, CUlaunchConfig, gridDimX);
 CHECK_FIELD(LaunchConfig, block, CUlaunchConfig, blockDimX);
 CHECK_FIELD(LaunchConfig, sharedBytes, CUlaunchConfig, sharedMemBytes);

@@ -156,6 +156,18 @@ TEST_F(CudaTest, ExecuteOnlyEnqueues) {
             (Calls{"cuMemcpy2DAsync", "cuLaunchKernel", "cuLaunchKernelEx"}));
 }
 
+TEST_F(CudaTest, LaunchesClustersWithOrWithoutOverlap) {
+  ASSERT_OK(open(Backend::Mock));
+  prepareScore();
+  trace.cluster = 4;
+  for (bool dependent : {false, true}) {
+    image.kernel.dependent = dependent;
+    ASSERT_OK(execute());
+    EXPECT_EQ(mock.lastLaunch.cluster, 4);
+    EXPECT_EQ(mock.lastLaunch.dependent, dependent);
+  }
+}
+
 TEST_F(CudaTest, SkipsTheLaunchesAfterAFailure) {
   ASSERT_OK(open(Backend::Mock));
   prepareScore();

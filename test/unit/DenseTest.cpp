@@ -104,7 +104,7 @@ protected:
         vortex::abi::kTensorMapBytes) char map[vortex::abi::kTensorMapBytes];
     call->encodeTensorMap(call, &request, map);
     getMockCuda()->runKernel = [](void **, int64_t, int64_t) {};
-    call->launch(call, 0, 1, nullptr);
+    call->launch(call, 0, 1, 1, nullptr);
   }
 
   vortex::abi::Dimension shapes[4][2] = {};

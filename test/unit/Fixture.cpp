@@ -100,7 +100,8 @@ static void enterScore(vortex::abi::Call *call) {
                     static_cast<int64_t>(trace.fault);
   void *arguments[] = {&from, &to, &status, &trace.faultWord};
   for (int i = 0; i < trace.launches; ++i)
-    call->launch(call, 0, (call->buffers[0].size - 1) * 64, arguments);
+    call->launch(call, 0, (call->buffers[0].size - 1) * 64, trace.cluster,
+                 arguments);
 }
 
 static void enterReset(vortex::abi::Call *call) { record(call, 7); }

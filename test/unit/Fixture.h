@@ -68,6 +68,7 @@ struct Trace {
   int64_t processors = 0;
 
   int launches = 1;
+  int cluster = 1;
   /// The kernel stores this word in the status of this fault.
   abi::Fault fault = abi::Fault::PageOutsidePool;
   int64_t faultWord = 0;

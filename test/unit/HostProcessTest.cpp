@@ -81,7 +81,7 @@ static void enterCopy(vortex::abi::Call *call) {
   void *status = nullptr;
   int64_t word = 0;
   void *arguments[] = {&from, &to, &status, &word};
-  call->launch(call, 0, 128, arguments);
+  call->launch(call, 0, 128, 1, arguments);
 }
 
 template <typename Work>

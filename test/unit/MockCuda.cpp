@@ -253,14 +253,17 @@ Result cuLaunchKernel(void *, unsigned blocks, unsigned, unsigned,
 }
 Result cuLaunchKernelEx(const LaunchConfig *config, void *, void **arguments,
                         void **) {
-  bool dependent =
-      config->numAttributes == 1 &&
-      config->attributes->id == kLaunchProgrammaticStreamSerialization &&
-      config->attributes->value == 1;
-  return launch("cuLaunchKernelEx",
-                {config->grid[0], config->block[0], config->sharedBytes,
-                 config->stream, dependent},
-                arguments);
+  MockCuda::Launch shape = {config->grid[0], config->block[0],
+                            config->sharedBytes, config->stream, false};
+  for (unsigned i = 0; i < config->numAttributes; ++i) {
+    const LaunchAttribute &attribute = config->attributes[i];
+    if (attribute.id == kLaunchProgrammaticStreamSerialization)
+      shape.dependent = attribute.value[0] == 1;
+    if (attribute.id == kLaunchClusterDimension)
+      shape.cluster =
+          attribute.value[0] * attribute.value[1] * attribute.value[2];
+  }
+  return launch("cuLaunchKernelEx", shape, arguments);
 }
 
 Result cuTensorMapEncodeTiled(void *, int type, unsigned rank, void *data,

@@ -45,6 +45,7 @@ struct MockCuda {
     unsigned blocks, threads, sharedBytes;
     void *stream;
     bool dependent;
+    int cluster = 1;
   } lastLaunch = {};
   /// Axes are listed innermost first.
   struct TensorMap {

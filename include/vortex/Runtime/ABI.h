@@ -17,7 +17,7 @@
 namespace vortex::abi {
 
 /// Changes whenever a struct below does.
-constexpr int64_t kVersion = 5;
+constexpr int64_t kVersion = 6;
 
 /// The alignment of the workspace, and of each temporary in it.
 constexpr int64_t kWorkspaceAlignment = 256;
@@ -203,8 +203,10 @@ struct TensorMapRequest {
 /// One execution of a function.
 struct Call {
   /// Enqueues `Module::kernels[kernel]`. `arguments` points at each argument.
-  /// The runtime remembers a failure and skips the launches after it.
-  void (*launch)(Call *call, int64_t kernel, int64_t blocks, void **arguments);
+  /// `cluster` blocks form a cluster, and 1 stands for none. The runtime
+  /// remembers a failure and skips the launches after it.
+  void (*launch)(Call *call, int64_t kernel, int64_t blocks, int64_t cluster,
+                 void **arguments);
   /// The parameters in order, then the scratch, the selections that are not
   /// results, the workspace and the status. A table is three buffers: indptr,
   /// indices, and last_page_len (empty if absent). The size of indices is the

@@ -34,6 +34,7 @@ struct Target {
   bool isGpu() const { return computeCapability != 0; }
   bool hasFp8Conversions() const { return computeCapability >= 89; }
   bool hasWgmma() const { return computeCapability == 90; }
+  bool hasClusters() const { return computeCapability >= 90; }
   bool hasDependentLaunch() const { return computeCapability >= 90; }
 };
 

@@ -234,20 +234,23 @@ void HostConversion::lowerLaunch(gpu::LaunchFuncOp launch,
     LLVM::StoreOp::create(b, address, getWordAddress(b, addresses, word));
   }
 
-  Value blocks = launch.getGridSizeX();
-  if (!blocks.getType().isInteger(64))
-    blocks = blocks.getType().isIndex()
-                 ? packing.toLLVM(b, blocks)
-                 : arith::ExtUIOp::create(b, b.getI64Type(), blocks);
+  auto toI64 = [&](Value size) -> Value {
+    if (size.getType().isInteger(32))
+      return arith::ExtUIOp::create(b, b.getI64Type(), size);
+    return size.getType().isIndex() ? packing.toLLVM(b, size) : size;
+  };
+  Value blocks = toI64(launch.getGridSizeX());
+  Value cluster = launch.hasClusterSize() ? toI64(launch.getClusterSizeX())
+                                          : createI64(b, 1);
   Value call = entry.getArgument(0);
   auto type = LLVM::LLVMFunctionType::get(
       LLVM::LLVMVoidType::get(b.getContext()),
-      {pointer, b.getI64Type(), b.getI64Type(), pointer});
+      {pointer, b.getI64Type(), b.getI64Type(), b.getI64Type(), pointer});
   LLVM::CallOp::create(
       b, type,
       ValueRange{loadField(b, pointer, call, offsetof(abi::Call, launch)), call,
                  createI64(b, kernelIndices.at(launch.getKernelName())), blocks,
-                 addresses});
+                 cluster, addresses});
   launch.erase();
 }
 

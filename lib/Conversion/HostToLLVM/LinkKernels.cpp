@@ -53,25 +53,26 @@ static FailureOr<LaunchShape> getLaunchShape(gpu::LaunchFuncOp launch) {
                      static_cast<int32_t>(*bytes)};
 }
 
-/// The runtime passes no cluster size, so the kernel itself requires it.
+/// Records on `kernel` the size of its clusters, if that is always the same.
 static LogicalResult attachClusterSize(gpu::GPUFuncOp kernel,
                                        ArrayRef<gpu::LaunchFuncOp> launches) {
-  auto getSize = [](gpu::LaunchFuncOp launch) -> int64_t {
-    if (!launch.hasClusterSize())
-      return 1;
-    if (!isOneInteger(launch.getClusterSizeY()) ||
-        !isOneInteger(launch.getClusterSizeZ()))
-      return 0;
-    return getConstantIntValue(launch.getClusterSizeX()).value_or(0);
-  };
   constexpr int64_t kMaxBlocks = 8;
-  int64_t size = getSize(launches.front());
-  for (gpu::LaunchFuncOp launch : launches)
-    if (size < 1 || size > kMaxBlocks || getSize(launch) != size)
+  SmallVector<std::optional<int64_t>> sizes;
+  for (gpu::LaunchFuncOp launch : launches) {
+    if (!launch.hasClusterSize()) {
+      sizes.push_back(1);
+      continue;
+    }
+    sizes.push_back(getConstantIntValue(launch.getClusterSizeX()));
+    int64_t size = sizes.back().value_or(1);
+    if (size < 1 || size > kMaxBlocks ||
+        !isOneInteger(launch.getClusterSizeY()) ||
+        !isOneInteger(launch.getClusterSizeZ()))
       return launch.emitOpError()
-             << "expected a 1-D cluster of 1 to " << kMaxBlocks
-             << " blocks, and the same constant in each launch of its kernel";
-  if (size > 1)
+             << "expected a 1-D cluster of 1 to " << kMaxBlocks << " blocks";
+  }
+  if (int64_t size = sizes.front().value_or(1);
+      size > 1 && llvm::all_equal(sizes))
     kernel.setKnownClusterSize(ArrayRef({static_cast<int32_t>(size), 1, 1}));
   return success();
 }

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -33,7 +34,24 @@ static int64_t getRingBytes(Operation *ring) {
 
 /// A `tile.ring` has a copy for each warp, and any other buffer only one.
 static int64_t getBlockBytes(Operation *ring, int64_t warps) {
-  return getRingBytes(ring) * (isa<RingOp>(ring) ? warps : 1);
+  constexpr int64_t kAlignment = 16;
+  int64_t bytes = getRingBytes(ring) * (isa<RingOp>(ring) ? warps : 1);
+  return llvm::divideCeilSigned(bytes, kAlignment) * kAlignment;
+}
+
+/// Lists a kernel's shared memory in the order of its addresses. Slots are
+/// powers of two or multiples of 1 KB, so the largest first keeps every one
+/// aligned.
+static SmallVector<Operation *> getRings(KernelOp kernel) {
+  SmallVector<Operation *> rings;
+  for (Operation &op : kernel.getOps())
+    if (isa<BlockBufferOp, RingOp, StageRingOp>(op))
+      rings.push_back(&op);
+  llvm::sort(rings, [](Operation *x, Operation *y) {
+    return std::pair(isa<BlockBufferOp>(x), -getRingBytes(x)) <
+           std::pair(isa<BlockBufferOp>(y), -getRingBytes(y));
+  });
+  return rings;
 }
 
 static FailureOr<Value> findArgument(KernelOp kernel, StringRef marker,
@@ -90,11 +108,11 @@ static void dropFullMasks(KernelOp kernel) {
   });
 }
 
-static void lowerRings(ImplicitLocOpBuilder &b, ArrayRef<Operation *> rings,
-                       Value warp, int64_t warps) {
+static void lowerRings(ImplicitLocOpBuilder &b, KernelOp kernel, Value warp,
+                       int64_t warps) {
   IndexBuilder ib(b);
   int64_t start = 0;
-  for (Operation *ring : rings) {
+  for (Operation *ring : getRings(kernel)) {
     auto type = cast<MemRefType>(ring->getResult(0).getType());
     Value memory = gpu::DynamicSharedMemoryOp::create(
         b, MemRefType::get({ShapedType::kDynamic}, b.getI8Type(),
@@ -107,7 +125,30 @@ static void lowerRings(ImplicitLocOpBuilder &b, ArrayRef<Operation *> rings,
   }
 }
 
-static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
+/// Builds the number of blocks, and of those in a cluster.
+static std::pair<Value, Value> buildGrid(ImplicitLocOpBuilder &b,
+                                         KernelOp kernel,
+                                         const Schedule &schedule,
+                                         Value processors) {
+  IndexBuilder ib(b);
+  Value useful = kernel.getMaxWorkers();
+  if (Value cluster = kernel.getRowBlocks())
+    return {ib.div(useful, schedule.warps), cluster};
+  Value blocks = ib.mul(processors, schedule.blocks);
+  if (useful)
+    blocks = ib.max(ib.min(blocks, ib.ceilDiv(useful, schedule.warps)), 1);
+  MatmulConfigAttr config = kernel.getConfigAttr();
+  int64_t cluster = config ? llvm::product_of(config.getCluster()) : 1;
+  if (cluster > 1)
+    blocks = ib.mul(ib.max(ib.div(blocks, cluster), 1), cluster);
+  return {blocks, ib.get(cluster)};
+}
+
+/// Makes one launch of `phases`, which take turns in the same shared memory.
+/// `schedule` is that of the last.
+static LogicalResult lowerKernels(ArrayRef<KernelOp> phases,
+                                  const Schedule &schedule) {
+  KernelOp kernel = phases.back();
   const Target &target = *schedule.target;
   Builder types(kernel);
   FailureOr<Value> status = findArgument(
@@ -120,18 +161,16 @@ static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
   if (failed(processors))
     return failure();
 
-  // Slots are powers of two or multiples of 1 KB, so the largest first keeps
-  // every one aligned.
-  SmallVector<Operation *> rings;
-  for (Operation &op : kernel.getOps())
-    if (isa<BlockBufferOp, RingOp, StageRingOp>(op))
-      rings.push_back(&op);
-  llvm::sort(rings, [](Operation *x, Operation *y) {
-    return getRingBytes(x) > getRingBytes(y);
-  });
   int64_t sharedBytes = 0;
-  for (Operation *ring : rings)
-    sharedBytes += getBlockBytes(ring, schedule.warps);
+  for (KernelOp phase : phases) {
+    if (phase.getScheduleAttr().getWarps() != schedule.warps)
+      return phase.emitOpError() << "expected the " << schedule.warps
+                                 << " warps of the kernel that continues it";
+    int64_t bytes = 0;
+    for (Operation *ring : getRings(phase))
+      bytes += getBlockBytes(ring, schedule.warps);
+    sharedBytes = std::max(sharedBytes, bytes);
+  }
   if (sharedBytes > target.maxSharedBytesPerBlock)
     return kernel.emitOpError()
            << "needs " << sharedBytes << " bytes of shared memory, but "
@@ -140,22 +179,15 @@ static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
   IndexBuilder ib(b);
   Value one = ib.get(1);
-  Value blocks = ib.mul(*processors, schedule.blocks);
-  if (Value useful = kernel.getMaxWorkers())
-    blocks = ib.max(ib.min(blocks, ib.ceilDiv(useful, schedule.warps)), one);
-  MatmulConfigAttr config = kernel.getConfigAttr();
-  int64_t cluster = config ? llvm::product_of(config.getCluster()) : 1;
-  if (cluster > 1)
-    blocks = ib.mul(ib.max(ib.div(blocks, cluster), one), cluster);
+  auto [blocks, cluster] = buildGrid(b, kernel, schedule, *processors);
   Value threads = ib.get(schedule.warps * target.lanes);
   Value shared;
   if (sharedBytes > 0)
     shared = arith::ConstantIntOp::create(b, b.getI32Type(), sharedBytes);
   auto launch =
       gpu::LaunchOp::create(b, blocks, one, one, threads, one, one, shared);
-  if (cluster > 1) {
-    b.setInsertionPoint(launch);
-    launch.getClusterSizeXMutable().assign(ib.get(cluster));
+  if (!isOneInteger(cluster)) {
+    launch.getClusterSizeXMutable().assign(cluster);
     launch.getClusterSizeYMutable().assign(one);
     launch.getClusterSizeZMutable().assign(one);
     // The body also takes the cluster's id and size, which upstream's builder
@@ -169,17 +201,21 @@ static LogicalResult lowerKernel(KernelOp kernel, const Schedule &schedule) {
                               : ib.get(0);
   Value worker = ib.add(ib.mul(launch.getBlockIds().x, schedule.warps), warp);
   Value workers = ib.mul(launch.getGridSize().x, schedule.warps);
-  lowerRings(b, rings, warp, schedule.warps);
-  kernel.walk([&](ReportOp report) { lowerReport(report, *status); });
-  kernel.walk(lowerSync);
-  if (target.isGpu())
-    dropFullMasks(kernel);
-  sinkConstants(kernel);
-
-  IRRewriter(b.getContext())
-      .inlineBlockBefore(kernel.getBody(), gpu::TerminatorOp::create(b),
-                         {worker, workers});
-  kernel.erase();
+  b.setInsertionPoint(gpu::TerminatorOp::create(b));
+  for (KernelOp phase : phases) {
+    lowerRings(b, phase, warp, schedule.warps);
+    phase.walk([&](ReportOp report) { lowerReport(report, *status); });
+    phase.walk(lowerSync);
+    if (target.isGpu())
+      dropFullMasks(phase);
+    sinkConstants(phase);
+    IRRewriter(b.getContext())
+        .inlineBlockBefore(phase.getBody(), &*b.getInsertionPoint(),
+                           {worker, workers});
+    if (phase.getContinued())
+      gpu::BarrierOp::create(b);
+    phase.erase();
+  }
   return success();
 }
 
@@ -188,7 +224,14 @@ struct ConvertTileToGPUPass
     : mlir::vortex::impl::ConvertTileToGPUPassBase<ConvertTileToGPUPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    if (failed(forEachKernel(function, lowerKernel)))
+    SmallVector<KernelOp> phases;
+    auto lower = [&](KernelOp kernel, const Schedule &schedule) {
+      phases.push_back(kernel);
+      return kernel.getContinued()
+                 ? success()
+                 : lowerKernels(std::exchange(phases, {}), schedule);
+    };
+    if (failed(forEachKernel(function, lower)))
       return signalPassFailure();
     IRRewriter rewriter(function);
     (void)runRegionDCE(rewriter, function.getBody());

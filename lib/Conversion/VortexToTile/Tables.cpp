@@ -114,8 +114,9 @@ void mlir::vortex::lower(TopKOp op) {
   if (op.getBudgets())
     budgets = tile::PerRowOp::create(b, op.getBudgets(), kept);
   tile::TopKOp::create(b, scores, budgets, op.getTable(), kept,
-                       /*positions=*/Value(), buildNextPools(b, op), op.getK(),
-                       op.getRatio(), op.getKeepFirst(), op.getKeepLast(),
+                       /*positions=*/Value(), buildNextPools(b, op),
+                       /*tail_rows=*/Value(), op.getK(), op.getRatio(),
+                       op.getKeepFirst(), op.getKeepLast(),
                        op.getScheduleAttr());
   op.replaceAllUsesWith(kept);
 }
@@ -176,7 +177,8 @@ void mlir::vortex::lower(UnionOp op) {
                             second.positions, table, marks, counts);
   Value kept = buildTable(b, table, first.room + second.room);
   tile::TopKOp::create(b, marks, counts, table, kept, /*positions=*/Value(),
-                       buildNextPools(b, op), /*k=*/INT32_MAX,
+                       buildNextPools(b, op), /*tail_rows=*/Value(),
+                       /*k=*/INT32_MAX,
                        /*ratio=*/APFloat(0.0F),
                        /*keep_first=*/0, /*keep_last=*/0, ScheduleAttr());
   op.replaceAllUsesWith(kept);

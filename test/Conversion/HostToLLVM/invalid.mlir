@@ -49,8 +49,8 @@ module attributes {gpu.container_module} {
   }
   func.func @cluster(%n: index) {
     %c1 = arith.constant 1 : index
-    // expected-error @below {{'gpu.launch_func' op expected a 1-D cluster of 1 to 8 blocks, and the same constant in each launch of its kernel}}
-    gpu.launch_func @m::@k clusters in (%n, %c1, %c1) blocks in (%n, %c1, %c1) threads in (%c1, %c1, %c1)
+    // expected-error @below {{'gpu.launch_func' op expected a 1-D cluster of 1 to 8 blocks}}
+    gpu.launch_func @m::@k clusters in (%c1, %n, %c1) blocks in (%n, %c1, %c1) threads in (%c1, %c1, %c1)
     return
   }
 }

@@ -25,7 +25,7 @@ func.func @launch(%bad: i1, %useful: index,
 
 // Each warp has its own rings. The larger come first, which keeps them aligned.
 // CHECK-LABEL: @rings
-// CHECK: dynamic_shared_memory_size %c792_i32
+// CHECK: dynamic_shared_memory_size %c800_i32
 // CHECK: %[[WARP:.+]] = arith.divui %{{.+}}, %c32
 // CHECK: %[[LARGE:.+]] = arith.muli %[[WARP]], %c256
 // CHECK: memref.view %{{.+}}[%[[LARGE]]][] {{.+}} to memref<2x32xf32,
@@ -40,6 +40,48 @@ func.func @rings(%x: f32, %status: memref<5xi64> {tile.status}, %processors: ind
     %large = tile.ring : memref<2x32xf32, #gpu.address_space<workgroup>>
     memref.store %x, %small[%worker, %worker] : memref<2x1xf32, #gpu.address_space<workgroup>>
     memref.store %x, %large[%worker, %worker] : memref<2x32xf32, #gpu.address_space<workgroup>>
+  }
+  return
+}
+
+// -----
+
+// A continued kernel shares the launch of the next, and its memory.
+// CHECK-LABEL: @continued
+// CHECK-SAME: %[[WORKERS:[^: ]+]]: index, %[[PARTS:[^:]+]]: index,
+// CHECK: %[[BLOCKS:.+]] = arith.divui %[[WORKERS]], %c2
+// CHECK: gpu.launch clusters({{.+}}) in (%{{[^ ]+}} = %[[PARTS]], {{.+}}) blocks({{.+}}) in (%{{[^ ]+}} = %[[BLOCKS]], {{.+}} dynamic_shared_memory_size %c256_i32
+// CHECK: memref.store {{.+}} memref<16xf32,
+// CHECK-NEXT: gpu.barrier
+// CHECK: memref.store {{.+}} memref<64xf32,
+// CHECK-NOT: gpu.launch
+#schedule = #vortex.schedule<tile = [1], lanes = 8, mma = false, stages = 0, warps = 2, blocks = 1>
+func.func @continued(%most: index, %parts: index, %x: f32,
+    %status: memref<5xi64> {tile.status}, %processors: index {tile.processors}) {
+  tile.kernel max_workers %most row_blocks %parts continued attributes {target = "sm_90a", schedule = #schedule} {
+  ^bb0(%worker: index, %workers: index):
+    %small = tile.block_buffer : memref<16xf32, #gpu.address_space<workgroup>>
+    memref.store %x, %small[%worker] : memref<16xf32, #gpu.address_space<workgroup>>
+  }
+  tile.kernel max_workers %most row_blocks %parts attributes {target = "sm_90a", schedule = #schedule} {
+  ^bb0(%worker: index, %workers: index):
+    %large = tile.block_buffer : memref<64xf32, #gpu.address_space<workgroup>>
+    memref.store %x, %large[%worker] : memref<64xf32, #gpu.address_space<workgroup>>
+  }
+  return
+}
+
+// -----
+
+func.func @other_warps(%n: index, %status: memref<5xi64> {tile.status}, %processors: index {tile.processors}) {
+  // expected-error @below {{'tile.kernel' op expected the 4 warps of the kernel that continues it}}
+  tile.kernel max_workers %n row_blocks %n continued attributes {target = "sm_90a", schedule = #vortex.schedule<
+      tile = [1], lanes = 8, mma = false, stages = 0, warps = 2, blocks = 1>} {
+  ^bb0(%worker: index, %workers: index):
+  }
+  tile.kernel max_workers %n row_blocks %n attributes {target = "sm_90a", schedule = #vortex.schedule<
+      tile = [1], lanes = 8, mma = false, stages = 0, warps = 4, blocks = 1>} {
+  ^bb0(%worker: index, %workers: index):
   }
   return
 }

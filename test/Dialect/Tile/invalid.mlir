@@ -247,3 +247,23 @@ func.func @stage_type(%ring: memref<2x8xf32>, %i: index) {
   %slot = tile.read_stage %ring[%i] : memref<2x8xf32> -> vector<4xf32>
   return
 }
+
+// -----
+
+func.func @rows_of_blocks(%n: index) {
+  // expected-error @below {{'tile.kernel' op expected 'max_workers' beside 'row_blocks'}}
+  tile.kernel row_blocks %n {
+  ^bb0(%worker: index, %workers: index):
+  }
+  return
+}
+
+// -----
+
+func.func @never_continued(%n: index) {
+  // expected-error @below {{'tile.kernel' op is continued, so expected a last kernel after it with the same 'max_workers' and 'row_blocks'}}
+  tile.kernel max_workers %n row_blocks %n continued {
+  ^bb0(%worker: index, %workers: index):
+  }
+  return
+}

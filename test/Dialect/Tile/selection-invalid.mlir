@@ -77,3 +77,41 @@ func.func @warps(%array: memref<?xi32>, %scores: memref<?x1x1xf32>) {
   tile.topk %scores over %kv into %kv {k = 1, schedule = #vortex.schedule<warps = 6>} : memref<?x1x1xf32>, !table
   return
 }
+
+// -----
+
+!table = !vortex.page_table<page_size = 16>
+func.func @tail(%kv: !table, %scores: memref<?x1x1xf32>, %n: index) {
+  %kept = tile.alloc_table %kv {per_row = 1, share = 0} : !table
+  // expected-error @below {{'tile.topk' op expected a tail only in a kernel}}
+  tile.topk %scores over %kv into %kept tail_rows %n {k = 1} : memref<?x1x1xf32>, !table
+  return
+}
+
+// -----
+
+!table = !vortex.page_table<page_size = 16>
+func.func @in_a_kernel(%kv: !table, %scores: memref<?x1x1xf32>) {
+  tile.kernel {
+  ^bb0(%worker: index, %workers: index):
+    // expected-error @below {{'tile.topk' op in a kernel, expected 'row_blocks', a 'tile.block_table' to fill, and no positions}}
+    tile.topk %scores over %kv into %kv {k = 1} : memref<?x1x1xf32>, !table
+  }
+  return
+}
+
+// -----
+
+!table = !vortex.page_table<page_size = 16>
+!array = memref<?xi32>
+func.func @three_warps(%array: !array, %scores: memref<?x1x1xf32>, %n: index) {
+  %kv = tile.csr_table %array, %array, %array : !array, !array, !array -> !table
+  tile.kernel max_workers %n row_blocks %n attributes {target = "sm_80", schedule = #vortex.schedule<
+      tile = [1], lanes = 8, mma = false, stages = 0, warps = 3, blocks = 1>} {
+  ^bb0(%worker: index, %workers: index):
+    %kept = tile.block_table %kv, %array, %array : !table, !array, !array
+    // expected-error @below {{'tile.topk' op expected a kernel whose warps are a power of two, but got 3}}
+    tile.topk %scores over %kv into %kept {k = 1} : memref<?x1x1xf32>, !table
+  }
+  return
+}

@@ -73,7 +73,7 @@ struct Kernel {
     struct Call : abi::Call {
       const abi::Module *module;
     };
-    auto launch = [](abi::Call *call, int64_t kernel, int64_t blocks,
+    auto launch = [](abi::Call *call, int64_t kernel, int64_t blocks, int64_t,
                      void **arguments) {
       static_cast<Call *>(call)->module->kernels[kernel].runBlock(arguments, 0,
                                                                   blocks);

@@ -40,6 +40,15 @@ LogicalResult TopKOp::verify() {
   if (!(ratio >= 0 && ratio <= 1))
     return emitOpError() << "expected a ratio between 0 and 1, but got "
                          << getRatioAttr();
+  if (auto kernel = dyn_cast<KernelOp>((*this)->getParentOp())) {
+    if (!kernel.getRowBlocks() || !getKept().getDefiningOp<BlockTableOp>() ||
+        getPositions())
+      return emitOpError() << "in a kernel, expected 'row_blocks', a "
+                              "'tile.block_table' to fill, and no positions";
+    return success();
+  }
+  if (getTailRows())
+    return emitOpError() << "expected a tail only in a kernel";
   auto alloc = getKept().getDefiningOp<AllocTableOp>();
   if (alloc ? alloc.getSource() != getTable()
             : !getKept().getDefiningOp<CsrTableOp>())

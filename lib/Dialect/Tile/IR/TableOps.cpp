@@ -35,10 +35,13 @@ Value CsrTableOp::buildCapacity(ImplicitLocOpBuilder &b) {
 
 bool CsrTableOp::hasOnePositionPerRow() { return false; }
 
+// A GPU compares words in a quarter of the instructions.
 Value CsrTableOp::buildRowBegin(ImplicitLocOpBuilder &b, Value row) {
   IndexBuilder ib(b);
-  Value stored = ib.max(buildLoad(b, getIndptr(), row), 0);
-  return ib.min(stored, buildCapacity(b));
+  Value stored = memref::LoadOp::create(b, getIndptr(), row);
+  Type word = stored.getType();
+  Value most = ib.cast(ib.min(buildCapacity(b), INT32_MAX), word);
+  return ib.fromInteger(ib.max(ib.min(stored, most), ib.cast(0, word)));
 }
 
 Value CsrTableOp::buildRowEnd(ImplicitLocOpBuilder &b, Value row) {
@@ -274,6 +277,45 @@ void LastPagesOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
                                 Value poolTiles) {
   getSourceTable(*this).buildRowCheck(b, row, poolTiles);
 }
+
+//===----------------------------------------------------------------------===//
+// BlockTableOp
+//===----------------------------------------------------------------------===//
+
+Value BlockTableOp::buildNumRows(ImplicitLocOpBuilder &b) {
+  return getSourceTable(*this).buildNumRows(b);
+}
+
+Value BlockTableOp::buildCapacity(ImplicitLocOpBuilder &b) {
+  return buildSize(b, getIndices());
+}
+
+bool BlockTableOp::hasOnePositionPerRow() { return false; }
+
+Value BlockTableOp::buildRowBegin(ImplicitLocOpBuilder &b, Value row) {
+  return IndexBuilder(b).get(0);
+}
+
+Value BlockTableOp::buildRowEnd(ImplicitLocOpBuilder &b, Value row) {
+  return buildLoad(b, getSizes(), IndexBuilder(b).get(kCountWord));
+}
+
+Type BlockTableOp::getPageIdType() {
+  return getIndices().getType().getElementType();
+}
+
+Value BlockTableOp::buildPageId(ImplicitLocOpBuilder &b, Value row,
+                                Value position) {
+  return memref::LoadOp::create(b, getIndices(), position);
+}
+
+Value BlockTableOp::buildLastPageLen(ImplicitLocOpBuilder &b, Value row) {
+  return buildLoad(b, getSizes(), IndexBuilder(b).get(kLastPageLenWord));
+}
+
+// The selection checks the row that it selects from.
+void BlockTableOp::buildRowCheck(ImplicitLocOpBuilder &b, Value row,
+                                 Value poolTiles) {}
 
 //===----------------------------------------------------------------------===//
 // TokenTableOp

@@ -117,11 +117,30 @@ LogicalResult RowsOp::verifyRegions() {
 
 void KernelOp::build(OpBuilder &b, OperationState &state,
                      ScheduleAttr schedule) {
-  state.getOrAddProperties<Properties>().schedule = schedule;
+  Properties &properties = state.getOrAddProperties<Properties>();
+  properties.schedule = schedule;
+  properties.operandSegmentSizes = {0, 0};
   addBody(b, state, 2);
 }
 
+KernelOp KernelOp::getNextKernel() {
+  Operation *next = (*this)->getNextNode();
+  while (next && !isa<KernelOp>(next))
+    next = next->getNextNode();
+  return cast_if_present<KernelOp>(next);
+}
+
 LogicalResult KernelOp::verifyRegions() {
+  if (getRowBlocks() && !getMaxWorkers())
+    return emitOpError() << "expected 'max_workers' beside 'row_blocks'";
+  if (getContinued()) {
+    KernelOp next = getNextKernel();
+    if (!getRowBlocks() || !next || next.getContinued() ||
+        next.getOperands() != getOperands())
+      return emitOpError()
+             << "is continued, so expected a last kernel after it "
+                "with the same 'max_workers' and 'row_blocks'";
+  }
   return verifyBody(*this, {"worker", "workers"});
 }
 
@@ -229,7 +248,13 @@ static LogicalResult verifyTransfer(TransferOpInterface op) {
   if (failed(verifyAccess(op, op.getBuffer().getType(), type, op.getFormat(),
                           bool(tiles), op.getOffsets(), op.getView())))
     return failure();
-  if (tiles && tiles.getDimSize(0) != type.getDimSize(0))
+  if (!tiles)
+    return success();
+  bool hasRuns =
+      op.getFormat() == Format::Paged && op.getView().empty() &&
+      TileBuffer(op.getBuffer().getType()).isSeenByLine(type.getRank() - 1);
+  if (hasRuns ? type.getDimSize(0) % tiles.getDimSize(0) != 0
+              : type.getDimSize(0) != tiles.getDimSize(0))
     return op.emitOpError() << "expected " << type.getDimSize(0)
                             << " tile numbers, but got " << tiles.getDimSize(0);
   return success();

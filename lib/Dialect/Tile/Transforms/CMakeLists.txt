@@ -54,7 +54,9 @@ vortex_add_library(VortexTileTransforms
   Schedule/VerifySchedule.cpp
   Selection/BlockBuilder.cpp
   Selection/ExpandSelections.cpp
+  Selection/JoinSelections.cpp
   Selection/MarkUnion.cpp
+  Selection/Overlap.cpp
   Selection/Prefetch.cpp
   Selection/RadixSelect.cpp
   Selection/TopK.cpp
@@ -62,7 +64,9 @@ vortex_add_library(VortexTileTransforms
   Stages/Pipelining.cpp
   Tiles/AssignTiles.cpp
   Tiles/BlockForCache.cpp
+  Tiles/ClusterMerge.cpp
   Tiles/FoldMerge.cpp
+  Tiles/FoldStates.cpp
   Tiles/GroupMax.cpp
   Tiles/SplitWork.cpp
   Tiles/TileAndFuse.cpp

@@ -7,10 +7,12 @@
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
+#include "vortex/Dialect/Tile/IR/SelectionOps.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -85,6 +87,23 @@ LogicalResult tile::forEachKernel(
   return success();
 }
 
+RowPlace RowPlace::build(ImplicitLocOpBuilder &b, KernelOp kernel,
+                         int64_t warps) {
+  IndexBuilder ib(b);
+  Value parts = kernel.getRowBlocks(), bits = ib.get(0);
+  for (int64_t size = 2; size <= KernelOp::kMaxRowBlocks; size *= 2)
+    bits = ib.select(ib.eq(parts, size), int64_t{llvm::Log2_64(size)}, bits);
+  Value block = ib.div(kernel.getWorker(), warps);
+  return {ib.shiftRight(block, bits), ib.bitAnd(block, ib.sub(parts, 1)), bits};
+}
+
+Value tile::buildBlockBuffer(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
+                             Type element) {
+  auto space = b.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup);
+  return BlockBufferOp::create(
+      b, MemRefType::get(shape, element, MemRefLayoutAttrInterface(), space));
+}
+
 void tile::sinkConstants(KernelOp kernel) {
   Region &body = kernel.getBodyRegion();
   SetVector<Value> captured;
@@ -111,9 +130,18 @@ Value tile::buildNumTiles(ImplicitLocOpBuilder &b, Value buffer) {
   return IndexBuilder(b).mul(b.createOrFold<memref::DimOp>(buffer, 0), heads);
 }
 
+std::pair<TableOpInterface, int64_t>
+tile::getPageTable(TableOpInterface table) {
+  auto tokens = dyn_cast<TokenTableOp>(table.getOperation());
+  if (!tokens)
+    return {table, 1};
+  return {tokens.getSource().getDefiningOp<TableOpInterface>(),
+          tokens.getSource().getType().getPageSize()};
+}
+
 Value tile::getRootTable(Value table) {
-  while (isa_and_present<RowTableOp, LastPagesOp, SlotLinesOp, TokenTableOp>(
-      table.getDefiningOp()))
+  while (isa_and_present<BlockTableOp, RowTableOp, LastPagesOp, SlotLinesOp,
+                         TokenTableOp>(table.getDefiningOp()))
     table = table.getDefiningOp()->getOperand(0);
   return table;
 }

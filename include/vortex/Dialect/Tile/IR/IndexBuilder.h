@@ -49,6 +49,10 @@ public:
   Value ceilDiv(Operand x, Operand y) { return div(add(x, sub(y, 1)), y); }
   Value min(Operand x, Operand y) { return binary<arith::MinSIOp>(x, y); }
   Value max(Operand x, Operand y) { return binary<arith::MaxSIOp>(x, y); }
+  Value shiftLeft(Operand x, Operand y) { return binary<arith::ShLIOp>(x, y); }
+  Value shiftRight(Operand x, Operand y) {
+    return binary<arith::ShRUIOp>(x, y);
+  }
   Value bitAnd(Operand x, Operand y) { return binary<arith::AndIOp>(x, y); }
   Value bitOr(Operand x, Operand y) { return binary<arith::OrIOp>(x, y); }
   Value bitXor(Operand x, Operand y) { return binary<arith::XOrIOp>(x, y); }

@@ -9,9 +9,6 @@
 
 include "vortex/Dialect/Tile/IR/TileBase.td"
 
-def Tile_Count
-    : ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<2147483647>]>;
-
 def Tile_AllocTableOp
     : Tile_Op<"alloc_table", [AllTypesMatch<["source", "result"]>]> {
   let summary = "Memory for a selection from a table";
@@ -42,13 +39,19 @@ def Tile_Scores : Tile_Numbers<[AnyFloat], "floats">;
 def Tile_Integers : Tile_Numbers<[I32], "i32">;
 
 def Tile_TopKOp : Tile_Op<"topk", [AttrSizedOperandSegments,
-    AllTypesMatch<["table", "kept"]>, HasParent<"::mlir::func::FuncOp">]> {
+    AllTypesMatch<["table", "kept"]>,
+    ParentOneOf<["::mlir::func::FuncOp", "KernelOp"]>]> {
   let summary = "Fills a table with the best pages of each row of another";
   let description = [{
     A `vortex.topk` on ragged scores, and a launch of its own. `positions` is
     ragged over `kept`, and receives each page's position in its row of `table`.
     `pools` are read next, over `kept`, so some of their pages may be prefetched.
-    A schedule may give the `warps` of a block, and the `blocks`.
+    A schedule may give the `warps` of a block, and the `blocks`. A `temporary`
+    table is no result of the function.
+
+    In a kernel with `row_blocks`, it fills a `tile.block_table` instead, and also
+    waits for the kernel before. With `tail_rows`, it needs that kernel only for
+    scores, and not for those in the `tail` of a `tile.rows`, which it has stored.
 
     ```mlir
     tile.topk %scores over %kv into %kept {k = 30, keep_last = 2}
@@ -61,16 +64,18 @@ def Tile_TopKOp : Tile_Op<"topk", [AttrSizedOperandSegments,
       Vortex_PageTableType:$table,
       Arg<Vortex_PageTableType, "", [MemWrite]>:$kept,
       Arg<Optional<Tile_Integers>, "", [MemWrite]>:$positions,
-      Variadic<Tile_Buffer>:$pools, Tile_Count:$k,
+      Variadic<Tile_Buffer>:$pools, Optional<Index>:$tail_rows, Tile_Count:$k,
       DefaultValuedAttr<F32Attr, "0.0f">:$ratio,
       DefaultValuedAttr<Tile_Count, "0">:$keep_first,
       DefaultValuedAttr<Tile_Count, "0">:$keep_last,
-      OptionalAttr<Vortex_ScheduleAttr>:$schedule);
+      OptionalAttr<Vortex_ScheduleAttr>:$schedule, UnitAttr:$temporary,
+      DefaultValuedOptionalAttr<Tile_Count, "0">:$tail);
   let assemblyFormat = [{
     $scores (`budgets` `(` $budgets^ `:` type($budgets) `)`)? `over` $table
     `into` $kept (`positions` `(` $positions^ `:` type($positions) `)`)?
     (`prefetch` `(` $pools^ `:` type($pools) `)`)?
-    attr-dict `:` type($scores) `,` qualified(type($table))
+    (`tail_rows` $tail_rows^)? attr-dict `:` type($scores) `,`
+    qualified(type($table))
   }];
   let hasVerifier = 1;
 }
@@ -111,7 +116,7 @@ def Tile_MarkUnionOp : Tile_Op<"mark_union",
 
 def Tile_BlockBufferOp : Tile_Op<"block_buffer", [HasParent<"KernelOp">]> {
   let summary = "Shared memory that all the workers of a block see";
-  let results = (outs Res<StaticShapeMemRefOf<[I16, I32]>, "", [MemAlloc]>:$result);
+  let results = (outs Res<StaticShapeMemRefOf<[I16, I32, F32]>, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 

@@ -75,7 +75,8 @@ def Tile_StageMatmulOp
     next 16 rows and all columns. It then only starts the product: the result
     may feed another `tile.stage_matmul`, or else `tile.await_matmul`. The rings
     have one type, or are both fp8. An fp8 product is complete when the op ends,
-    since it adds the sums of each 128 of K in `f32`.
+    since it adds the sums of each 128 of K in `f32`. The steps must be below the
+    number of slots.
   }];
   let arguments = (ins Arg<Tile_StageRing, "", [MemRead]>:$lhs, Index:$lhs_step,
                        Arg<Tile_StageRing, "", [MemRead]>:$rhs, Index:$rhs_step,

@@ -19,6 +19,9 @@ include "vortex/Dialect/Vortex/IR/VortexTypes.td"
 class Tile_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits>;
 
+def Tile_Count
+    : ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<2147483647>]>;
+
 def Tile_Buffer : Type<CPred<"::mlir::vortex::tile::isTileBuffer($_self)">,
     "buffer of tiles", "::mlir::MemRefType">;
 

@@ -168,6 +168,26 @@ def Tile_TokenTableOp : Tile_TableOp<"token_table", ["buildCapacity",
   }];
 }
 
+def Tile_BlockTableOp : Tile_TableOp<"block_table", ["buildCapacity",
+    "hasOnePositionPerRow", "buildRowBegin"],
+    [AllTypesMatch<["source", "result"]>, HasParent<"KernelOp">]> {
+  let summary = "The pages that a block has selected from its row";
+  let description = [{
+    Has the rows of `source`, but holds only the one that the block works on,
+    from position 0 on. `sizes` has the number of its pages, and then the used
+    lines of the last. A `tile.topk` in the same kernel fills both arrays.
+  }];
+  let arguments = (ins Vortex_PageTableType:$source, Tile_TableArray:$indices,
+                       Tile_TableArray:$sizes);
+  let assemblyFormat = [{
+    operands attr-dict `:` qualified(type($source)) `,` type($indices) `,`
+    type($sizes)
+  }];
+  let extraClassDeclaration = [{
+    static constexpr int64_t kCountWord = 0, kLastPageLenWord = 1;
+  }];
+}
+
 class Tile_RowQueryOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
   let arguments = (ins Vortex_PageTableType:$table, Index:$row);
   let results = (outs Index:$result);
@@ -219,6 +239,10 @@ def Tile_RowsOp : Tile_Op<"rows",
     what order the runs happen, is left open. Gathers and stores take the op's
     own table, row and range, and all gathers come before the first store.
 
+    With a `tail`, two copies of the op share the work. One in a kernel with
+    `row_blocks` covers that many positions at the end of each of the first
+    `tail_rows`, and one in any other kernel covers the rest.
+
     ```mlir
     tile.rows %kv : !table {
     ^bb0(%row: index, %from: index, %to: index):
@@ -230,13 +254,17 @@ def Tile_RowsOp : Tile_Op<"rows",
     ```
   }];
   let arguments = (ins Vortex_PageTableType:$table,
+                       Optional<Index>:$tail_rows,
+                       DefaultValuedOptionalAttr<Tile_Count, "0">:$tail,
                        OptionalAttr<Vortex_ScheduleAttr>:$schedule);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins "::mlir::Value":$table,
       CArg<"::mlir::vortex::ScheduleAttr", "{}">:$schedule)>];
-  let assemblyFormat =
-      "$table attr-dict `:` qualified(type($table)) $bodyRegion";
+  let assemblyFormat = [{
+    $table (`tail_rows` $tail_rows^)? attr-dict `:` qualified(type($table))
+    $bodyRegion
+  }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     Value getRow() { return getBody()->getArgument(0); }
@@ -320,13 +348,19 @@ def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments,
 //===----------------------------------------------------------------------===//
 
 def Tile_KernelOp : Tile_Op<"kernel",
-    [NoTerminator, RecursiveMemoryEffects, SingleBlock]> {
+    [AttrSizedOperandSegments, NoTerminator, RecursiveMemoryEffects,
+     SingleBlock]> {
   let summary = "One launch";
   let description = [{
     The body runs once for each *worker*, and takes the worker's number and the
     number of workers. A worker is a warp on a GPU and a task of a thread on the
     CPU. The launch has enough workers to fill the device, but need not have
     more than `max_workers`.
+
+    With `row_blocks` it has exactly `max_workers`, and each row of its table has
+    a cluster of that many blocks: 1, 2, 4 or 8. A kernel that is `continued` has
+    no launch of its own. The blocks of the next kernel run it first, and then
+    meet at a barrier.
 
     `--tile-schedule` sets `target` and completes `schedule`. A kernel with a
     `config` is a matmul whose workers share a block's tile. With `k_partitions`,
@@ -335,6 +369,7 @@ def Tile_KernelOp : Tile_Op<"kernel",
     parameter that gives their number at run time.
   }];
   let arguments = (ins Optional<Index>:$max_workers,
+                       Optional<Index>:$row_blocks, UnitAttr:$continued,
                        OptionalAttr<StrAttr>:$target,
                        OptionalAttr<Vortex_ScheduleAttr>:$schedule,
                        OptionalAttr<Vortex_MatmulConfigAttr>:$config,
@@ -343,13 +378,21 @@ def Tile_KernelOp : Tile_Op<"kernel",
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins
       CArg<"::mlir::vortex::ScheduleAttr", "{}">:$schedule)>];
-  let assemblyFormat =
-      "(`max_workers` $max_workers^)? attr-dict-with-keyword $bodyRegion";
+  let assemblyFormat = [{
+    (`max_workers` $max_workers^)? (`row_blocks` $row_blocks^)?
+    (`continued` $continued^)? attr-dict-with-keyword $bodyRegion
+  }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     /// Stands for `partitions_parameter` on a linalg contraction.
     static constexpr ::llvm::StringLiteral kPartitionsAttrName =
         "tile.partitions_parameter";
+
+    /// The most blocks that every chip with clusters allows in one.
+    static constexpr int64_t kMaxRowBlocks = 8;
+
+    /// The next kernel in the same block, or null.
+    KernelOp getNextKernel();
 
     Value getWorker() { return getBody()->getArgument(0); }
     Value getNumWorkers() { return getBody()->getArgument(1); }
@@ -514,6 +557,9 @@ def Tile_ReadOp : Tile_TransferOp<"read"> {
     first `live` are read. What is not read, or lies past the tile's edge, is
     zero. A number outside the buffer reads as zeros and is reported. Each
     offset is a multiple of the vector's size on its axis.
+
+    Lines of a pool may have fewer numbers than the first axis is long. Each is
+    then the first of an equal run of lines, which all lie in one page.
   }];
   let arguments = !con(source, Tile_View);
   let results = (outs AnyVectorOfAnyRank:$result);

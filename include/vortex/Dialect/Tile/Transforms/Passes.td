@@ -19,7 +19,7 @@ def TileSplitAxesPass : Tile_Pass<"tile-split-axes"> {
     the loops can be fused. 8 x 6 and 2 x 24 both become 2 x 4 x 6. A remark says
     when there is no such shape, as for 4 x 6 and 3 x 8.
 
-    `test/Dialect/Tile/Transforms/split-axes.mlir` shows the result.
+    `test/Dialect/Tile/Transforms/Fusion/split-axes.mlir` shows the result.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
@@ -37,7 +37,8 @@ def TileFormKernelsPass : Tile_Pass<"tile-form-kernels"> {
     a contraction reads its inputs from memory. Sums of floats narrower than
     `f32` are taken in `f32` and rounded once, so bits may change.
 
-    `test/Dialect/Tile/Transforms/form-dense-kernels.mlir` shows the result.
+    `test/Dialect/Tile/Transforms/Dense/form-dense-kernels.mlir` shows the
+    result.
   }];
   let dependentDialects = [
     "::mlir::bufferization::BufferizationDialect",
@@ -63,7 +64,7 @@ def TileFuseChainsPass : Tile_Pass<"tile-fuse-chains"> {
     or would make the kernel too large. A function with the attribute
     `vortex.unfused` is left alone.
 
-    `test/Dialect/Tile/Transforms/fuse-chains.mlir` shows the result.
+    `test/Dialect/Tile/Transforms/Fusion/fuse-chains.mlir` shows the result.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
@@ -125,7 +126,9 @@ def TileSplitWorkPass : Tile_Pass<"tile-split-work"> {
     Replaces `tile.rows` by a loop over the part of each row that falls in the
     worker's share. Row lengths are read by the kernel, never by the host. The
     start of a row weighs as much as two steps, so that short rows are spread as
-    evenly as long ones. The workers also check the table between them.
+    evenly as long ones. The workers also check the table between them. Over a
+    `tile.token_table`, each run starts at a multiple of the step or the page
+    size, if one of these divides the other.
 
     Where the target has dependent launch, a kernel starts while the one before
     it still runs. It then finds its share from the table as it stands, and
@@ -135,11 +138,15 @@ def TileSplitWorkPass : Tile_Pass<"tile-split-work"> {
     With a `tile.fold`, a worker leaves a partial state for each row that it
     meets. Each block then merges those of its own workers. A row that several
     blocks share is finished by the last of them to arrive, always in row order.
+
+    In a kernel with `row_blocks`, the workers of a cluster share one row instead,
+    and their states meet in shared memory.
   }];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect",
     "::mlir::gpu::GPUDialect",
     "::mlir::math::MathDialect",
+    "::mlir::nvgpu::NVGPUDialect",
     "::mlir::NVVM::NVVMDialect",
   ];
 }

@@ -8,6 +8,7 @@
 #define VORTEX_DIALECT_TILE_UTILS_KERNELS_H
 
 #include "mlir/IR/PatternMatch.h"
+#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "vortex/Target/Target.h"
 
@@ -45,6 +46,27 @@ LogicalResult forEachKernel(
 /// not been planned.
 FailureOr<TableOpInterface> getTableOp(Value table, Operation *user);
 
+/// Where a worker stands in a kernel with `row_blocks`.
+struct RowPlace {
+  static RowPlace build(ImplicitLocOpBuilder &b, KernelOp kernel,
+                        int64_t warps);
+
+  /// The block is number `part` of the `2^partBits` that `row` has.
+  Value row, part, partBits;
+};
+
+/// Builds the length of the tail of `row`, for an op that has `tail_rows`.
+template <typename OpTy>
+Value buildTail(ImplicitLocOpBuilder &b, OpTy op, Value row) {
+  IndexBuilder ib(b);
+  return ib.select(ib.lt(row, op.getTailRows()),
+                   static_cast<int64_t>(op.getTail()), 0);
+}
+
+/// Builds memory that a block shares. `b` must point into a kernel's own body.
+Value buildBlockBuffer(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
+                       Type element);
+
 /// Gives the kernel its own copy of each constant that it uses.
 void sinkConstants(KernelOp kernel);
 
@@ -53,6 +75,10 @@ Operation *runOnlyIf(RewriterBase &rewriter, Operation *op, Value condition);
 
 /// Builds the number of tiles in a buffer.
 Value buildNumTiles(ImplicitLocOpBuilder &b, Value buffer);
+
+/// The table of the pages whose tokens `table` lists, or else `table` itself,
+/// and how many positions of `table` each of its pages has.
+std::pair<TableOpInterface, int64_t> getPageTable(TableOpInterface table);
 
 /// Follows tables that are views of another back to their source.
 Value getRootTable(Value table);

@@ -35,6 +35,10 @@ def Vortex_ScheduleAttr : AttrDef<Vortex_Dialect, "Schedule"> {
     then the lines and columns of the stored tile, then the summed axes. Axes of
     size 1 are left out. A size may pass its axis, which is then padded.
 
+    Where a `topk` is joined with the op that reads its pages, the number of rows
+    sets that op's blocks and may halve its `warps`, and those blocks also score
+    a few pages. A schedule on the `topk` keeps the ops apart.
+
     - C1: Each `tile` size is between 1 and 65536.
     - C2: `lanes` is a power of two.
     - C3: `stages` is not negative.

@@ -183,6 +183,9 @@ LogicalResult MemoryPlanner::addSelections() {
 void MemoryPlanner::placeSelections() {
   for (auto alloc : llvm::make_early_inc_range(body.getOps<AllocTableOp>())) {
     SmallVector<Value> arrays = arraysOfTable.lookup(alloc);
+    for (Operation *user : alloc->getUsers())
+      if (auto topk = dyn_cast<TopKOp>(user); topk && topk.getKept() == alloc)
+        topk.setTemporary(arrays.empty());
     if (arrays.empty())
       arrays = addTableArrays();
     b.setInsertionPoint(alloc);

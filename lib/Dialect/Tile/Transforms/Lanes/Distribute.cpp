@@ -78,7 +78,8 @@ private:
                         Fragment &result);
   void computeContraction(vector::ContractionOp op, const MmaLayouts &mma,
                           Fragment &result);
-  void deliver(const Fragment &sums, Fragment &result);
+  void deliver(const Fragment &sums, Fragment &result,
+               StringRef role = "the result");
   void distributeSums(Operation *op);
 
   ImplicitLocOpBuilder b;
@@ -128,7 +129,9 @@ LaneTransfer Distributor::getTransfer(TransferOpInterface op,
   SmallVector<CheckedTile> tiles =
       buildTileChecks(b, op, held, lane, numbers.elements);
 
-  if (op.getLive() && !(held == layout.front())) {
+  if (getRunLength(op) > 1) {
+    tiles = buildLinesOfRuns(b, op, layout.front(), lane, tiles);
+  } else if (op.getLive() && !(held == layout.front())) {
     // Hand the numbers round, with -1 in place of those that are masked.
     Type type = getElementTypeOrSelf(op.getTiles());
     Value none = ib.cast(-1, type);
@@ -264,11 +267,15 @@ void Distributor::computeGather(vector::GatherOp op, Fragment &result) {
 // Values
 //===----------------------------------------------------------------------===//
 
-/// Widens an fp8 element together with the rest of the piece that it was loaded
-/// in, since the hardware converts pairs. Gives null for any other element.
+/// Widens an element together with the rest of the piece that it was loaded in,
+/// since pairs of fp8 or bf16 convert faster. Gives null for any other element.
+/// A matmul's epilogue has no registers for whole pieces of bf16.
 Value Distributor::widenPiece(Value element, Type type) {
   auto extract = element.getDefiningOp<vector::ExtractOp>();
-  if (!extract || element.getType().getIntOrFloatBitWidth() != 8)
+  if (!extract || extract.getSourceVectorType().getRank() != 1)
+    return {};
+  if (element.getType().getIntOrFloatBitWidth() != 8 &&
+      (!element.getType().isBF16() || kernel.getConfig()))
     return {};
   Value &wide = widenedPieces[{b.getBlock(), extract.getSource(), type}];
   if (!wide)
@@ -326,21 +333,27 @@ void Distributor::computeContraction(vector::ContractionOp op,
                                      const MmaLayouts &mma, Fragment &result) {
   SmallVector<Fragment> operands;
   for (auto [operand, layout] :
-       llvm::zip_equal(op->getOperands(), mma.operands))
-    operands.push_back(lookup(operand, layout));
+       llvm::zip_equal(op->getOpOperands(), mma.operands)) {
+    Fragment given = getOperand(operand, {});
+    deliver(given,
+            operands.emplace_back(
+                cast<VectorType>(operand.get().getType()).getShape(), layout),
+            "an operand");
+  }
   deliver(buildMmas(b, op, mma, operands), result);
 }
 
-/// Gives `result` the sums of an MMA, whose layout is fixed.
-void Distributor::deliver(const Fragment &sums, Fragment &result) {
+/// Gives `result` what follows from the sums of an MMA, whose layout is fixed.
+void Distributor::deliver(const Fragment &sums, Fragment &result,
+                          StringRef role) {
   if (sums.layout == result.layout) {
     result = sums;
     return;
   }
   if (remarked.insert(b.getLoc()).second)
-    emitRemark(b.getLoc())
-        << "the result of this contraction is shuffled "
-           "between lanes, into the layout that its user needs";
+    emitRemark(b.getLoc()) << role
+                           << " of this contraction is shuffled between lanes, "
+                              "to change its layout";
   buildLayoutChange(b, sums, result, lane);
 }
 

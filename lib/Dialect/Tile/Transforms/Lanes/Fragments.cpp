@@ -219,6 +219,21 @@ void tile::buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
                              Fragment &result, Value lane) {
   IndexBuilder ib(b);
   SmallVector<int64_t> strides = computeStrides(source.shape);
+  // A shuffle moves two narrow floats for the price of one.
+  Type type = source.elements.front().getType(), i32 = b.getI32Type();
+  bool isPaired = (type.isBF16() || type.isF16()) && source.size() % 2 == 0;
+  SmallVector<Value> words(source.elements.begin(), source.elements.end());
+  if (isPaired) {
+    words.clear();
+    for (int64_t i = 0; i < source.size(); i += 2) {
+      Value pair = vector::FromElementsOp::create(
+          b, VectorType::get(2, type), ArrayRef(source.elements).slice(i, 2));
+      pair = vector::BitCastOp::create(b, VectorType::get(1, i32), pair);
+      words.push_back(vector::ExtractOp::create(b, pair, 0));
+    }
+  }
+  int64_t perWord = isPaired ? 2 : 1;
+
   for (int64_t i : llvm::seq(result.size())) {
     // Which lane holds the element, and as which of its own? A shuffle cannot
     // choose the second, so each possible one is fetched.
@@ -239,13 +254,21 @@ void tile::buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
             (known / period * from.run + known % from.run) * stride;
       }
     }
-    Value value;
-    for (int64_t candidate :
-         SetVector<int64_t>(llvm::from_range, elementOfLane)) {
-      Value fetched = buildShuffle(b, source.elements[candidate], holder,
-                                   gpu::ShuffleMode::IDX);
-      value = value ? ib.select(ib.eq(element, candidate), fetched, value)
-                    : fetched;
+    SetVector<int64_t> candidates;
+    for (int64_t own : elementOfLane)
+      candidates.insert(own / perWord);
+    Value word = ib.div(element, perWord), value;
+    for (int64_t candidate : candidates) {
+      Value fetched =
+          buildShuffle(b, words[candidate], holder, gpu::ShuffleMode::IDX);
+      value =
+          value ? ib.select(ib.eq(word, candidate), fetched, value) : fetched;
+    }
+    if (isPaired) {
+      value =
+          ib.shiftRight(value, ib.cast(ib.mul(ib.rem(element, 2), 16), i32));
+      value = arith::BitcastOp::create(
+          b, type, arith::TruncIOp::create(b, b.getI16Type(), value));
     }
     result.elements.push_back(value);
   }

@@ -7,7 +7,9 @@
 #include "LayoutAnalysis.h"
 
 #include "Matmul/StageFragments.h"
+#include "Transfers.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -364,6 +366,8 @@ Layout LayoutAnalysis::getOperandLayout(OpOperand &operand,
     Layout layout = isa<ReadOp>(op) ? result : getTransferLayout(transfer);
     if (operand.get() != transfer.getTiles())
       return layout;
+    if (getRunLength(transfer) > 1)
+      return {AxisLayout()};
     // A lane that needs several page ids loads and checks only one of them.
     int64_t pages = getShape(operand.get()).front();
     if (transfer.getFormat() == Format::Paged && layout.front().lanes < pages)
@@ -372,8 +376,21 @@ Layout LayoutAnalysis::getOperandLayout(OpOperand &operand,
     return layout;
   }
   if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
-    if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction))
-      return mma->operands[operand.getOperandNumber()];
+    if (std::optional<MmaLayouts> mma = MmaLayouts::get(contraction)) {
+      // What follows from an earlier MMA is computed as that left it, and moves
+      // only at the end, when it is narrow. Before Hopper, ptxas then takes up
+      // to 40 more registers, which only a few sums leave free.
+      constexpr int64_t kMostSums = 16 * kWarpLanes;
+      bool hasRoom =
+          schedule->target->computeCapability >= 90 ||
+          computeProduct(getShape(contraction.getAcc())) <= kMostSums;
+      Preference given = getPreference(operand.get());
+      bool movesLate = hasRoom && operand != contraction.getAccMutable() &&
+                       given.source == Source::Mma &&
+                       getLaneBits(given.layout) == kWarpLanes - 1;
+      return movesLate ? given.layout
+                       : mma->operands[operand.getOperandNumber()];
+    }
     SmallVector<AffineMap> maps = contraction.getIndexingMapsArray();
     Layout loops(maps[2].getNumDims());
     for (auto [axis, layout] : llvm::enumerate(result))

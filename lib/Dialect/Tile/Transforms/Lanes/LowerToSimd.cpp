@@ -58,13 +58,17 @@ static void lower(ImplicitLocOpBuilder &b, TransferOpInterface op,
   SmallVector<Value> tiles{op.getTiles()};
   if (op.getLive())
     tiles = llvm::map_to_vector(
-        llvm::seq(op.getVectorType().getDimSize(0)), [&](int64_t i) {
+        llvm::seq(op.getVectorType().getDimSize(0) / getRunLength(op)),
+        [&](int64_t i) {
           return b.createOrFold<vector::ExtractOp>(op.getTiles(), i);
         });
   VectorType type = op.getVectorType();
   Value lane = IndexBuilder(b).get(0);
-  LaneTransfer transfer(b, op, Layout(type.getRank()), lane,
-                        buildTileChecks(b, op, AxisLayout(), lane, tiles),
+  SmallVector<CheckedTile> checked =
+      buildTileChecks(b, op, AxisLayout(), lane, tiles);
+  if (getRunLength(op) > 1)
+    checked = buildLinesOfRuns(b, op, AxisLayout(), lane, checked);
+  LaneTransfer transfer(b, op, Layout(type.getRank()), lane, checked,
                         target.accessBytes);
   int64_t width = transfer.getPieceType().getNumElements();
 

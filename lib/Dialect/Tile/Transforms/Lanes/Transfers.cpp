@@ -72,6 +72,42 @@ static int64_t getNumbersPerTile(TransferOpInterface op) {
   return isByLine ? tiles.getLines() : 1;
 }
 
+int64_t tile::getRunLength(TransferOpInterface op) {
+  auto numbers = dyn_cast<VectorType>(op.getTiles().getType());
+  return numbers ? op.getVectorType().getDimSize(0) / numbers.getDimSize(0) : 1;
+}
+
+SmallVector<CheckedTile> tile::buildLinesOfRuns(ImplicitLocOpBuilder &b,
+                                                TransferOpInterface op,
+                                                AxisLayout layout, Value lane,
+                                                ArrayRef<CheckedTile> runs) {
+  IndexBuilder ib(b);
+  int64_t lines = op.getVectorType().getDimSize(0), run = getRunLength(op);
+  Type i32 = b.getI32Type();
+  Value offset = layout.buildOffset(b, lane);
+  Value live = ib.cast(ib.max(ib.min(op.getLive(), lines), 0), i32);
+  live = ib.sub(live, ib.cast(offset, i32));
+
+  SmallVector<CheckedTile> tiles;
+  for (int64_t i : llvm::seq(lines / layout.lanes)) {
+    int64_t lowest = layout.getIndex(i);
+    int64_t highest = lowest + (layout.lanes - 1) * layout.run;
+    CheckedTile tile = runs[lowest / run];
+    tile.line = ib.add(offset, lowest % run);
+    // The lanes may be spread over several runs.
+    for (int64_t later = lowest / run + 1; later <= highest / run; ++later) {
+      Value line = ib.add(offset, lowest - later * run);
+      Value isLater = ib.le(0, line);
+      tile = {ib.select(isLater, runs[later].number, tile.number),
+              ib.select(isLater, runs[later].mask, tile.mask),
+              ib.select(isLater, line, tile.line)};
+    }
+    tile.mask = ib.bitAnd(tile.mask, ib.lt(ib.cast(lowest, i32), live));
+    tiles.push_back(tile);
+  }
+  return tiles;
+}
+
 SmallVector<CheckedTile> tile::buildTileChecks(ImplicitLocOpBuilder &b,
                                                TransferOpInterface op,
                                                AxisLayout layout, Value lane,
@@ -91,7 +127,8 @@ SmallVector<CheckedTile> tile::buildTileChecks(ImplicitLocOpBuilder &b,
   SmallVector<CheckedTile> tiles;
   Value anyIsBad, badNumber;
   for (auto [i, number] : llvm::enumerate(numbers)) {
-    Value isLive = ib.lt(layout.getIndex(static_cast<int64_t>(i)), ownLive);
+    Value isLive = ib.lt(
+        layout.getIndex(static_cast<int64_t>(i)) * getRunLength(op), ownLive);
     tiles.push_back({number, ib.bitAnd(ib.isInside(number, numTiles), isLive)});
     Value isBad = ib.bitAnd(ib.isOutside(number, numTiles), isLive);
     if (isa<WriteOp>(op) && type.isInteger(64))
@@ -210,9 +247,10 @@ LaneTransfer::LaneTransfer(ImplicitLocOpBuilder &b, TransferOpInterface op,
   // Each ends in the line that the number stands for.
   auto tileIndices = llvm::map_to_vector(tiles, [&](const CheckedTile &tile) {
     Value number = ib.fromInteger(tile.number);
+    auto inRun = [&](Value x) { return tile.line ? ib.add(x, tile.line) : x; };
     if (lines)
-      return SmallVector<Value>{number};
-    Value line = ib.rem(number, perTile);
+      return SmallVector<Value>{inRun(number)};
+    Value line = inRun(ib.rem(number, perTile));
     number = ib.div(number, perTile);
     if (!tileBuffer.hasHeads())
       return SmallVector<Value>{number, line};

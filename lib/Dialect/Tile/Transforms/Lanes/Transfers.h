@@ -16,7 +16,19 @@ namespace mlir::vortex::tile {
 struct CheckedTile {
   Value number;
   Value mask;
+  /// In a run of lines, the distance from the one that has the number.
+  Value line = {};
 };
+
+/// How many entries of a transfer's first axis each of its numbers stands for.
+int64_t getRunLength(TransferOpInterface op);
+
+/// Gives each line that a lane has in `layout` its place in one of `runs`,
+/// which are all that `op` has.
+SmallVector<CheckedTile> buildLinesOfRuns(ImplicitLocOpBuilder &b,
+                                          TransferOpInterface op,
+                                          AxisLayout layout, Value lane,
+                                          ArrayRef<CheckedTile> runs);
 
 /// Checks the tile numbers that one lane holds in `layout`. Reports any that
 /// lie outside the buffer, unless `op` is a prefetch.

@@ -22,22 +22,35 @@ using Values = BlockBuilder::Values;
 static constexpr int64_t kEveryLane = UINT32_MAX;
 static constexpr int64_t kAlignment = 16;
 
-BlockBuilder::BlockBuilder(ImplicitLocOpBuilder &b, const Target &target,
-                           TableOpInterface table, int64_t warps,
-                           int64_t blocks, Value leastBlocks)
-    : b(b), ib(b), target(target), lanes(target.lanes), warps(warps),
-      threads(lanes * warps) {
+static KernelOp enterKernel(ImplicitLocOpBuilder &b, const Target &target,
+                            TableOpInterface table, int64_t warps,
+                            int64_t blocks, Value leastBlocks) {
+  IndexBuilder ib(b);
   Value useful = table.buildNumRows(b);
   if (leastBlocks)
     useful = ib.max(useful, leastBlocks);
   Value maxWorkers = ib.mul(useful, warps);
-  kernel = KernelOp::create(b, ScheduleAttr::get(b.getContext(), /*tile=*/{1},
-                                                 lanes, /*mma=*/false,
-                                                 /*stages=*/0, warps, blocks));
+  auto kernel = KernelOp::create(
+      b, ScheduleAttr::get(b.getContext(), /*tile=*/{1}, target.lanes,
+                           /*mma=*/false, /*stages=*/0, warps, blocks));
   kernel.setTarget(target.name);
   kernel.getMaxWorkersMutable().assign(maxWorkers);
-
   b.setInsertionPointToStart(kernel.getBody());
+  return kernel;
+}
+
+BlockBuilder::BlockBuilder(ImplicitLocOpBuilder &b, const Target &target,
+                           TableOpInterface table, int64_t warps,
+                           int64_t blocks, Value leastBlocks)
+    : BlockBuilder(b, target,
+                   enterKernel(b, target, table, warps, blocks, leastBlocks),
+                   table, warps) {}
+
+BlockBuilder::BlockBuilder(ImplicitLocOpBuilder &b, const Target &target,
+                           KernelOp kernel, TableOpInterface table,
+                           int64_t warps)
+    : b(b), ib(b), target(target), lanes(target.lanes), warps(warps),
+      threads(lanes * warps), kernel(kernel) {
   block = gpu::BlockIdOp::create(b, gpu::Dimension::x);
   numBlocks = gpu::GridDimOp::create(b, gpu::Dimension::x);
   numRows = table.buildNumRows(b);
@@ -147,9 +160,7 @@ Value BlockBuilder::allocate(int64_t size, Type element) {
       MemRefType::get({llvm::divideCeilSigned(size, unit) * unit}, element);
   if (!target.isGpu())
     return memref::AllocaOp::create(b, type, b.getI64IntegerAttr(kAlignment));
-  return BlockBufferOp::create(
-      b, MemRefType(MemRefType::Builder(type).setMemorySpace(
-             b.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup))));
+  return buildBlockBuffer(b, type.getShape(), element);
 }
 
 Values BlockBuilder::buildIndices(Value buffer, Word at) {

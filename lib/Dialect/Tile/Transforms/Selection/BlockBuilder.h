@@ -39,6 +39,10 @@ public:
                TableOpInterface table, int64_t warps, int64_t blocks,
                Value leastBlocks = {});
 
+  /// Builds where `b` points in `kernel`.
+  BlockBuilder(ImplicitLocOpBuilder &b, const Target &target, KernelOp kernel,
+               TableOpInterface table, int64_t warps);
+
   /// Call this once the kernel has a barrier.
   void limitRegisters(int32_t count);
 

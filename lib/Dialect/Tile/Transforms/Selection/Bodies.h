@@ -22,6 +22,13 @@ struct Overlap {
 
 void buildTopK(BlockBuilder &block, TopKOp op, Overlap overlap);
 
+/// For a `tile.topk` in a kernel.
+void buildRowTopK(BlockBuilder &block, TopKOp op, Overlap overlap,
+                  const RowPlace &place);
+
+/// The shared memory that such a selection needs, at most, if it keeps `most`.
+int64_t countRowTopKBytes(int64_t warps, int64_t most);
+
 void buildMarkUnion(BlockBuilder &block, MarkUnionOp op);
 
 } // namespace mlir::vortex::tile

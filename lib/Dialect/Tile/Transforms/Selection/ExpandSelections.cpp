@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Bodies.h"
+#include "Overlap.h"
 #include "Prefetch.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -63,27 +64,6 @@ static LogicalResult verifySchedule(TopKOp op, ScheduleAttr given,
   return success();
 }
 
-/// Whether `buffer` is an argument that nothing writes, not even through a
-/// view.
-static bool isOnlyBudgets(Value buffer) {
-  return isa<BlockArgument>(buffer) &&
-         llvm::all_of(buffer.getUsers(), [&](Operation *user) {
-           auto topk = dyn_cast<TopKOp>(user);
-           return topk ? topk.getBudgets() == buffer : isa<memref::DimOp>(user);
-         });
-}
-
-/// A kernel lets the next one start only after its own wait. So all that may
-/// still run is the kernel just before, which must be ours and leave the table
-/// and the budgets alone.
-static bool canReadEarly(TopKOp op) {
-  Operation *previous = op->getPrevNode();
-  while (previous && !isa<KernelOp, MarkUnionOp, TopKOp>(previous))
-    previous = previous->getPrevNode();
-  return isa_and_present<KernelOp>(previous) &&
-         (!op.getBudgets() || isOnlyBudgets(op.getBudgets()));
-}
-
 static LogicalResult expand(TopKOp op, const Target &target) {
   ScheduleAttr given = op.getScheduleAttr();
   if (!given)
@@ -96,6 +76,20 @@ static LogicalResult expand(TopKOp op, const Target &target) {
   Overlap overlap;
   if (target.hasDependentLaunch())
     overlap = {canReadEarly(op), Prefetcher::isWorthwhile(op)};
+  if (auto kernel = dyn_cast<KernelOp>(op->getParentOp())) {
+    FailureOr<Schedule> schedule = Schedule::get(kernel);
+    if (failed(schedule))
+      return failure();
+    if (!llvm::isPowerOf2_64(schedule->warps))
+      return op.emitOpError() << "expected a kernel whose warps are a power of "
+                                 "two, but got "
+                              << schedule->warps;
+    BlockBuilder block(b, *schedule->target, kernel, table, schedule->warps);
+    buildRowTopK(block, op, overlap,
+                 RowPlace::build(b, kernel, schedule->warps));
+    return success();
+  }
+
   // Processors without a row help to prefetch.
   Value processors;
   auto buildKernel = [&](int64_t warps) {
@@ -154,9 +148,10 @@ struct TileExpandSelectionsPass
     if (!target)
       return signalPassFailure();
     SmallVector<Operation *> selections;
-    for (Operation &op : function.getOps())
+    function.walk([&](Operation *op) {
       if (isa<MarkUnionOp, TopKOp>(op))
-        selections.push_back(&op);
+        selections.push_back(op);
+    });
     // Backwards, so that each still sees which op launches before it.
     for (Operation *op : llvm::reverse(selections)) {
       if (failed(verifyPlanned(op)))

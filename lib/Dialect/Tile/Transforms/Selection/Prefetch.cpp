@@ -20,8 +20,6 @@ using Values = BlockBuilder::Values;
 
 /// What memory can deliver while a selection runs.
 static constexpr int64_t kPrefetchBytes = 16 << 20;
-/// A warp asks for about this much, in several runs if pages are small.
-static constexpr int64_t kWarpBytes = 8192;
 static constexpr int64_t kMostRunsPerWarp = 4;
 static constexpr int64_t kMostPageBytes = 1 << 17;
 /// How many scores a lane looks at, at most.
@@ -69,43 +67,49 @@ static void buildPagePrefetch(BlockBuilder &block, Value pool, Value id) {
   });
 }
 
+static Value buildQuotient(BlockBuilder &block, BlockBuilder::Word x,
+                           BlockBuilder::Word y) {
+  Value dividend = block.get(x);
+  return block.b.createOrFold<arith::DivUIOp>(dividend, block.max(y, 1));
+}
+
 // Blocks without a row share the runs if they are the majority. Otherwise each
 // block takes its own row, whose scores and ids it then finds in L1.
-Prefetcher::Prefetcher(BlockBuilder &block, TopKOp op, CountFn buildCount)
-    : block(block), op(op) {
+Prefetcher::Team Prefetcher::buildTeam(BlockBuilder &block) {
+  Value rows = block.toWord(block.ib.min(block.numRows, block.numBlocks));
+  Value spare = block.sub(block.toWord(block.numBlocks), rows);
+  Value parts = block.max(buildQuotient(block, spare, rows), 1);
+  Value number = block.sub(block.toWord(block.block),
+                           block.select(block.le(rows, spare), rows, 0));
+  Value row = buildQuotient(block, number, parts);
+  return {row, block.sub(number, block.mul(row, parts)), parts, rows};
+}
+
+Prefetcher::Prefetcher(BlockBuilder &block, TopKOp op, const Team &team,
+                       int64_t warpBytes, CountFn buildCount)
+    : block(block), op(op), row(block.toIndex(team.row)) {
   ImplicitLocOpBuilder &b = block.b;
   IndexBuilder ib(b);
   auto runsPerWarp = static_cast<int64_t>(llvm::bit_floor<uint64_t>(
-      std::clamp<int64_t>(kWarpBytes / getPageBytes(op), 1, kMostRunsPerWarp)));
+      std::clamp<int64_t>(warpBytes / getPageBytes(op), 1, kMostRunsPerWarp)));
   groupLanes = block.lanes / runsPerWarp;
 
-  auto divide = [&](Word x, Word y) -> Value {
-    return arith::DivUIOp::create(b, block.get(x), block.max(y, 1));
-  };
-  Value rows = block.toWord(ib.min(block.numRows, block.numBlocks));
-  Value spare = block.sub(block.toWord(block.numBlocks), rows);
-  Value blocksPerRow = block.max(divide(spare, rows), 1);
-  Value number = block.sub(block.toWord(block.block),
-                           block.select(block.le(rows, spare), rows, 0));
-  Value ownRow = divide(number, blocksPerRow);
-  row = block.toIndex(ownRow);
-
+  auto divide = [&](Word x, Word y) { return buildQuotient(block, x, y); };
   int64_t groups = block.warps * runsPerWarp;
-  Value group = block.add(
-      block.mul(block.sub(number, block.mul(ownRow, blocksPerRow)), groups),
-      divide(block.thread, groupLanes));
+  Value group =
+      block.add(block.mul(team.part, groups), divide(block.thread, groupLanes));
   Values none{ib.get(0), block.get(0)};
-  Values run = block.buildIf(block.lt(ownRow, rows), none, [&] {
+  Values run = block.buildIf(block.lt(team.row, team.rows), none, [&] {
     BlockBuilder::Row whole =
         block.buildRow(op.getTable().getDefiningOp<TableOpInterface>(), row);
     // On average, a run should hold two pages that are kept.
     Value count = buildCount(whole);
-    Value runs = block.min(block.mul(blocksPerRow, groups),
+    Value runs = block.min(block.mul(team.parts, groups),
                            block.sub(count, block.shiftRight(count, 1)));
     Value stride = divide(whole.length, runs);
     // The runs that the budget allows are spread evenly.
     Value budget =
-        block.min(divide(kPrefetchBytes / getPageBytes(op), rows), runs);
+        block.min(divide(kPrefetchBytes / getPageBytes(op), team.rows), runs);
     Value phase =
         arith::RemUIOp::create(b, block.mul(group, budget), block.max(runs, 1));
     Value isUsed = block.bitAnd(block.lt(group, runs), block.lt(phase, budget));
@@ -152,13 +156,13 @@ Value Prefetcher::buildGuess() {
   return ib.select(block.eq(own, least), best[1], noId);
 }
 
-void Prefetcher::buildTurns(BlockBuilder &block, TopKOp op, Value guess,
-                            Word first, Word last) {
-  Value turn = arith::RemUIOp::create(
+Value Prefetcher::buildOwnTurn(BlockBuilder &block) {
+  return arith::RemUIOp::create(
       block.b, block.add(block.toWord(block.block), block.warp),
       block.get(kTurns));
-  block.buildIf(block.bitAnd(block.le(first, turn), block.le(turn, last)), [&] {
-    for (Value pool : op.getPools())
-      buildPagePrefetch(block, pool, block.ib.fromInteger(guess));
-  });
+}
+
+void Prefetcher::buildRequest(BlockBuilder &block, TopKOp op, Value guess) {
+  for (Value pool : op.getPools())
+    buildPagePrefetch(block, pool, block.ib.fromInteger(guess));
 }

@@ -28,15 +28,28 @@ public:
   /// Whether `op` names pools, and their pages are small enough.
   static bool isWorthwhile(TopKOp op);
 
-  /// Finds this lane's run. Reads no score.
-  Prefetcher(BlockBuilder &block, TopKOp op, CountFn buildCount);
+  /// The block is number `part` of the `parts` that look at `row`, which is
+  /// idle unless it is one of the first `rows`. These are words.
+  struct Team {
+    Value row, part, parts, rows;
+  };
+
+  /// The team in a kernel whose blocks take rows in turn.
+  static Team buildTeam(BlockBuilder &block);
+
+  /// Finds this lane's run, of which a warp has enough for about `warpBytes`.
+  /// Reads no score.
+  Prefetcher(BlockBuilder &block, TopKOp op, const Team &team,
+             int64_t warpBytes, CountFn buildCount);
 
   /// Builds the id of the page that this lane is to ask for, or else -1.
   Value buildGuess();
 
-  /// Asks for the page `guess`, if this warp's turn is one of those given.
-  static void buildTurns(BlockBuilder &block, TopKOp op, Value guess,
-                         Word first, Word last);
+  /// Builds which of the `kTurns` is this warp's.
+  static Value buildOwnTurn(BlockBuilder &block);
+
+  /// Asks for the page `guess`.
+  static void buildRequest(BlockBuilder &block, TopKOp op, Value guess);
 
   static constexpr int64_t kTurns = 6;
 

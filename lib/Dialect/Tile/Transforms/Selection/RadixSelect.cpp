@@ -15,29 +15,32 @@ using namespace mlir::vortex::tile;
 
 using Values = BlockBuilder::Values;
 
-/// A thread has this many slots for keys, and a run uses the first `width`: a
-/// power of two. A warp's keys are consecutive, and its lanes take turns.
-static constexpr int64_t kSlots = 16;
 static constexpr int64_t kLeastWidth = 2;
 
 static constexpr int64_t kKeyBits = 32;
-static constexpr int64_t kGpuBinsPerThread = 4;
 static constexpr int64_t kCpuBins = 256;
 
 /// Two counts of a chunk's keys share a word.
 static constexpr int64_t kHalfBits = 16;
 static constexpr int64_t kHalfMask = 0xFFFF;
 
-RadixSelect::RadixSelect(BlockBuilder &block, Value scores)
-    : block(block), b(block.b), scores(scores),
-      binsPerThread(block.target.isGpu() ? kGpuBinsPerThread : kCpuBins),
+int64_t RadixSelect::countBytes(int64_t threads, Shape shape, int64_t most) {
+  constexpr int64_t kSmallBuffers = 256;
+  return 4 * shape.bins * threads + 2 * std::min(shape.keys * threads, most) +
+         kSmallBuffers;
+}
+
+RadixSelect::RadixSelect(BlockBuilder &block, Value scores, Shape shape,
+                         int64_t most)
+    : block(block), b(block.b), scores(scores), slots(shape.keys),
+      binsPerThread(block.target.isGpu() ? shape.bins : kCpuBins),
       numBins(binsPerThread * block.threads) {
   // Keys out of range count in a spare bin, since ptxas would branch round
   // every atomic that has a condition.
   bins = block.allocate(numBins + 1, b.getI32Type());
   found = block.allocate(3, b.getI32Type());
   scratch = block.allocate(block.lanes, b.getI32Type());
-  list = block.allocate(kSlots * block.threads, b.getI16Type());
+  list = block.allocate(std::min(slots * block.threads, most), b.getI16Type());
   clearBins();
 }
 
@@ -60,7 +63,7 @@ Values RadixSelect::updateSlots(Value width, ValueRange state,
     return next;
   };
   current = updateAll(0, kLeastWidth);
-  for (int64_t from = kLeastWidth; from < kSlots; from *= 2) {
+  for (int64_t from = kLeastWidth; from < slots; from *= 2) {
     Value isUsed = block.lt(from, width);
     if (state.empty())
       block.buildIf(isUsed, [&] { updateAll(from, 2 * from); });
@@ -114,7 +117,7 @@ Values RadixSelect::buildKeys(Value first, Value count, Value width) {
   Value nan = block.get(-1);
 
   Values raw =
-      updateSlots(width, Values(kSlots, nan), [&](int64_t slot, Values &state) {
+      updateSlots(width, Values(slots, nan), [&](int64_t slot, Values &state) {
         Value isInside = block.signedLt(slot * block.lanes, left);
         state[slot] = block.buildIf(isInside, nan, [&] {
           return Values{buildScoreBits(
@@ -146,22 +149,25 @@ Values RadixSelect::buildSearch(Value need) {
   Value counts = vector::LoadOp::create(
       b, VectorType::get(binsPerThread, b.getI32Type()), bins,
       block.toIndex(own), /*nontemporal=*/false, llvm::Align(16));
-  Value sum =
-      vector::ReductionOp::create(b, vector::CombiningKind::ADD, counts);
+  auto buildSum = [&](Value vector) -> Value {
+    return vector::ReductionOp::create(b, vector::CombiningKind::ADD, vector);
+  };
+  Value sum = buildSum(counts);
   Value left = block.sub(need, block.buildSums(sum, scratch).before);
 
   block.buildIf(block.lt(block.sub(left, 1), sum), [&] {
-    Values start{own, left, block.load(bins, own)};
-    Values result = block.buildFor(
-        1, block.get(binsPerThread), 1, start, [&](Value i, ValueRange state) {
-          Value bin = block.add(own, i);
-          Values next{bin, block.sub(state[1], state[2]),
-                      block.load(bins, bin)};
-          Value isFurther = block.lt(state[2], state[1]);
-          for (auto [value, old] : llvm::zip_equal(next, state))
-            value = block.select(isFurther, value, old);
-          return next;
-        });
+    Value bin = own;
+    for (int64_t size = binsPerThread / 2; size > 0; size /= 2) {
+      auto buildHalf = [&](int64_t from) -> Value {
+        return vector::ExtractStridedSliceOp::create(b, counts, from, size, 1);
+      };
+      Value lower = buildHalf(0), upper = buildHalf(size);
+      Value passed = buildSum(lower), isFurther = block.lt(passed, left);
+      counts = block.ib.select(isFurther, upper, lower);
+      left = block.sub(left, block.select(isFurther, passed, 0));
+      bin = block.add(bin, block.select(isFurther, size, 0));
+    }
+    Values result{bin, left, buildSum(counts)};
     for (auto [i, value] : llvm::enumerate(result))
       block.store(value, found, static_cast<int64_t>(i));
   });
@@ -175,36 +181,29 @@ Values RadixSelect::buildSearch(Value need) {
 //===----------------------------------------------------------------------===//
 
 /// Gives each thread a bit for each of `width` consecutive keys, so that one
-/// scan can rank them all. The low half says which keys are below `low`, and
-/// the high half which are at most `high`.
-Value RadixSelect::buildMarks(ValueRange keys, Value width, Value low,
-                              Value high) {
+/// scan can rank them all. The bit says whether the key is at most `high`.
+Value RadixSelect::buildMarks(ValueRange keys, Value width, Value high) {
   Value start = block.mul(block.lane, width);
   Value ownSlot = block.shiftRight(start, int64_t{llvm::Log2_64(block.lanes)});
-  Values masks = updateSlots(
-      width, Values(2, block.get(0)), [&](int64_t slot, Values &state) {
-        Values tests{block.lt(keys[slot], low), block.le(keys[slot], high)};
-        for (auto [mask, test] : llvm::zip_equal(state, tests)) {
-          Value votes = block.buildBallot(test);
-          mask = block.lanes == 1
-                     ? block.bitOr(mask, block.shiftLeft(votes, slot))
-                     : block.select(block.eq(ownSlot, slot), votes, mask);
-        }
-      });
-  Value ones = block.sub(block.shiftLeft(1, width), 1);
+  Value mask =
+      updateSlots(width, block.get(0), [&](int64_t slot, Values &state) {
+        Value votes = block.buildBallot(block.le(keys[slot], high));
+        state[0] = block.lanes == 1
+                       ? block.bitOr(state[0], block.shiftLeft(votes, slot))
+                       : block.select(block.eq(ownSlot, slot), votes, state[0]);
+      })[0];
+  Value ones = block.shiftRight(-1, block.sub(kKeyBits, width));
   Value firstLane = block.bitAnd(start, block.lanes - 1);
-  for (Value &mask : masks)
-    mask = block.bitAnd(block.shiftRight(mask, firstLane), ones);
-  return block.bitOr(masks[0], block.shiftLeft(masks[1], kHalfBits));
+  return block.bitAnd(block.shiftRight(mask, firstLane), ones);
 }
 
-/// Keeps a chunk's keys below the range, and the first that are needed from it.
-/// They pass through a list, so that `keep` runs on neighbouring threads.
+/// Keeps the keys marked `below`, and the first other `candidates` that are
+/// needed. They pass through a list, so that `keep` runs on neighbouring
+/// threads.
 RadixSelect::Progress
-RadixSelect::buildRanks(Value marks, Value width, Progress progress,
+RadixSelect::buildRanks(Value below, Value candidates, Value width,
+                        Progress progress,
                         function_ref<void(Value, Value)> keep) {
-  Value below = block.bitAnd(marks, kHalfMask);
-  Value candidates = block.shiftRight(marks, kHalfBits);
   Value numBelow = math::CtPopOp::create(b, below);
   Value numTied =
       block.sub(Value(math::CtPopOp::create(b, candidates)), numBelow);
@@ -216,6 +215,9 @@ RadixSelect::buildRanks(Value marks, Value width, Progress progress,
     return Progress{rank, block.sub(progress.need, tied)};
   };
 
+  // Only the overlapping rows of a bad table could change their scores between
+  // passes, and so keep too many.
+  int64_t room = cast<MemRefType>(list.getType()).getNumElements();
   Progress own = advance(sums.before);
   Value start = block.mul(block.thread, width);
   block.buildWhile(
@@ -226,11 +228,12 @@ RadixSelect::buildRanks(Value marks, Value width, Progress progress,
         Value bit = math::CountTrailingZerosOp::create(b, rest);
         Value isBelow = block.bitAnd(block.shiftRight(below, bit), 1);
         Value isKept = block.min(block.bitOr(isBelow, need), 1);
-        block.buildIf(block.ne(isKept, 0), [&] {
-          block.store(
-              arith::TruncIOp::create(b, b.getI16Type(), block.add(start, bit)),
-              list, rank);
-        });
+        block.buildIf(
+            block.bitAnd(block.ne(isKept, 0), block.lt(rank, room)), [&] {
+              block.store(arith::TruncIOp::create(b, b.getI16Type(),
+                                                  block.add(start, bit)),
+                          list, rank);
+            });
         return Values{block.bitAnd(rest, block.sub(rest, 1)),
                       block.add(rank, isKept),
                       block.sub(need, block.sub(isKept, isBelow))};
@@ -238,11 +241,12 @@ RadixSelect::buildRanks(Value marks, Value width, Progress progress,
 
   Progress all = advance(sums.total);
   block.buildBarrier();
-  block.buildFor(block.thread, all.rank, block.threads, [&](Value rank) {
-    Value offset =
-        arith::ExtUIOp::create(b, b.getI32Type(), block.load(list, rank));
-    keep(block.add(progress.rank, rank), offset);
-  });
+  block.buildFor(
+      block.thread, block.min(all.rank, room), block.threads, [&](Value rank) {
+        Value offset =
+            arith::ExtUIOp::create(b, b.getI32Type(), block.load(list, rank));
+        keep(block.add(progress.rank, rank), offset);
+      });
   return {block.add(progress.rank, all.rank), all.need};
 }
 
@@ -253,7 +257,10 @@ RadixSelect::buildRanks(Value marks, Value width, Progress progress,
 namespace {
 /// What is carried from pass to pass, and from chunk to chunk, before the keys.
 /// The range is `2^Shift` keys from `Low` on, of which `Need` are kept.
-enum State : uint8_t { Low, Shift, Need, Rank, Ticks, IsSettled, IsDone, Keys };
+enum State : uint8_t { Low, Shift, Need, Rank, Ticks, Stage, IsDone, Keys };
+
+/// Once counting is over, the whole range is kept, or only some of its ties.
+enum Stages : uint8_t { Counting, Whole, Tied };
 } // namespace
 
 // The rounds and the last pass are one loop, so that the keys are loaded in one
@@ -261,16 +268,16 @@ enum State : uint8_t { Low, Shift, Need, Rank, Ticks, IsSettled, IsDone, Keys };
 Value RadixSelect::build(Value first, Value count, Value need,
                          function_ref<void(Value, Value)> keep,
                          function_ref<void(Value)> onTick) {
-  int64_t chunkSize = kSlots * block.threads;
+  int64_t chunkSize = slots * block.threads;
   Value width = block.get(kLeastWidth);
-  for (int64_t slots = kLeastWidth; slots < kSlots; slots *= 2)
+  for (int64_t used = kLeastWidth; used < slots; used *= 2)
     width =
-        block.select(block.lt(slots * block.threads, count), 2 * slots, width);
+        block.select(block.lt(used * block.threads, count), 2 * used, width);
 
   auto buildPass = [&](ValueRange state) {
     Value low = state[Low], shift = state[Shift];
-    Value isSettled = block.ne(state[IsSettled], 0);
-    Value isCounting = block.eq(state[IsSettled], 0);
+    Value isSettled = block.ne(state[Stage], Counting);
+    Value isCounting = block.eq(state[Stage], Counting);
     Value isStale =
         block.bitOr(block.eq(shift, kKeyBits), block.lt(chunkSize, count));
     int64_t digitBits = llvm::Log2_64(numBins);
@@ -288,10 +295,18 @@ Value RadixSelect::build(Value first, Value count, Value need,
           result = block.buildIf(isSettled, result, [&] {
             Value high =
                 block.add(low, block.sub(block.shiftLeft(1, shift), 1));
+            Value candidates = buildMarks(keys, width, high);
+            Value isTied = block.eq(state[Stage], Tied);
+            Value below = block.buildIf(isTied, candidates, [&] {
+              Value marks = buildMarks(keys, width, block.sub(low, 1));
+              return Values{block.select(block.eq(low, 0), 0, marks)};
+            })[0];
             Progress progress = buildRanks(
-                buildMarks(keys, width, low, high), width,
-                {result[Rank], result[Need]}, [&](Value rank, Value offset) {
-                  keep(rank, block.add(chunk, offset));
+                below, candidates, width, {result[Rank], result[Need]},
+                [&](Value rank, Value offset) {
+                  // Only a bad table could make a slot past the run win.
+                  keep(rank, block.min(block.add(chunk, offset),
+                                       block.sub(count, 1)));
                 });
             Values ranked = result;
             ranked[Rank] = progress.rank;
@@ -302,7 +317,7 @@ Value RadixSelect::build(Value first, Value count, Value need,
           return result;
         });
 
-    next[IsDone] = state[IsSettled];
+    next[IsDone] = state[Stage];
     return block.buildIf(isCounting, next, [&] {
       onTick(block.add(state[Ticks], 1));
       Values bin = buildSearch(state[Need]);
@@ -312,13 +327,14 @@ Value RadixSelect::build(Value first, Value count, Value need,
       narrowed[Low] = block.add(low, block.shiftLeft(bin[0], finer));
       narrowed[Shift] = finer;
       narrowed[Need] = bin[1];
-      narrowed[IsSettled] = block.select(
-          block.bitOr(block.eq(bin[1], bin[2]), block.eq(finer, 0)), 1, 0);
+      narrowed[Stage] =
+          block.select(block.eq(bin[1], bin[2]), Whole,
+                       block.select(block.eq(finer, 0), Tied, Counting));
       return narrowed;
     });
   };
 
-  Values start(Keys + kSlots, block.get(0));
+  Values start(Keys + slots, block.get(0));
   start[Shift] = block.get(kKeyBits);
   start[Need] = need;
   return block.buildWhile(

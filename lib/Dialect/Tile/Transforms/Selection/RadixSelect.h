@@ -26,8 +26,19 @@ Value buildScoreKey(BlockBuilder &block, Value scores, Value bits);
 /// overflow.
 class RadixSelect {
 public:
-  /// Builds what is needed once for all rows. A barrier must follow.
-  RadixSelect(BlockBuilder &block, Value scores);
+  /// What each thread holds.
+  struct Shape {
+    /// At most 32.
+    int64_t keys = 16;
+    int64_t bins = 4;
+  };
+
+  /// The memory that a block of `threads` on a GPU needs, at most.
+  static int64_t countBytes(int64_t threads, Shape shape, int64_t most);
+
+  /// Builds what is needed once for all rows, none of which keeps over `most`.
+  /// A barrier must follow.
+  RadixSelect(BlockBuilder &block, Value scores, Shape shape, int64_t most);
 
   /// Selects `need` of the `count` scores from index `first` on, where
   /// `0 < need < count`. `keep` builds what a thread does with one of them,
@@ -52,14 +63,16 @@ private:
   Values buildKeys(Value first, Value count, Value width);
   void buildCounts(ValueRange keys, Value width, Value low, Value shift);
   Values buildSearch(Value need);
-  Value buildMarks(ValueRange keys, Value width, Value low, Value high);
-  Progress buildRanks(Value marks, Value width, Progress progress,
-                      function_ref<void(Value, Value)> keep);
+  Value buildMarks(ValueRange keys, Value width, Value high);
+  Progress buildRanks(Value below, Value candidates, Value width,
+                      Progress progress, function_ref<void(Value, Value)> keep);
 
   BlockBuilder &block;
   ImplicitLocOpBuilder &b;
   Value scores;
-  int64_t binsPerThread, numBins;
+  /// A thread has `slots` for keys, and a run uses the first `width`: a power
+  /// of two. A warp's keys are consecutive, and its lanes take turns.
+  int64_t slots, binsPerThread, numBins;
   /// The block's memory.
   Value bins, found, scratch, list;
 };

@@ -10,6 +10,7 @@
 #include "RadixSelect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "vortex/Dialect/Tile/Utils/Layout.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -19,38 +20,32 @@ using Row = BlockBuilder::Row;
 using Values = BlockBuilder::Values;
 
 namespace {
-/// Blocks take rows in turn, which spreads long neighbours. How much a row
-/// keeps does not depend on its scores, so each block works out for itself
-/// where its rows start in the new table.
+/// Selects from one row at a time, and lists the pages in the kept table.
 class TopKBuilder {
-public:
-  TopKBuilder(BlockBuilder &block, TopKOp op, Overlap overlap)
-      : block(block), b(block.b), ib(b), op(op), overlap(overlap),
-        table(op.getTable().getDefiningOp<TableOpInterface>()),
-        kept(op.getKept().getDefiningOp<CsrTableOp>()),
-        pageSize(kept.getType().getPageSize()), select(block, op.getScores()),
-        scratch(block.allocate(block.lanes, b.getI32Type())),
-        capacity(block.toWord(kept.buildCapacity(b))) {}
-
-  void build();
-
-private:
-  /// A row, and the `count` pages that it keeps, from `start` on.
+protected:
+  /// A row, and the `count` pages that it keeps, from `start` on. The used
+  /// lines of the last go to word `lengthAt` of `lengths`.
   struct Output {
     Row row;
-    Value start, count, lastPageLen;
+    Value start, count, lastPageLen, lengthAt;
   };
 
-  Value buildBudget(Value row);
+  TopKBuilder(BlockBuilder &block, TopKOp op, Overlap overlap, Value indices,
+              Value lengths, RadixSelect::Shape shape, int64_t most)
+      : block(block), b(block.b), ib(b), op(op), overlap(overlap),
+        table(op.getTable().getDefiningOp<TableOpInterface>()),
+        capacity(block.toWord(b.createOrFold<memref::DimOp>(indices, 0))),
+        indices(indices), lengths(lengths),
+        pageSize(op.getKept().getType().getPageSize()),
+        select(block, op.getScores(), shape, most) {
+    if (overlap.prefetches)
+      turn = Prefetcher::buildOwnTurn(block);
+  }
+
   Value buildCount(Row row);
-  Value buildStart(Value row, Value previousStart);
-  void buildKeep(const Output &output, Value rank, Value position);
   void buildRowEnd(const Output &output);
-  Output buildOutput(Value number, Value previousStart);
-  Value buildWaitAndGuess();
-  void buildTurns(Value guess, BlockBuilder::Word first,
-                  BlockBuilder::Word last);
   void buildPages(const Output &output, Value guess);
+  Value buildNoGuess() { return ib.cast(-1, table.getPageIdType()); }
 
   BlockBuilder &block;
   ImplicitLocOpBuilder &b;
@@ -58,10 +53,19 @@ private:
   TopKOp op;
   Overlap overlap;
   TableOpInterface table;
-  CsrTableOp kept;
+  Value capacity;
+  /// When this warp asks for its guesses.
+  Value turn;
+
+private:
+  Value buildBudget(Value row);
+  void buildKeep(const Output &output, Value rank, Value position);
+  void buildTurns(Value guess, BlockBuilder::Word first,
+                  BlockBuilder::Word last);
+
+  Value indices, lengths;
   int64_t pageSize;
   RadixSelect select;
-  Value scratch, capacity;
 };
 } // namespace
 
@@ -91,20 +95,6 @@ Value TopKBuilder::buildCount(Row row) {
   return block.min(count, row.length);
 }
 
-/// Adds what the rows keep from the block's previous one up to `row`. Only a
-/// bad table, which is reported, can make the sum wrap round.
-Value TopKBuilder::buildStart(Value row, Value previousStart) {
-  Value previous = ib.max(ib.sub(row, block.numBlocks), 0);
-  Value own = block.buildFor(
-      ib.add(previous, block.toIndex(block.thread)), row, block.threads,
-      block.get(0), [&](Value other, ValueRange sum) {
-        return Values{
-            block.add(sum[0], buildCount(block.buildRow(table, other)))};
-      })[0];
-  return block.min(
-      block.add(previousStart, block.buildSums(own, scratch).total), capacity);
-}
-
 void TopKBuilder::buildKeep(const Output &output, Value rank, Value position) {
   const Row &row = output.row;
   Value id = table.buildPageId(b, row.number,
@@ -117,73 +107,40 @@ void TopKBuilder::buildKeep(const Output &output, Value rank, Value position) {
   }
   Value place = block.add(output.start, rank);
   block.buildIf(block.lt(place, capacity), [&] {
-    block.store(id, kept.getIndices(), place);
+    block.store(id, indices, place);
     if (Value positions = op.getPositions())
       block.store(position, positions, place);
   });
   block.buildIf(block.eq(block.add(rank, 1), output.count), [&] {
     Value isLast = block.eq(block.add(position, 1), row.length);
-    block.store(block.select(isLast, output.lastPageLen, pageSize),
-                kept.getLastPageLen(), row.number);
+    block.store(block.select(isLast, output.lastPageLen, pageSize), lengths,
+                output.lengthAt);
   });
 }
 
 /// What one thread does for the whole row.
 void TopKBuilder::buildRowEnd(const Output &output) {
   Value row = output.row.number;
-  Value end = block.add(output.start, output.count);
-  block.store(block.min(end, capacity), kept.getIndptr(), ib.add(row, 1));
-  ReportOp::create(b, Fault::PastCapacity, block.toIndex(block.sub(end, 1)),
-                   block.lt(capacity, end));
   table.buildRowCheck(b, row, /*poolTiles=*/Value());
-
   block.buildIf(block.eq(output.count, 0), [&] {
     // An empty row hands on whatever length it was given.
     Value length = block.get(pageSize);
     if (auto source = dyn_cast<CsrTableOp>(table.getOperation())) {
-      Value lengths = source.getLastPageLen();
-      Value isGiven = ib.lt(row, b.createOrFold<memref::DimOp>(lengths, 0));
+      Value given = source.getLastPageLen();
+      Value isGiven = ib.lt(row, b.createOrFold<memref::DimOp>(given, 0));
       length = block.buildIf(
           block.bitAnd(isGiven, block.eq(output.row.length, 0)), length,
-          [&] { return Values{block.load(lengths, row)}; })[0];
+          [&] { return Values{block.load(given, row)}; })[0];
     }
-    block.store(length, kept.getLastPageLen(), row);
+    block.store(length, lengths, output.lengthAt);
   });
-}
-
-/// All is zero for a block that has no row. Reads no score, so the new rows'
-/// bounds are there before the next kernel starts to look for its share.
-TopKBuilder::Output TopKBuilder::buildOutput(Value number,
-                                             Value previousStart) {
-  Value zero = block.get(0);
-  Values none{ib.get(0), zero, zero, zero, zero};
-  Values x = block.buildIf(ib.lt(number, block.numRows), none, [&] {
-    Value start = buildStart(number, previousStart);
-    Row row = block.buildRow(table, number);
-    Output own{row, start, buildCount(row),
-               block.toWord(table.buildLastPageLen(b, number))};
-    block.buildIf(block.eq(block.thread, block.threads - 1),
-                  [&] { buildRowEnd(own); });
-    return Values{row.begin, row.length, start, own.count, own.lastPageLen};
-  });
-  return {{number, x[0], x[1]}, x[2], x[3], x[4]};
-}
-
-/// Waits for the scores, and builds the id of a page to prefetch, or else -1.
-Value TopKBuilder::buildWaitAndGuess() {
-  std::optional<Prefetcher> prefetcher;
-  if (overlap.prefetches)
-    prefetcher.emplace(block, op, [&](Row row) { return buildCount(row); });
-  if (overlap.readsEarly)
-    buildLaunchWait(b, block.target);
-  return prefetcher ? prefetcher->buildGuess()
-                    : ib.cast(-1, table.getPageIdType());
 }
 
 void TopKBuilder::buildTurns(Value guess, BlockBuilder::Word first,
                              BlockBuilder::Word last) {
   if (overlap.prefetches)
-    Prefetcher::buildTurns(block, op, guess, first, last);
+    block.buildIf(block.bitAnd(block.le(first, turn), block.le(turn, last)),
+                  [&] { Prefetcher::buildRequest(block, op, guess); });
 }
 
 void TopKBuilder::buildPages(const Output &output, Value guess) {
@@ -217,15 +174,92 @@ void TopKBuilder::buildPages(const Output &output, Value guess) {
   buildTurns(guess, block.add(ticks, 1), Prefetcher::kTurns);
 }
 
+//===----------------------------------------------------------------------===//
+// A kernel of its own
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Blocks take rows in turn, which spreads long neighbours. How much a row
+/// keeps does not depend on its scores, so each block works out for itself
+/// where its rows start in the new table.
+class TableBuilder : TopKBuilder {
+public:
+  TableBuilder(BlockBuilder &block, TopKOp op, Overlap overlap, CsrTableOp kept)
+      : TopKBuilder(block, op, overlap, kept.getIndices(),
+                    kept.getLastPageLen(), {}, INT32_MAX),
+        kept(kept), scratch(block.allocate(block.lanes, b.getI32Type())) {}
+
+  void build();
+
+private:
+  Value buildStart(Value row, Value previousStart);
+  Output buildOutput(Value number, Value previousStart);
+  Value buildWaitAndGuess();
+
+  CsrTableOp kept;
+  Value scratch;
+};
+} // namespace
+
+/// Adds what the rows keep from the block's previous one up to `row`. Only a
+/// bad table, which is reported, can make the sum wrap round.
+Value TableBuilder::buildStart(Value row, Value previousStart) {
+  Value previous = ib.max(ib.sub(row, block.numBlocks), 0);
+  Value own = block.buildFor(
+      ib.add(previous, block.toIndex(block.thread)), row, block.threads,
+      block.get(0), [&](Value other, ValueRange sum) {
+        return Values{
+            block.add(sum[0], buildCount(block.buildRow(table, other)))};
+      })[0];
+  return block.min(
+      block.add(previousStart, block.buildSums(own, scratch).total), capacity);
+}
+
+/// All is zero for a block that has no row. Reads no score, so the new rows'
+/// bounds are there before the next kernel starts to look for its share.
+TableBuilder::Output TableBuilder::buildOutput(Value number,
+                                               Value previousStart) {
+  Value zero = block.get(0);
+  Values none{ib.get(0), zero, zero, zero, zero};
+  Values x = block.buildIf(ib.lt(number, block.numRows), none, [&] {
+    Value start = buildStart(number, previousStart);
+    Row row = block.buildRow(table, number);
+    Output own{row, start, buildCount(row),
+               block.toWord(table.buildLastPageLen(b, number)), number};
+    block.buildIf(block.eq(block.thread, block.threads - 1), [&] {
+      Value end = block.add(own.start, own.count);
+      block.store(block.min(end, capacity), kept.getIndptr(),
+                  ib.add(number, 1));
+      ReportOp::create(b, Fault::PastCapacity, block.toIndex(block.sub(end, 1)),
+                       block.lt(capacity, end));
+      buildRowEnd(own);
+    });
+    return Values{row.begin, row.length, start, own.count, own.lastPageLen};
+  });
+  return {{number, x[0], x[1]}, x[2], x[3], x[4], number};
+}
+
+/// Waits for the scores, and builds the id of a page to prefetch, or else -1.
+Value TableBuilder::buildWaitAndGuess() {
+  constexpr int64_t kWarpBytes = 8192;
+  std::optional<Prefetcher> prefetcher;
+  if (overlap.prefetches)
+    prefetcher.emplace(block, op, Prefetcher::buildTeam(block), kWarpBytes,
+                       [&](Row row) { return buildCount(row); });
+  if (overlap.readsEarly)
+    buildLaunchWait(b, block.target);
+  return prefetcher ? prefetcher->buildGuess() : buildNoGuess();
+}
+
 // Every block runs the loop at least once, for its wait and its prefetches.
-void TopKBuilder::build() {
+void TableBuilder::build() {
   if (!overlap.readsEarly)
     buildLaunchWait(b, block.target);
   Value end = ib.max(block.numRows, block.numBlocks);
   block.buildFor(block.block, end, block.numBlocks, block.get(0),
                  [&](Value number, ValueRange previousStart) {
                    Output output = buildOutput(number, previousStart[0]);
-                   Value none = ib.cast(-1, table.getPageIdType());
+                   Value none = buildNoGuess();
                    Values guess =
                        block.buildIf(ib.eq(number, block.block), none, [&] {
                          return Values{buildWaitAndGuess()};
@@ -239,5 +273,92 @@ void TopKBuilder::build() {
 }
 
 void tile::buildTopK(BlockBuilder &block, TopKOp op, Overlap overlap) {
-  TopKBuilder(block, op, overlap).build();
+  TableBuilder(block, op, overlap, op.getKept().getDefiningOp<CsrTableOp>())
+      .build();
+}
+
+//===----------------------------------------------------------------------===//
+// Within the kernel that reads the pages
+//===----------------------------------------------------------------------===//
+
+/// Such a kernel has few warps, but registers to spare.
+static RadixSelect::Shape getRowShape(int64_t warps) {
+  return {/*keys=*/warps == 8 ? 32 : 16, /*bins=*/warps < 8 ? 8 : 4};
+}
+
+namespace {
+/// Each block of a cluster makes the same selection, which spares a barrier.
+class RowBuilder : TopKBuilder {
+public:
+  RowBuilder(BlockBuilder &block, TopKOp op, Overlap overlap, BlockTableOp kept)
+      : TopKBuilder(block, op, overlap, kept.getIndices(), kept.getSizes(),
+                    getRowShape(block.warps),
+                    kept.getIndices().getType().getNumElements()),
+        kept(kept) {}
+
+  void build(const RowPlace &place);
+
+private:
+  void buildWait(const Output &output);
+
+  BlockTableOp kept;
+};
+} // namespace
+
+/// A block that has all the scores it needs goes ahead. The last block always
+/// waits, so that the kernel ends, and lets the next one start, only after the
+/// one before has ended.
+void RowBuilder::buildWait(const Output &output) {
+  if (!op.getTailRows())
+    return buildLaunchWait(b, block.target);
+  Value length = output.row.length;
+  Value tail = block.toWord(buildTail(b, op, output.row.number));
+  Value needsScores =
+      block.bitAnd(block.lt(tail, length), block.lt(output.count, length));
+  Value isLast = ib.eq(ib.add(block.block, 1), block.numBlocks);
+  block.buildIf(block.bitOr(needsScores, isLast),
+                [&] { buildLaunchWait(b, block.target); });
+}
+
+void RowBuilder::build(const RowPlace &place) {
+  if (!overlap.readsEarly)
+    buildLaunchWait(b, block.target);
+  Row row = block.buildRow(table, place.row);
+  Output output{row, block.get(0), block.min(buildCount(row), capacity),
+                block.toWord(table.buildLastPageLen(b, place.row)),
+                ib.get(BlockTableOp::kLastPageLenWord)};
+  block.buildIf(block.eq(block.thread, block.threads - 1), [&] {
+    block.store(output.count, kept.getSizes(), BlockTableOp::kCountWord);
+    block.store(output.lastPageLen, kept.getSizes(), output.lengthAt);
+    table.buildRowCheck(b, place.row, /*poolTiles=*/Value());
+  });
+  std::optional<Prefetcher> prefetcher;
+  if (overlap.prefetches) {
+    constexpr int64_t kWarpBytes = 16384;
+    Value parts = block.shiftLeft(1, block.toWord(place.partBits));
+    // Clusters mean few rows, whose requests hardly queue.
+    turn = block.select(block.eq(parts, 1), turn, block.shiftRight(turn, 1));
+    // A row that keeps all its pages has no time to fill.
+    Value rows = block.select(block.lt(output.count, row.length),
+                              block.toWord(block.numRows), 0);
+    prefetcher.emplace(block, op,
+                       Prefetcher::Team{block.toWord(place.row),
+                                        block.toWord(place.part), parts, rows},
+                       kWarpBytes, [&](Row) { return output.count; });
+  }
+  block.buildBarrier();
+  if (overlap.readsEarly)
+    buildWait(output);
+  buildPages(output, prefetcher ? prefetcher->buildGuess() : buildNoGuess());
+  block.buildBarrier();
+}
+
+void tile::buildRowTopK(BlockBuilder &block, TopKOp op, Overlap overlap,
+                        const RowPlace &place) {
+  RowBuilder(block, op, overlap, op.getKept().getDefiningOp<BlockTableOp>())
+      .build(place);
+}
+
+int64_t tile::countRowTopKBytes(int64_t warps, int64_t most) {
+  return RadixSelect::countBytes(warps * kWarpLanes, getRowShape(warps), most);
 }

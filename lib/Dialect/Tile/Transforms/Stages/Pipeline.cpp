@@ -6,6 +6,7 @@
 
 #include "Matmul/PipelineStages.h"
 #include "Pipelining.h"
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
@@ -203,6 +204,30 @@ static void sinkInvariants(scf::ForOp loop) {
   }
 }
 
+/// Loads the ids of all the first steps together, before the first copy. No
+/// load passes a copy later on, so each step would wait for memory in turn.
+static void hoistFirstIds(scf::ForOp loop) {
+  auto prologue =
+      llvm::make_range(loop->getBlock()->begin(), loop->getIterator());
+  auto first = llvm::find_if(prologue, [](Operation &op) {
+    auto guard = dyn_cast<scf::IfOp>(op);
+    return guard && isa<CopyAsyncOp>(guard.thenBlock()->front());
+  });
+  if (first == prologue.end())
+    return;
+  BackwardSliceOptions options([&](Operation *op) {
+    return op->getBlock() == loop->getBlock() && first->isBeforeInBlock(op);
+  });
+  options.inclusive = options.omitBlockArguments = true;
+  SetVector<Operation *> hoisted;
+  for (Operation &op : llvm::make_range(first, prologue.end()))
+    if (isa<PageIdsOp>(op))
+      (void)getBackwardSlice(&op, &hoisted, options);
+  if (llvm::all_of(hoisted, isMemoryEffectFree))
+    for (Operation *op : hoisted)
+      op->moveBefore(&*first);
+}
+
 LogicalResult LoopPipeliner::run(ArrayRef<ReadOp> reads,
                                  ArrayRef<ReadOp> smallReads) {
   bool isGpu = schedule.target->isGpu();
@@ -236,6 +261,7 @@ LogicalResult LoopPipeliner::run(ArrayRef<ReadOp> reads,
       });
   if (failed(pipelined))
     return failure();
+  hoistFirstIds(*pipelined);
   sinkInvariants(*pipelined);
   return success();
 }

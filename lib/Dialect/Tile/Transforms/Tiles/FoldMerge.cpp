@@ -10,17 +10,11 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/IR/IRMapping.h"
 #include "vortex/Dialect/Tile/IR/SelectionOps.h"
-
-#include <numeric>
 
 using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
-
-/// How many states a lane loads at once.
-static constexpr int64_t kBatch = 8;
 
 // A worker has two counters, which launches use in turn, and a word that says
 // whose turn it is. Each launch clears the next one's. Had the last to arrive
@@ -31,20 +25,13 @@ static constexpr int64_t kParityWord = 2;
 FoldMerger::FoldMerger(ImplicitLocOpBuilder &b, KernelOp kernel,
                        const Schedule &schedule, TableOpInterface table,
                        FoldOp fold, int64_t team, Value lane)
-    : b(b), ib(b), kernel(kernel), schedule(schedule), table(table), fold(fold),
-      teamsPerBlock(schedule.warps / team),
-      numElements(llvm::product_of(fold.getShape())),
-      width(std::gcd(fold.getShape().empty() ? 1 : fold.getShape().back(),
-                     schedule.target->accessBytes / 4)),
-      numChunks(
-          llvm::divideCeilSigned(numElements, schedule.target->lanes * width)),
-      lane(lane), warp(ib.rem(kernel.getWorker(), schedule.warps)),
+    : FoldStates(b, *schedule.target, fold, lane), kernel(kernel),
+      schedule(schedule), table(table), teamsPerBlock(schedule.warps / team),
+      numChunks(llvm::divideCeilSigned(numElements, lanes * width)),
+      warp(ib.rem(kernel.getWorker(), schedule.warps)),
       block(ib.div(kernel.getWorker(), schedule.warps)),
       numBlocks(ib.div(kernel.getNumWorkers(), schedule.warps)),
-      counters(fold.getPartials().back()) {
-  for (float value : fold.getIdentity())
-    identity.push_back(arith::ConstantOp::create(b, b.getF32FloatAttr(value)));
-}
+      counters(fold.getPartials().back()) {}
 
 Value FoldMerger::buildParity() {
   return memref::LoadOp::create(b, counters,
@@ -64,146 +51,6 @@ void FoldMerger::start(Value row) {
 /// come first, two for each.
 Value FoldMerger::buildSlot(Value team, Value row) {
   return ib.add(ib.mul(numBlocks, 2), ib.add(team, row));
-}
-
-SmallVector<Value> FoldMerger::inlineRegion(Region &region,
-                                            ValueRange arguments) {
-  IRMapping mapping;
-  mapping.map(region.getArguments(), arguments);
-  for (Operation &op : region.front().without_terminator())
-    b.clone(op, mapping);
-  return llvm::map_to_vector(
-      region.front().getTerminator()->getOperands(),
-      [&](Value value) { return mapping.lookupOrDefault(value); });
-}
-
-static int64_t countElements(Value buffer) {
-  return llvm::product_of(
-      cast<MemRefType>(buffer.getType()).getShape().drop_front());
-}
-
-/// How many of a buffer's elements a lane's piece of the state reaches.
-int64_t FoldMerger::countOwn(Value buffer) const {
-  return countElements(buffer) < numElements ? 1 : width;
-}
-
-/// Where in a tile of `buffer` the state's element `first + element` lies.
-SmallVector<Value> FoldMerger::buildIndices(Value buffer, Value tile,
-                                            Value first, int64_t element) {
-  int64_t columns = cast<MemRefType>(buffer.getType()).getShape().back();
-  int64_t spread = numElements / countElements(buffer);
-  Value own = ib.div(first, spread);
-  if (spread > 1 || columns % width == 0)
-    return {tile, ib.div(own, columns),
-            ib.add(ib.rem(own, columns), element / spread)};
-  own = ib.add(own, element);
-  return {tile, ib.div(own, columns), ib.rem(own, columns)};
-}
-
-/// Gives the identity unless `isPresent`.
-FoldMerger::States FoldMerger::buildLoad(Value slot, Value first,
-                                         Value isPresent) {
-  SmallVector<Value> none;
-  for (auto [buffer, value] : llvm::zip(fold.getPartials(), identity))
-    none.append(countOwn(buffer), value);
-  return unflatten(buildIfOrElse(b, isPresent, none, [&] {
-    SmallVector<Value> loaded;
-    for (Value buffer : fold.getPartials().drop_back()) {
-      for (int64_t i : llvm::seq(countOwn(buffer))) {
-        auto load = memref::LoadOp::create(
-            b, buffer, buildIndices(buffer, slot, first, i));
-        // This lets LLVM join the lane's loads into one.
-        if (i == 0)
-          load.setAlignment(4 * countOwn(buffer));
-        loaded.push_back(load);
-      }
-    }
-    return loaded;
-  }));
-}
-
-/// A part that is broadcast is listed once, so that its arithmetic is shared.
-SmallVector<Value> FoldMerger::flatten(const States &states) {
-  SmallVector<Value> flat;
-  for (auto [part, buffer] : llvm::enumerate(fold.getPartials().drop_back()))
-    for (int64_t i : llvm::seq(countOwn(buffer)))
-      flat.push_back(states[i][part]);
-  return flat;
-}
-
-FoldMerger::States FoldMerger::unflatten(ValueRange flat) {
-  States states(width);
-  for (Value buffer : fold.getPartials().drop_back()) {
-    for (int64_t i : llvm::seq(width))
-      states[i].push_back(flat[i % countOwn(buffer)]);
-    flat = flat.drop_front(countOwn(buffer));
-  }
-  return states;
-}
-
-FoldMerger::States FoldMerger::buildMerge(const States &left,
-                                          const States &right) {
-  States merged;
-  for (auto [x, y] : llvm::zip_equal(left, right))
-    merged.emplace_back(inlineRegion(
-        fold.getMerge(), llvm::to_vector(llvm::concat<const Value>(x, y))));
-  return merged;
-}
-
-/// Merges `count` states. Those of a batch are loaded together, and are joined
-/// in a tree.
-FoldMerger::States FoldMerger::buildMergeLoop(Value count, int64_t batch,
-                                              Value first, SlotFn getSlot) {
-  Value zero = ib.get(0);
-  auto loop = scf::ForOp::create(b, zero, count, ib.get(batch),
-                                 flatten(States(width, identity)));
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(loop.getBody());
-  Value left = ib.cast(ib.sub(count, loop.getInductionVar()), b.getI32Type());
-  SmallVector<States> parts;
-  for (int64_t i : llvm::seq(batch)) {
-    Value slot = getSlot(loop.getInductionVar(), i);
-    parts.push_back(
-        buildLoad(slot, first, ib.lt(ib.cast(i, left.getType()), left)));
-  }
-  for (int64_t distance = 1; distance < batch; distance *= 2)
-    for (int64_t i = 0; i + distance < batch; i += 2 * distance)
-      parts[i] = buildMerge(parts[i], parts[i + distance]);
-  scf::YieldOp::create(
-      b,
-      flatten(buildMerge(unflatten(loop.getRegionIterArgs()), parts.front())));
-  return unflatten(loop.getResults());
-}
-
-/// Lanes that share an element of a buffer all write it, with the same bits.
-void FoldMerger::buildStore(ValueRange buffers, Value tile, Value first,
-                            const States &values) {
-  for (auto [part, buffer] : llvm::enumerate(buffers))
-    for (int64_t i : llvm::seq(countOwn(buffer)))
-      memref::StoreOp::create(b, values[i][part], buffer,
-                              buildIndices(buffer, tile, first, i));
-}
-
-void FoldMerger::buildFinish(const States &states, Value row, Value first) {
-  States outputs;
-  for (SmallVector<Value, 3> arguments : states) {
-    arguments.push_back(row);
-    outputs.emplace_back(inlineRegion(fold.getFinish(), arguments));
-  }
-  buildStore(fold.getOutputs(), row, first, outputs);
-}
-
-/// Calls `build` with the first element of this lane's piece of every
-/// `stride`-th chunk.
-void FoldMerger::forEachPiece(Value firstChunk, int64_t stride,
-                              function_ref<void(Value)> build) {
-  OpBuilder::InsertionGuard guard(b);
-  int64_t lanes = schedule.target->lanes;
-  Value first = ib.mul(ib.add(ib.mul(firstChunk, lanes), lane), width);
-  Value end = ib.get(numElements);
-  auto loop = scf::ForOp::create(b, first, end, ib.get(stride * lanes * width));
-  b.setInsertionPointToStart(loop.getBody());
-  build(loop.getInductionVar());
 }
 
 /// Counts this warp in, and builds how many came before it. What they wrote
@@ -334,11 +181,11 @@ void FoldMerger::buildRow(Value row, const Round &parts) {
       ib.add(ib.mul(block, 2), ib.select(ib.eq(block, parts.firstBlock), 1, 0));
   forEachPiece(firstChunk, schedule.warps, [&](Value first) {
     Value firstSlot = buildSlot(parts.firstTeam, row);
-    States states =
-        buildMergeLoop(parts.numTeams, std::min(teamsPerBlock, kBatch), first,
-                       [&](Value done, int64_t i) {
-                         return ib.add(ib.add(firstSlot, done), i);
-                       });
+    States states = buildMergeLoop(
+        parts.numTeams, std::min(teamsPerBlock, kBatch),
+        [&](Value done, int64_t i) {
+          return buildLoad(ib.add(ib.add(firstSlot, done), i), first);
+        });
     scf::IfOp branch = enterIf(ib.eq(parts.otherBlocks, 0), /*withElse=*/true);
     buildFinish(states, row, first);
     b.setInsertionPointToStart(branch.elseBlock());
@@ -348,15 +195,15 @@ void FoldMerger::buildRow(Value row, const Round &parts) {
   enterIf(ib.lt(0, parts.otherBlocks));
   enterIf(ib.eq(buildArrival(parts.firstBlock), parts.otherBlocks));
   forEachPiece(firstChunk, schedule.warps, [&](Value first) {
-    auto getSlot = [&](Value done, int64_t i) {
+    auto load = [&](Value done, int64_t i) {
       Value slot = ib.mul(ib.add(parts.firstBlock, done), 2);
-      return i == 0 ? ib.add(slot, ib.select(ib.eq(done, 0), 1, 0))
-                    : ib.add(slot, 2 * i);
+      return buildLoad(i == 0 ? ib.add(slot, ib.select(ib.eq(done, 0), 1, 0))
+                              : ib.add(slot, 2 * i),
+                       first);
     };
     int64_t batch = schedule.target->isGpu() ? kBatch : 1;
-    buildFinish(
-        buildMergeLoop(ib.add(parts.otherBlocks, 1), batch, first, getSlot),
-        row, first);
+    buildFinish(buildMergeLoop(ib.add(parts.otherBlocks, 1), batch, load), row,
+                first);
   });
 }
 
@@ -411,7 +258,9 @@ void FoldMerger::buildWholeRow() {
     for (int64_t i : llvm::seq(batch)) {
       Value own = ib.add(first, i * chunkSize),
             isInside = ib.lt(own, numElements);
-      pieces.emplace_back(own, isInside, buildLoad(slot, own, isInside));
+      pieces.emplace_back(own, isInside, buildIfPresent(isInside, [&] {
+                            return buildLoad(slot, own);
+                          }));
     }
     for (auto &[own, isInside, states] : pieces) {
       OpBuilder::InsertionGuard pieceGuard(b);
@@ -450,7 +299,5 @@ void FoldMerger::finish(const Stretches &stretches, const Round &first) {
   memref::StoreOp::create(b, ib.cast(0, parity.getType()), counters,
                           locateWord(worker, ib.fromInteger(next)));
 
-  fold.getOutputsMutable().clear();
-  fold.getMerge().getBlocks().clear();
-  fold.getFinish().getBlocks().clear();
+  clearRegions();
 }

@@ -7,10 +7,9 @@
 #ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_TILES_FOLDMERGE_H
 #define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_TILES_FOLDMERGE_H
 
+#include "FoldStates.h"
 #include "WorkLine.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "vortex/Dialect/Tile/IR/FoldOps.h"
-#include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
 namespace mlir::vortex::tile {
@@ -22,7 +21,7 @@ namespace mlir::vortex::tile {
 /// merges the states of its own teams. If other blocks have a part of the row
 /// too, it publishes the result and counts itself in, and whichever block
 /// arrives last merges them all, in row order. No block waits for another.
-class FoldMerger {
+class FoldMerger : FoldStates {
 public:
   /// The merging that a block has to do, for as many rows as there are lanes.
   struct Round {
@@ -73,32 +72,11 @@ public:
   void finish(const Stretches &stretches, const Round &first);
 
 private:
-  /// For each of a lane's elements, the value of each part of the state.
-  using States = SmallVector<SmallVector<Value, 3>, 4>;
-
-  /// Builds the slot of state `done + i` among those that are merged.
-  using SlotFn = function_ref<Value(Value done, int64_t i)>;
-
   SmallVector<Value> locateWord(Value worker, IndexBuilder::Operand word) {
     return {worker, ib.get(0), ib.get(word)};
   }
-  SmallVector<Value> inlineRegion(Region &region, ValueRange arguments);
-  SmallVector<Value> buildIndices(Value buffer, Value tile, Value first,
-                                  int64_t element);
   scf::IfOp enterIf(Value condition, bool withElse = false);
-  int64_t countOwn(Value buffer) const;
-  SmallVector<Value> flatten(const States &states);
-  States unflatten(ValueRange flat);
   Value buildFirstChunk(Value row);
-  States buildLoad(Value slot, Value first, Value isPresent);
-  States buildMerge(const States &left, const States &right);
-  States buildMergeLoop(Value count, int64_t batch, Value first,
-                        SlotFn getSlot);
-  void buildStore(ValueRange buffers, Value tile, Value first,
-                  const States &values);
-  void buildFinish(const States &states, Value row, Value first);
-  void forEachPiece(Value firstChunk, int64_t stride,
-                    function_ref<void(Value)> build);
   Value buildParity();
   Value buildArrival(Value firstBlock);
   Value buildSlot(Value team, Value row);
@@ -109,20 +87,13 @@ private:
   void buildOwnRows(Round round);
   void buildWholeRow();
 
-  ImplicitLocOpBuilder &b;
-  IndexBuilder ib;
   KernelOp kernel;
   const Schedule &schedule;
   TableOpInterface table;
-  FoldOp fold;
   int64_t teamsPerBlock;
-  int64_t numElements;
-  /// How many neighbouring elements a lane merges. A warp's make up a chunk.
-  int64_t width;
   int64_t numChunks;
-  Value lane, warp, block, numBlocks;
+  Value warp, block, numBlocks;
   Value counters, parity;
-  SmallVector<Value, 3> identity;
 };
 
 } // namespace mlir::vortex::tile

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ClusterMerge.h"
 #include "FoldMerge.h"
 #include "Lanes/Lanes.h"
 #include "Schedule/FoldShares.h"
@@ -11,6 +12,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
@@ -28,8 +30,11 @@ using namespace mlir::vortex::tile;
 
 /// What is prefetched before a kernel may start, for each processor and at most
 /// for one worker. All together must leave room in L2.
-static constexpr int64_t kPrefetchBytes = 192 << 10;
+static constexpr int64_t kPrefetchBytes = 128 << 10;
 static constexpr int64_t kMostWorkerPrefetchBytes = 16 << 10;
+
+/// The ids in the least that a GPU fetches.
+static constexpr int64_t kIdsPerSector = 8;
 
 namespace {
 /// Expands one op that covers a whole table into one worker's part of it.
@@ -71,10 +76,12 @@ private:
   Value buildIsCurrent(const WorkLine &line, const Share &share);
   Share buildShareAndWait(RowsOp rows);
   void buildPrefetches(RowsOp rows, const Share &share);
+  void buildIdPrefetch(Value from, Value to);
   void inlineBody(RowsOp rows, Value row, Value from, Value to);
   void splitByRows(RowsOp rows);
   void splitByPositions(RowsOp rows, const Share &share);
-  LogicalResult prepareFold(FoldOp fold);
+  void splitRow(RowsOp rows, FoldOp fold);
+  LogicalResult findTeam(FoldOp fold);
 
   ImplicitLocOpBuilder b;
   IndexBuilder ib;
@@ -87,6 +94,7 @@ private:
   int64_t team = 1;
   Value lane;
   Value numRows;
+  bool hasTails = false;
   std::optional<FoldMerger> merger;
 };
 } // namespace
@@ -145,7 +153,11 @@ Value WorkSplitter::buildOwnTeam() {
 
 WorkLine WorkSplitter::buildLine() {
   Value teams = ib.div(kernel.getNumWorkers(), team);
-  return {b, schedule, table, lane, teams, merger ? schedule.warps / team : 1};
+  // Tails leave rows of one length no even shares, so none are looked for.
+  std::optional<int64_t> unit;
+  if (target.isGpu() && !hasTails)
+    unit = merger ? schedule.warps / team : 1;
+  return {b, schedule, table, lane, teams, unit};
 }
 
 WorkSplitter::Share WorkSplitter::buildShare(const WorkLine &line) {
@@ -233,7 +245,7 @@ void WorkSplitter::buildPrefetches(RowsOp rows, const Share &share) {
       ib.max(begin, ib.sub(share.begin, ib.mul(row, share.stretches.gap)));
   // The rest of a short share is better read straight from memory.
   Value to = ib.min(table.buildRowBegin(b, numRows),
-                    ib.add(from, ib.ceilDiv(share.stretches.size, 2)));
+                    ib.add(from, ib.ceilDiv(share.stretches.size, 3)));
   enterIf(ib.lt(from, to));
   Value ids =
       PageIdsOp::create(b, VectorType::get(pages, table.getPageIdType()),
@@ -250,7 +262,24 @@ void WorkSplitter::buildPrefetches(RowsOp rows, const Share &share) {
   }
 }
 
+/// A step loads its ids only one step ahead, which is too late for memory.
+void WorkSplitter::buildIdPrefetch(Value from, Value to) {
+  auto [pages, pageSize] = getPageTable(table);
+  auto csr = dyn_cast<CsrTableOp>(pages.getOperation());
+  if (!csr || !target.isGpu())
+    return;
+  OpBuilder::InsertionGuard guard(b);
+  Value page = ib.add(ib.div(from, pageSize), ib.mul(lane, kIdsPerSector));
+  enterIf(ib.lt(ib.mul(page, pageSize), to));
+  memref::PrefetchOp::create(b, csr.getIndices(), page, /*isWrite=*/false,
+                             /*localityHint=*/3, /*isDataCache=*/true);
+}
+
 void WorkSplitter::inlineBody(RowsOp rows, Value row, Value from, Value to) {
+  if (llvm::any_of(rows.getOps<GatherOp>(), [](GatherOp gather) {
+        return gather.getFormat() == Format::Paged;
+      }))
+    buildIdPrefetch(from, to);
   OpBuilder::InsertionGuard guard(b);
   enterIf(ib.lt(from, to));
   IRRewriter(b.getContext())
@@ -286,7 +315,8 @@ void WorkSplitter::splitByPositions(RowsOp rows, const Share &share) {
         Value gaps = ib.mul(row, share.stretches.gap);
         Value from = ib.max(begin, ib.sub(share.begin, gaps));
         Value limit = ib.sub(shareEnd, gaps);
-        inlineBody(rows, row, from, ib.min(end, limit));
+        Value to = hasTails ? ib.sub(end, buildTail(b, rows, row)) : end;
+        inlineBody(rows, row, from, ib.min(to, limit));
 
         Value next = ib.add(row, 1);
         Value hasRoom = ib.lt(ib.add(end, share.stretches.gap), limit);
@@ -295,7 +325,40 @@ void WorkSplitter::splitByPositions(RowsOp rows, const Share &share) {
       });
 }
 
-LogicalResult WorkSplitter::prepareFold(FoldOp fold) {
+/// Each block of the row's cluster takes an equal run of steps, and each of its
+/// teams an equal run of those.
+void WorkSplitter::splitRow(RowsOp rows, FoldOp fold) {
+  int64_t teams = schedule.warps / team;
+  std::optional<ClusterMerger> cluster;
+  OpBuilder::InsertPoint here = b.saveInsertionPoint();
+  b.setInsertionPointToStart(kernel.getBody());
+  RowPlace place = RowPlace::build(b, kernel, schedule.warps);
+  if (fold)
+    cluster.emplace(b, kernel, schedule, fold, teams, place,
+                    buildLaneId(b, target));
+  b.restoreInsertionPoint(here);
+
+  Value begin = table.buildRowBegin(b, place.row);
+  Value end = ib.max(table.buildRowEnd(b, place.row), begin);
+  if (hasTails)
+    begin = ib.max(begin, ib.sub(end, buildTail(b, rows, place.row)));
+  Value steps = ib.ceilDiv(ib.sub(end, begin), step);
+  steps = ib.shiftRight(ib.add(steps, ib.sub(kernel.getRowBlocks(), 1)),
+                        place.partBits);
+  begin = ib.min(ib.add(begin, ib.mul(place.part, ib.mul(steps, step))), end);
+  end = ib.min(ib.add(begin, ib.mul(steps, step)), end);
+
+  Value size = ib.mul(ib.ceilDiv(steps, teams), step);
+  Value own = ib.div(ib.rem(kernel.getWorker(), schedule.warps), team);
+  Value from = ib.add(begin, ib.mul(own, size));
+  inlineBody(rows, place.row, from, ib.min(ib.add(from, size), end));
+  if (!cluster)
+    return;
+  Value isBusy = ib.lt(ib.add(begin, ib.mul(lane, size)), end);
+  cluster->finish(buildVoteCount(b, target, isBusy));
+}
+
+LogicalResult WorkSplitter::findTeam(FoldOp fold) {
   if (fold.getPartials().empty())
     return fold.emitOpError() << "expected partials; run --tile-plan-memory";
   FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
@@ -306,13 +369,26 @@ LogicalResult WorkSplitter::prepareFold(FoldOp fold) {
   if (failed(tile))
     return failure();
   team = getTeamSize(*axes, *tile, schedule.warps);
-  merger.emplace(b, kernel, schedule, table, fold, team, lane);
   return success();
 }
 
 LogicalResult WorkSplitter::split(RowsOp rows) {
   FoldOp fold;
   rows.walk([&](FoldOp op) { fold = op; });
+  if (fold && failed(findTeam(fold)))
+    return failure();
+  hasTails = bool(rows.getTailRows());
+  if (hasTails && (fold || table.hasOnePositionPerRow()))
+    return rows.emitOpError() << "expected a tail only without a fold, and "
+                                 "over a table whose rows have any length";
+  if (kernel.getRowBlocks()) {
+    if (!target.isGpu() ||
+        (!target.hasClusters() && !isOneInteger(kernel.getRowBlocks())))
+      return kernel.emitOpError()
+             << "has 'row_blocks', which " << target.name << " cannot launch";
+    splitRow(rows, fold);
+    return success();
+  }
   if (!fold && table.hasOnePositionPerRow()) {
     buildLaunchWait(b, target);
     buildTableCheck();
@@ -326,8 +402,8 @@ LogicalResult WorkSplitter::split(RowsOp rows) {
       return ib.add(ib.ceilDiv(table.buildCapacity(b), step),
                     ib.mul(table.buildNumRows(b), WorkLine::kStepsPerRowStart));
     });
-  else if (failed(prepareFold(fold)))
-    return failure();
+  else
+    merger.emplace(b, kernel, schedule, table, fold, team, lane);
 
   Share share = buildShareAndWait(rows);
   buildTableCheck();

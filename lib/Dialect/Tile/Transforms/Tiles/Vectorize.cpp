@@ -54,6 +54,39 @@ buildTileNumbers(ImplicitLocOpBuilder &b, OpTy op, VectorType type) {
   return std::pair(ids, live);
 }
 
+/// The same for a gather of tokens on a GPU, with one number for each page that
+/// it reaches, if those are few. Otherwise gives null.
+static std::pair<Value, Value> buildRunNumbers(ImplicitLocOpBuilder &b,
+                                               GatherOp op, VectorType type) {
+  constexpr int64_t kMostRuns = 4;
+  auto table = op.getTable().getDefiningOp<TableOpInterface>();
+  if (!table || op.getFormat() != Format::Paged || !op.getView().empty() ||
+      !TileBuffer(op.getBuffer().getType()).isSeenByLine(type.getRank() - 1))
+    return {};
+  auto [pages, pageSize] = getPageTable(table);
+  int64_t lines = type.getDimSize(0), run = std::min(lines, pageSize);
+  if (run == 1 || std::max(lines, pageSize) % run != 0 ||
+      lines / run > kMostRuns || !pages ||
+      pageSize != TileBuffer(op.getBuffer().getType()).getLines() ||
+      !pages.getPageIdType().isInteger(32))
+    return {};
+
+  IndexBuilder ib(b);
+  auto numbers = VectorType::get(lines / run, b.getI64Type());
+  auto spread = [&](IndexBuilder::Operand scalar) -> Value {
+    return vector::BroadcastOp::create(b, numbers,
+                                       ib.cast(scalar, b.getI64Type()));
+  };
+  Value ids = PageIdsOp::create(
+      b, numbers.clone(b.getI32Type()), pages->getResult(0), op.getRow(),
+      ib.div(op.getFrom(), pageSize), ib.ceilDiv(op.getTo(), pageSize));
+  Value first = ib.mul(arith::ExtSIOp::create(b, numbers, ids).getResult(),
+                       spread(pageSize));
+  if (run < pageSize)
+    first = ib.add(first, spread(ib.rem(op.getFrom(), pageSize)));
+  return {first, ib.sub(op.getTo(), op.getFrom())};
+}
+
 /// The same for a gather with a shift, which stays inside its row.
 static FailureOr<std::pair<Value, Value>>
 buildShiftedTileNumbers(ImplicitLocOpBuilder &b, GatherOp op, VectorType type) {
@@ -93,9 +126,15 @@ buildShiftedTileNumbers(ImplicitLocOpBuilder &b, GatherOp op, VectorType type) {
 
 static LogicalResult vectorize(ImplicitLocOpBuilder &b, GatherOp gather) {
   VectorType type = getVectorType(gather);
-  FailureOr<std::pair<Value, Value>> tiles =
-      gather.getShift() ? buildShiftedTileNumbers(b, gather, type)
-                        : buildTileNumbers(b, gather, type);
+  FailureOr<Schedule> schedule =
+      Schedule::get(gather->getParentOfType<KernelOp>());
+  FailureOr<std::pair<Value, Value>> tiles = std::pair<Value, Value>();
+  if (gather.getShift())
+    tiles = buildShiftedTileNumbers(b, gather, type);
+  else if (succeeded(schedule) && schedule->target->isGpu())
+    tiles = buildRunNumbers(b, gather, type);
+  if (succeeded(tiles) && !tiles->first)
+    tiles = buildTileNumbers(b, gather, type);
   if (failed(tiles))
     return failure();
   Value read = ReadOp::create(b, type, gather.getFormat(), gather.getBuffer(),

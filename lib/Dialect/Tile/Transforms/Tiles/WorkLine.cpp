@@ -20,7 +20,7 @@ static constexpr int64_t kFirstSteps = 4;
 
 WorkLine::WorkLine(ImplicitLocOpBuilder &b, const Schedule &schedule,
                    TableOpInterface table, Value lane, Value teams,
-                   int64_t unit)
+                   std::optional<int64_t> unit)
     : b(b), target(*schedule.target), table(table), lane(lane),
       step(schedule.tile.front()), numRows(table.buildNumRows(b)) {
   IndexBuilder ib(b);
@@ -33,7 +33,7 @@ WorkLine::WorkLine(ImplicitLocOpBuilder &b, const Schedule &schedule,
   auto &[size, gap] = stretches;
   gap = ib.get(kStepsPerRowStart * step);
   Value steps = ib.ceilDiv(ib.add(positions, ib.mul(numRows, gap)), step);
-  if (!target.isGpu()) {
+  if (!unit) {
     size = ib.mul(ib.ceilDiv(steps, teams), step);
     return;
   }
@@ -44,13 +44,15 @@ WorkLine::WorkLine(ImplicitLocOpBuilder &b, const Schedule &schedule,
   Value rowsPerTeam = ib.ceilDiv(rows, teams);
   Value most = ib.max(ib.div(teams, rows), 1), teamsPerRow = ib.get(0);
   Value enough = ib.mul(ib.sub(teams, ib.div(teams, kIdleShare)), rowsPerTeam);
-  for (int64_t group = 1; group <= unit; group *= 2) {
+  for (int64_t group = 1; group <= *unit; group *= 2) {
     Value rounded = ib.bitAnd(most, -group);
     teamsPerRow = ib.select(ib.le(enough, ib.mul(rounded, numRows)), rounded,
                             teamsPerRow);
   }
   Value fits = ib.bitAnd(ib.eq(probedBegin, ib.mul(probed, length)),
                          ib.lt(0, ib.min(teamsPerRow, length)));
+  // Otherwise such gaps would put the start of a step anywhere in a page.
+  fits = ib.bitAnd(fits, ib.eq(ib.rem(length, getPageTable(table).second), 0));
   Value isEven = ib.bitAnd(buildVoteAll(b, target, fits),
                            ib.eq(positions, ib.mul(numRows, length)));
 
@@ -117,8 +119,7 @@ Value WorkLine::buildHasIds(Value row, Value point) const {
   IndexBuilder ib(b);
   Value yes = arith::ConstantIntOp::create(b, 1, 1);
   // In any other table, a position means nothing outside its own row.
-  auto tokens = dyn_cast<TokenTableOp>(table.getOperation());
-  if (!isa<CsrTableOp>(tokens ? tokens.getSource().getDefiningOp() : table))
+  if (!isa<CsrTableOp>(getPageTable(table).first))
     return yes;
   Value from = ib.max(ib.sub(point, ib.mul(row, stretches.gap)), 0);
   int64_t stride = llvm::divideCeilSigned(kFirstSteps * step, target.lanes);

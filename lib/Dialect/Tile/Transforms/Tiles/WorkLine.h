@@ -25,10 +25,11 @@ struct Stretches {
 /// Every worker builds the same line for itself.
 class WorkLine {
 public:
-  /// Reads the table. Each `unit` teams, or a power of two fewer, are best kept
-  /// within one row.
+  /// Reads the table. With a `unit`, so many teams, or a power of two fewer,
+  /// are best kept within one row.
   WorkLine(ImplicitLocOpBuilder &b, const Schedule &schedule,
-           TableOpInterface table, Value lane, Value teams, int64_t unit);
+           TableOpInterface table, Value lane, Value teams,
+           std::optional<int64_t> unit);
 
   /// Starting a row takes two trips to memory: for ids, and for pages.
   static constexpr int64_t kStepsPerRowStart = 2;

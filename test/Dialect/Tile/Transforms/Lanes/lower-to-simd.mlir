@@ -105,3 +105,22 @@ func.func @id_type(%array: !array, %pool: !pool, %row: index, %from: index, %to:
   }
   return
 }
+
+// -----
+
+!pool = memref<?x4x8xf32>
+
+// Two numbers stand for runs of two lines each.
+// CHECK-LABEL: @runs
+// CHECK-COUNT-2: vector.extract %{{.+}} : i64 from vector<2xi64>
+// CHECK-COUNT-4: load {{.+}} vector<8xf32>
+// CHECK-NOT: load
+func.func @runs(%pool: !pool, %out: memref<?x4x8xf32>, %firsts: vector<2xi64>, %live: index) {
+  tile.kernel attributes {target = "cpu", schedule = #vortex.schedule<
+      tile = [1], lanes = 1, mma = false, stages = 0, warps = 1, blocks = 1>} {
+  ^bb0(%worker: index, %workers: index):
+    %lines = tile.read paged %pool[%firsts] live %live : !pool, vector<2xi64> -> vector<4x8xf32>
+    tile.write batched %lines, %out[%worker] : vector<4x8xf32>, memref<?x4x8xf32>, index
+  }
+  return
+}

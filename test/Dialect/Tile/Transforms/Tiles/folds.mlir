@@ -4,9 +4,9 @@
 // RUN: %{split} | vortex-opt | FileCheck %s --check-prefix=SPLIT
 // RUN: %{split} --tile-and-fuse --tile-vectorize --tile-pipeline | FileCheck %s --check-prefix=RING
 // RUN: vortex-compile %s --target=sm_90a --remarks --emit=ptx -o %t 2>&1 \
-// RUN:   | FileCheck %s --check-prefix=ONCE --implicit-check-not="remark: the result"
+// RUN:   | FileCheck %s --check-prefix=ONCE --implicit-check-not="is shuffled"
 
-// ONCE: remark: the result of this contraction is shuffled between lanes
+// ONCE: remark: an operand of this contraction is shuffled between lanes
 
 !table = !vortex.page_table<page_size = 16>
 !queries = !vortex.vtensor<?x4x128xbf16, batched>
@@ -28,6 +28,9 @@
 // Each operand is read when it is needed, and the slot is refilled last.
 // RING-DAG:  tile.ring {swizzle = 64 : i64}
 // RING-DAG:  tile.ring {swizzle = 16 : i64}
+// A step lies in one page, so it needs one id. The first steps load theirs together.
+// RING-COUNT-3: tile.page_ids {{.*}} -> vector<1xi32>
+// RING:      tile.copy_async
 // RING:      nvgpu.device_async_wait
 // RING:      tile.read_stage
 // RING:      vector.contract

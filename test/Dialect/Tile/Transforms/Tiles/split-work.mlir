@@ -23,6 +23,7 @@
 // CHECK: tile.report bad_last_page_len
 // CHECK: scf.while
 // CHECK: ^bb0(%[[ROW:.+]]: index):
+// CHECK: memref.prefetch {{.+}} : memref<?xi32>
 // CHECK: %[[HAS_WORK:.+]] = arith.cmpi slt, %[[FROM:[^,]+]], %[[TO:.+]] : index
 // CHECK-NEXT: scf.if %[[HAS_WORK]]
 // CHECK-NEXT: tile.gather paged %[[POOL]][%{{.+}}, %[[ROW]], %[[FROM]], %[[TO]]]
@@ -159,6 +160,24 @@ func.func @unplanned(%kv: !table) {
       tile = [1], lanes = 8, mma = false, stages = 0, warps = 1, blocks = 1>} {
   ^bb0(%worker: index, %workers: index):
     // expected-error @below {{'tile.rows' op expected a table that is made of memrefs; run --tile-plan-memory}}
+    tile.rows %kv : !table {
+    ^bb0(%row: index, %from: index, %to: index):
+    }
+  }
+  return
+}
+
+// -----
+
+!table = !vortex.page_table<page_size = 16>
+!array = memref<?xi32>
+
+func.func @no_clusters(%array: !array, %n: index) {
+  %kv = tile.csr_table %array, %array, %array : !array, !array, !array -> !table
+  // expected-error @below {{'tile.kernel' op has 'row_blocks', which sm_80 cannot launch}}
+  tile.kernel max_workers %n row_blocks %n attributes {target = "sm_80", schedule = #vortex.schedule<
+      tile = [1], lanes = 8, mma = false, stages = 0, warps = 1, blocks = 1>} {
+  ^bb0(%worker: index, %workers: index):
     tile.rows %kv : !table {
     ^bb0(%row: index, %from: index, %to: index):
     }

@@ -17,7 +17,7 @@ def TileApplyTuningPass : Pass<"tile-apply-tuning", "::mlir::ModuleOp"> {
     verifiers accept them all, it puts them on the kernels, as if a user had.
     Otherwise the entry is stale: it is skipped whole, with a warning.
 
-    `test/Dialect/Tile/Transforms/apply-tuning.mlir` shows both.
+    `test/Dialect/Tile/Transforms/Tuning/apply-tuning.mlir` shows both.
   }];
   let options = [
     Option<"targetName", "target", "std::string", [{"cpu"}],

@@ -1,0 +1,117 @@
+// DEFINE: %{plan} = vortex-opt %s --vortex-lower-to-linalg --tile-fuse-chains --tile-form-kernels --tile-plan-memory
+// DEFINE: %{join} = --tile-verify-schedule --tile-join-selections
+// RUN: %{plan} --tile-schedule=target=sm_90a %{join} | vortex-opt | FileCheck %s
+// RUN: %{plan} --tile-schedule=target=sm_80 %{join} | FileCheck %s --check-prefix=AMPERE --implicit-check-not=row_blocks
+// RUN: vortex-compile %s --target=sm_90a --remarks --emit=ptx -o %t 2>&1 | FileCheck %s --check-prefix=REMARK
+// RUN: FileCheck %s --check-prefix=PTX < %t
+
+!table = !vortex.page_table<page_size = 16>
+!query = !vortex.vtensor<?x1x128xbf16, batched>
+!queries = !vortex.vtensor<?x4x128xbf16, batched>
+!summary = !vortex.vtensor<?x1x128xbf16, paged>
+!tokens = !vortex.vtensor<?x16x128xbf16, paged>
+!scores = !vortex.vtensor<?x1x1xf32, ragged>
+
+// AMPERE: tile.topk
+
+// Both sizes of block have the attention, which is remarked on once.
+// REMARK:     :[[#LINE:]]:10: remark: an operand of this contraction is shuffled
+// REMARK-NOT: :[[#LINE]]:10: remark
+
+// PTX: .version 8.1
+// PTX: st.async.shared::cluster
+
+// The scorer leaves the tails to the blocks of the next launch.
+// CHECK-LABEL: @step
+// CHECK:       tile.rows %[[KV:.+]] tail_rows %[[FIRST:.+]] {tail = 512 : i64}
+// CHECK:       scf.if
+// CHECK:       tile.kernel max_workers %[[WORKERS:.+]] row_blocks %[[BLOCKS:.+]] continued {{.+}} stages = 4, warps = 8
+// CHECK:         tile.rows %[[KV]] tail_rows %[[FIRST]] {tail = 512 : i64}
+// CHECK:       tile.kernel max_workers %[[WORKERS]] row_blocks %[[BLOCKS]] attributes {{.+}} warps = 8
+// CHECK:         tile.block_buffer : memref<33xi32,
+// CHECK:         %[[KEPT:.+]] = tile.block_table %[[KV]]
+// CHECK:         tile.topk {{.+}} over %[[KV]] into %[[KEPT]] {{.+}} tail_rows %[[FIRST]]
+// CHECK:         %[[TOKENS:.+]] = tile.token_table %[[KEPT]]
+// CHECK:         tile.rows %[[TOKENS]]
+// CHECK:       } else {
+// CHECK:       tile.kernel {{.+}} continued {{.+}} warps = 4
+// CHECK:       tile.kernel {{.+}} warps = 4
+// CHECK:         tile.topk
+// CHECK-NOT:   tile.{{kernel|topk}}
+func.func @step(%kv: !table, %probe: !query, %summary: !summary, %q: !queries, %k: !tokens) -> !queries {
+  %scores = vortex.gemv %probe, %summary over %kv : !query, !summary, !table -> !scores
+  %kept = vortex.topk %scores over %kv {k = 30, keep_first = 1, keep_last = 2} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
+// CHECK-LABEL: @given_scores
+// CHECK-NOT:   {{continued|tail_rows}}
+// CHECK:       tile.block_table
+// CHECK-NOT:   {{continued|tail_rows}}
+func.func @given_scores(%kv: !table, %scores: !scores, %q: !queries, %k: !tokens) -> !queries {
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
+// None of the rest is joined.
+
+// CHECK-LABEL: @table_is_a_result
+// CHECK-NOT:   row_blocks
+func.func @table_is_a_result(%kv: !table, %scores: !scores, %q: !queries, %k: !tokens) -> (!queries, !table) {
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out, %kept : !queries, !table
+}
+
+// CHECK-LABEL: @two_readers
+// CHECK-NOT:   row_blocks
+func.func @two_readers(%kv: !table, %scores: !scores, %q: !queries, %k: !tokens, %v: !tokens) -> (!queries, !queries) {
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %first = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  %second = vortex.attention %q, %v, %v over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %first, %second : !queries, !queries
+}
+
+// CHECK-LABEL: @ratio
+// CHECK-NOT:   row_blocks
+func.func @ratio(%kv: !table, %scores: !scores, %q: !queries, %k: !tokens) -> !queries {
+  %kept = vortex.topk %scores over %kv {k = 30, ratio = 0.1 : f32} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
+// CHECK-LABEL: @over_4_megabytes
+// CHECK-NOT:   row_blocks
+func.func @over_4_megabytes(%kv: !table, %scores: !scores, %q: !queries, %k: !tokens, %v: !tokens) -> !queries {
+  %kept = vortex.topk %scores over %kv {k = 513} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %v over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
+// REMARK:      remark: this selection has a launch of its own: {{.+}} bytes of shared memory, but sm_90a allows 232448
+// CHECK-LABEL: @many_heads
+// CHECK-NOT:   row_blocks
+!wide = !vortex.vtensor<?x64x128xbf16, batched>
+func.func @many_heads(%kv: !table, %scores: !scores, %q: !wide, %k: !tokens, %v: !tokens) -> !wide {
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %v over %kept : !wide, !tokens, !tokens, !table -> !wide
+  return %out : !wide
+}
+
+// CHECK-LABEL: @scheduled
+// CHECK-NOT:   row_blocks
+func.func @scheduled(%kv: !table, %scores: !scores, %q: !queries, %k: !tokens) -> !queries {
+  %kept = vortex.topk %scores over %kv {k = 30, schedule = #vortex.schedule<warps = 4>} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
+// CHECK-LABEL: @unfused
+// CHECK-NOT:   row_blocks
+func.func @unfused(%kv: !table, %scores: !scores, %q: !queries, %k: !tokens) -> !queries attributes {vortex.unfused} {
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
