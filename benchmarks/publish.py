@@ -23,6 +23,7 @@ sys.path.insert(0, str(ROOT / "utils"))
 PARTS = {
     "scoring": "scoring.py --device cuda",
     "step": "step.py --parts attention centroid-step quest-step dense-attention",
+    "few": "step.py --parts attention centroid-step --workloads one two four",
     "matmul": "matmul.py",
     "models": "matmul.py --shapes models --epilogues none --types bf16",
     "sm_80": "matmul.py --target sm_80 --shapes 4096x4096x4096 --epilogues none --types bf16",
@@ -37,7 +38,7 @@ def parse_options() -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True)
     measure = commands.add_parser("measure", help="run benchmarks, and keep their reports")
     measure.add_argument(
-        "parts", nargs="*", help=f"among {', '.join(PARTS)}; by default the first three"
+        "parts", nargs="*", help=f"among {', '.join(PARTS)}; by default {', '.join(DEFAULT_PARTS)}"
     )
     keep = commands.add_parser("keep", help="keep a report that a part's benchmark has written")
     keep.add_argument("part", choices=PARTS)

@@ -3,7 +3,7 @@
 import json
 import re
 import statistics
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from dense_workloads import GROUPS, PEER, Shape, Workload
 from scores import FORMULAS
 from sweep_cases import CLIFF
 from sweep_cases import PARTS as SWEEP_PARTS
-from workloads import REQUESTS
+from workloads import FEW_REQUESTS, REQUESTS
 
 
 @dataclass
@@ -162,17 +162,19 @@ def scoring_table(reports: Reports) -> str:
     return format_table(["µs", *REQUESTS, "Over the limit (worst)"], rows)
 
 
-def step_table(reports: Reports) -> str:
-    report, rows = reports["step"], []
-    for part, name in STEPS.items():
-        labels = {"vortex": f"**{name}**", "peer": "The peers", "floor": "*Byte floor*"}
+def step_table(reports: Reports, name: str = "step", cases: Collection[str] = REQUESTS) -> str:
+    report, rows = reports[name], []
+    for part, title in STEPS.items():
+        labels = {"vortex": f"**{title}**", "peer": "The peers", "floor": "*Byte floor*"}
         for side, label in labels.items():
             if times := report.times(f"{side} {part}"):
-                over = report.ratios(f"{side} {part}", f"floor {part}")
-                rows.append(
-                    [label, *cells(times, REQUESTS), summarise(over, max) * (side != "floor")]
-                )
-    return format_table(["µs", *REQUESTS, "Over the floor (worst)"], rows)
+                over = report.ratios(f"{side} {part}", f"floor {part}", cases)
+                rows.append([label, *cells(times, cases), summarise(over, max) * (side != "floor")])
+    return format_table(["µs", *cases, "Over the floor (worst)"], rows)
+
+
+def few_table(reports: Reports) -> str:
+    return step_table(reports, "few", FEW_REQUESTS)
 
 
 def dense_table(report: Measured, shapes: Sequence[Shape], kinds: Mapping[str, list[str]]) -> str:
@@ -221,6 +223,7 @@ TABLES = {
     "losses": losses_table,
     "scoring": scoring_table,
     "step": step_table,
+    "few": few_table,
     "matmul": matmul_table,
     "models": models_table,
     "sweep": sweep_table,

@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 import vortex_ctypes as vx
 from report import Report, run_command
 from step_programs import PARTS, SUMMARIES, StepVariant
-from workloads import REQUESTS
+from workloads import FEW_REQUESTS, REQUESTS
 
 STAGES = ("scores", "topk", "attention")
 
@@ -28,7 +28,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--target", help="compile for this target rather than the device's own")
-    add("--workloads", nargs="+", choices=REQUESTS, default=list(REQUESTS))
+    add("--workloads", nargs="+", choices=REQUESTS | FEW_REQUESTS, default=list(REQUESTS))
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     add(
         "--schedule",

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from paged_ir import Tiles
-from workloads import GROUP, HEAD_SIZE, PAGE_SIZE
+from workloads import FEW_REQUESTS, GROUP, HEAD_SIZE, PAGE_SIZE
 
 #: The pages that each row keeps.
-KEPT = {"serve": 128, "long": 256, "many": 32, "skew": 128}
+KEPT = {"serve": 128, "long": 256, "many": 32, "skew": 128} | dict.fromkeys(FEW_REQUESTS, 128)
 
 #: For each formula, the summaries that it reads.
 SUMMARIES = {"centroid": ["first"], "quest": ["first", "second"], "spread": ["first", "second"]}

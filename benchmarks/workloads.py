@@ -21,8 +21,10 @@ REQUESTS = {
     "many": [4096] * 128,
     "skew": [round(256 * 512 ** (i / 31)) for i in range(32)],
 }
+#: Parts of `serve` that are too short to keep memory busy. They count in no summary.
+FEW_REQUESTS = {"one": [32768], "two": [32768] * 2, "four": [32768] * 4}
 
 
 def make_indptr(workload: str) -> Array:
-    pages = [-(-tokens // PAGE_SIZE) for tokens in REQUESTS[workload]]
+    pages = [-(-tokens // PAGE_SIZE) for tokens in (REQUESTS | FEW_REQUESTS)[workload]]
     return np.concatenate([[0], np.repeat(pages, KV_HEADS).cumsum()]).astype(np.int32)
