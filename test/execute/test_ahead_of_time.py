@@ -10,6 +10,8 @@ import vortex_ctypes as vx
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = ROOT / "examples" / "ahead-of-time"
+#: For each ABI version, the example's header, and its objects for x86-64 and sm_80.
+STORED = Path(__file__).parent / "objects"
 CC = shutil.which("cc") or shutil.which("clang-22")
 
 pytestmark = pytest.mark.skipif(not CC, reason="no C compiler")
@@ -89,6 +91,14 @@ def build_example(target, folder):
 @pytest.mark.devices("cpu", "cuda")
 def test_example(device, tmp_path):
     assert run(build_example(device.target, tmp_path), device.name) == "4.5 0.5 8\n"
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
+def test_objects_of_every_released_abi(device, stored, tmp_path):
+    shutil.copy(stored / "pages.inc", tmp_path / "pages.h")
+    program = link(EXAMPLE / "main.c", [stored / f"{device.name}.o"], tmp_path)
+    assert run(program, device.name) == "4.5 0.5 8\n"
 
 
 def test_object_for_another_device(tmp_path):

@@ -16,7 +16,8 @@
 
 namespace vortex::abi {
 
-/// Changes whenever a struct below does.
+/// Changes whenever a struct below does. The runtime must go on loading the
+/// objects of released versions, which test/execute/objects keeps.
 constexpr int64_t kVersion = 6;
 
 /// The alignment of the workspace, and of each temporary in it.
