@@ -39,7 +39,7 @@ def rng(request):
 
 @pytest.fixture
 def real_model():
-    """The folder of a small model. Tests download nothing: fetch it first, with `hf download`."""
+    """The folder of a small model. Tests download nothing: `scripts/test --models` does."""
     pytest.importorskip("transformers")
     from huggingface_hub import try_to_load_from_cache
 
