@@ -26,6 +26,10 @@ struct Operand {
   Owner<VortexPageTable> table = {nullptr, vortexPageTableDestroy};
   /// What a table or slots have room for.
   int64_t rows = 0, pages = 0;
+  /// Whether the call made it. JAX marks even such an array as read-only.
+  bool isNew = false;
+
+  bool mayWrite(const Array &array) const { return isNew || !array.isReadOnly; }
 };
 } // namespace
 
@@ -107,8 +111,6 @@ void Call::readArray(Argument &argument, const VortexParameterInfo &parameter) {
   if (isInput && !array->isPacked(alignment) &&
       !(takesStrides(parameter) && array->hasAlignedLines(alignment)))
     array = Array::view(getHelper("pack")(array->object), name);
-  if (parameter.access != VORTEX_ACCESS_READ && array->isReadOnly)
-    throw std::invalid_argument(quote(name) + " is written, but is read-only");
 }
 
 void Call::foldHeads(Array &array, const VortexParameterInfo &parameter) const {
@@ -149,6 +151,9 @@ void Call::bindTensor(int64_t index, Argument &argument) {
   Operand &operand = operands[index];
   readArray(argument, parameter);
   Array &array = operand.arrays[0].emplace(std::move(*argument.array));
+  if (parameter.access != VORTEX_ACCESS_READ && !operand.mayWrite(array))
+    throw std::invalid_argument(quote(parameter.name) +
+                                " is written, but is read-only");
   if (function.kvHeads != 0)
     foldHeads(array, parameter);
   operand.tensor = array.describe();
@@ -168,7 +173,8 @@ void Call::readTable(int64_t index, const nb::tuple &parts) {
     std::optional<Array> array = Array::view(part, parameter.name);
     const std::optional<Array> &first = arrays[0] ? arrays[0] : array;
     if (!array || array->type != VORTEX_TYPE_I32 || array->rank != 1 ||
-        !array->isPacked(1) || (isResult && array->isReadOnly) ||
+        !array->isPacked(1) ||
+        (isResult && !operands[index].mayWrite(*array)) ||
         array->device != first->device || array->ordinal != first->ordinal)
       throw std::invalid_argument("the arrays of page table " +
                                   quote(parameter.name) + " must be " +
@@ -326,7 +332,7 @@ void Call::checkApart(int64_t index) const {
 }
 
 /// Nor does a pool that is written share memory with an argument that is no
-/// pool.
+/// pool, or start where another that is written does.
 void Call::checkInputsApart(int64_t index) const {
   const VortexParameterInfo &pool = function.parameters[index];
   if (pool.kind != VORTEX_PARAMETER_PAGED || pool.access == VORTEX_ACCESS_READ)
@@ -334,8 +340,13 @@ void Call::checkInputsApart(int64_t index) const {
   const std::optional<Array> &written = operands[index].arrays[0];
   for (int64_t i = 0; i < function.info.numArguments; ++i) {
     const std::optional<Array> &input = operands[i].arrays[0];
-    if (function.parameters[i].kind != VORTEX_PARAMETER_PAGED && input &&
-        written && input->overlaps(*written))
+    if (!input || !written || i == index)
+      continue;
+    const VortexParameterInfo &other = function.parameters[i];
+    bool clashes =
+        other.kind != VORTEX_PARAMETER_PAGED ||
+        (other.access != VORTEX_ACCESS_READ && input->data == written->data);
+    if (clashes && input->overlaps(*written))
       refuseOverlap(index, i);
   }
 }
@@ -478,6 +489,7 @@ nb::list Call::run(std::vector<Argument> &arguments, nb::handle results,
   for (int64_t i = 0; i < function.info.numResults; ++i) {
     Argument result = {results.is_none() ? nb::none() : nb::object(results[i])};
     bool isGiven = !result.value.is_none();
+    operands[numArguments + i].isNew = !isGiven;
     if (!isGiven)
       result.value = allocate(numArguments + i, profile);
     bind(numArguments + i, result);

@@ -165,6 +165,12 @@ def test_new_tokens_must_not_lie_in_their_pool(engine, lines):
         engine.layer.append(cache, k[0, lines], v[0, lines], [1, 2])
 
 
+def test_k_and_v_must_not_be_one_pool(engine):
+    pool, new = engine.put(engine.random(4, 16, 2, 32)), engine.put(engine.random(1, 2, 32))
+    with pytest.raises(ValueError, match=r'"k"\].* is written, .* overlap .*"v"'):
+        engine.layer.append(engine.layer.wrap_cache(pool, pool), new, new, [1])
+
+
 def test_rows_of_unequal_shapes_are_named(engine):
     with pytest.raises(TypeError, match="'block_table' must hold integers"):
         engine.layer.plan(block_table=[np.zeros((2, n), int) for n in (2, 3)], seq_lens=[1, 1])

@@ -60,6 +60,17 @@ def test_results_are_of_the_kind_that_came_in(library, device, rng, request):
     assert_close(out, get(scores), 0)
 
 
+def test_results_are_new_arrays_of_jax_too(rng):
+    jax = pytest.importorskip("jax")
+    score, pool = vx.compile(SCORE, "cpu").score, random(rng, 5, 1, 64)
+    queries = [random(rng, 2, 1, 64) for _ in range(2)]
+    with jax.default_device(jax.devices("cpu")[0]):
+        results = [score(TABLE, jax.numpy.asarray(q), pool) for q in queries]
+    for q, scores in zip(queries, results, strict=True):
+        assert isinstance(scores, jax.Array)
+        assert_close(np.asarray(scores), scores_of(q, pool), 1e-5)
+
+
 def test_written_pools_and_dense_tensors(device):
     for case, function, output in ("reset", "reset", "state"), ("linear", "linear_linalg", "y"):
         module = vx.compile((CASES / f"{case}.mlir").read_text(), device)

@@ -199,6 +199,43 @@ def test_the_command_tells_flows_of_one_name_apart_and_checks_the_plot_first(cap
     assert "--plot must end in" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("mistake", ["max(q, q)", "np.maximum(q, q)"])
+def test_the_command_names_the_line_of_any_mistake_in_a_flow(mistake, real_model, tmp_path, capsys):
+    file = tmp_path / "flow.py"
+    file.write_text(f"""import numpy as np, vortex_mlir as vx
+@vx.flow.register("mistaken")
+class Mistaken(vx.flow.vFlow):
+    def create_cache(self, page_size, head_dim): return {{}}
+    def forward_cache(self, cache, loc, ctx): pass
+    def forward_indexer(self, q, o, cache, ctx): return {mistake}
+""")
+    assert main(["evaluate", real_model, str(ROOT / "LICENSE"), str(file)]) == 1
+    assert f"error: {file}:6: " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"model": "a name"},
+        {"tokens": "a text"},
+        {"flows": [vx.flow.build_vflow(QUEST)]},
+        {"budgets": 4},
+        {"dense_layers": 1},
+        {"scale": 1.0},
+        {"topk_val": 3},
+    ],
+)
+def test_evaluate_names_a_wrong_argument(wrong):
+    arguments = {"model": make_model(), "tokens": list(range(80)), "flows": [QUEST]}
+    with pytest.raises(TypeError, match=f"'{next(iter(wrong))}'"):
+        vx.evaluate.evaluate(**arguments | wrong)
+
+
+def test_use_flow_refuses_what_the_model_decides():
+    with pytest.raises(TypeError, match="'dtype' cannot be given"):
+        vx.huggingface.use_flow(make_model(), QUEST, dtype="float16")
+
+
 def test_two_ranks_give_the_result_of_one(tmp_path):
     for ranks in 1, 2:
         with socket.create_server(("127.0.0.1", 0)) as server:

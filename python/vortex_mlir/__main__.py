@@ -6,9 +6,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from ._trace import FlowError
 from .compiler import choose_device, get_context
 from .flow import build_vflow, vFlow
-from .flow.loader import load_flows
+from .flow.loader import load_flows, locate
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -114,7 +115,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _evaluate(_parse(argv))
     except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        origin = None if isinstance(error, FlowError) else locate(error)
+        print(f"error: {FlowError(str(error), origin) if origin else error}", file=sys.stderr)
         return 1
     return 0
 

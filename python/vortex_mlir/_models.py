@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ._options import integer
+from ._options import integers
 
 try:
     from transformers import AttentionInterface, AttentionMaskInterface
@@ -40,6 +40,10 @@ def refuse_unsupported(get: Callable[[str], Any]) -> None:
 
 def find_sparse_layers(model: Any, dense_layers: Iterable[int]) -> dict[int, dict[str, Any]]:
     """For each layer that is not left dense, the sizes that `SparseAttention` takes."""
+    if not hasattr(model, "get_decoder"):
+        raise TypeError(
+            f"'model' must be a model of transformers, but is of type {type(model).__name__}"
+        )
     config = model.config.get_text_config(decoder=True)
     kinds = set(getattr(config, "layer_types", None) or ())
     # A config may give a window that no layer uses.
@@ -63,7 +67,7 @@ def find_sparse_layers(model: Any, dense_layers: Iterable[int]) -> dict[int, dic
     }
     if set(modules) != set(range(count)):
         raise NotImplementedError(f"{type(model).__name__} does not have Llama-style attention")
-    dense = {integer(index, "dense_layers", -count, count - 1) % count for index in dense_layers}
+    dense = {index % count for index in integers(dense_layers, "dense_layers", -count, count - 1)}
     heads = config.num_attention_heads
     return {
         index: {
@@ -75,6 +79,13 @@ def find_sparse_layers(model: Any, dense_layers: Iterable[int]) -> dict[int, dic
         for index, module in modules.items()
         if index not in dense
     }
+
+
+def check_options(options: Iterable[str], *decided: str) -> None:
+    """Refuses the options of `SparseAttention` that a model decides, and those of `decided`."""
+    sizes = "num_qo_heads", "num_kv_heads", "group_size", "head_dim"
+    if given := {*sizes, "scale", "dtype", "device", *decided}.intersection(options):
+        raise TypeError(f"'{min(given)}' cannot be given: it follows from the other arguments")
 
 
 def find_cache_name(model: Any) -> str:

@@ -4,7 +4,7 @@ import math
 import operator
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -55,6 +55,12 @@ def integer(value: Any, name: str, least: int = 0, most: int = INT32_MAX) -> int
     if not least <= number <= most:
         raise ValueError(f"'{name}' must be between {least} and {most}, but is {number}")
     return number
+
+
+def integers(values: Any, name: str, least: int = 0, most: int = INT32_MAX) -> list[int]:
+    if not isinstance(values, Iterable):
+        raise TypeError(f"'{name}' must be a list of integers, but is {values!r}")
+    return [integer(value, name, least, most) for value in values]
 
 
 def real(value: Any, name: str, least: float = -_FLOAT32_MAX, most: float = _FLOAT32_MAX) -> float:

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ._options import integers
 from .attention import SparseAttention
 from .flow import vFlow
 from .flow.baselines import BestPages, RecentPages
@@ -135,19 +136,25 @@ def evaluate(
     Every run is fed the text's own tokens. `options` go to `SparseAttention`. The first result is
     that of dense attention.
     """
+    _models.check_options(options, "topk_val")
+    sizes = _models.find_sparse_layers(model, dense_layers)
+    if isinstance(tokens, str):
+        raise TypeError("'tokens' must be the ids that a tokenizer gives, but is a string")
     ids = torch.atleast_2d(torch.as_tensor(tokens, device=model.device))
     if ids.ndim != 2 or len(ids) != 1:
         raise ValueError(f"'tokens' must be those of one text, but have shape {list(ids.shape)}")
     count = ids.shape[1]
     if not isinstance(flows, Mapping):
         flows = {name: name for name in ([flows] if isinstance(flows, str) else flows)}
+    if unnamed := [name for name in flows if not isinstance(name, str)]:
+        raise TypeError(f"'flows' must be names, or a dict by names, but has {unnamed[0]!r}")
     if taken := {DENSE, *([RECENT, BEST] if baselines else [])} & set(flows):
         raise ValueError(f"a flow cannot be named '{taken.pop()}', as a baseline is")
     if not 0 < steps < count:
         raise ValueError(f"'steps' must be positive and below the {count} tokens, but is {steps}")
-    if not budgets or min(budgets) < 0:
-        raise ValueError(f"'budgets' must be numbers of pages, but are {list(budgets)}")
-    sizes = _models.find_sparse_layers(model, dense_layers)
+    budgets = integers(budgets, "budgets")
+    if not budgets:
+        raise ValueError("'budgets' must hold at least one number of pages")
     if not sizes:
         raise ValueError("'dense_layers' leaves no layer to evaluate")
     if baselines:

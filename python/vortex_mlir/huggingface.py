@@ -210,6 +210,7 @@ def use_flow(
     `SparseAttention`, such as `topk_val`. A second call replaces the first.
     """
     built = build_vflow(flow) if isinstance(flow, str) else flow
+    _models.check_options(options)
     sparse = _models.find_sparse_layers(model, dense_layers)
     cache_name = _models.find_cache_name(model)
 

@@ -5,15 +5,18 @@ import importlib.util
 import itertools
 import os
 import sys
+import traceback
 import types
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._arrays import MLIR_TYPES, import_torch
+from .._trace import Origin
 from . import registry
 from .flow import vFlow
 
+_MODULE_PREFIX = "vortex_flow_"
 _counter = itertools.count()
 
 
@@ -52,7 +55,7 @@ def _import(
 def load_flows(path: str | os.PathLike[str]) -> dict[str, type]:
     """Runs a Python file, and returns the flows that it registers."""
     code = compile(Path(path).read_bytes(), path, "exec")
-    module = types.ModuleType(f"vortex_flow_{next(_counter)}")
+    module = types.ModuleType(f"{_MODULE_PREFIX}{next(_counter)}")
     vars(module).update(
         __file__=os.fspath(path), __builtins__=vars(builtins) | {"__import__": _import}
     )
@@ -60,6 +63,15 @@ def load_flows(path: str | os.PathLike[str]) -> dict[str, type]:
     with registry.collect() as flows:
         exec(code, vars(module))
     return flows
+
+
+def locate(error: BaseException) -> Origin | None:
+    """The innermost line of a file from `load_flows` through which `error` passed."""
+    origin = None
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "").startswith(_MODULE_PREFIX):
+            origin = frame.f_code.co_filename, line
+    return origin
 
 
 def build_vflow(
