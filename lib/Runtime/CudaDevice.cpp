@@ -431,7 +431,6 @@ public:
     int64_t rank = request.rank;
     bool isEmpty = std::count(request.shape, request.shape + rank, 0) != 0;
 
-    constexpr int64_t kMostBoxSize = 256;
     // The driver lists axes innermost first.
     uint64_t shape[abi::kMaxTensorMapRank], pitches[abi::kMaxTensorMapRank];
     unsigned box[abi::kMaxTensorMapRank], steps[abi::kMaxTensorMapRank];
@@ -448,7 +447,7 @@ public:
                request.elementBytes);
       shape[i] = size;
       pitches[i] = pitch;
-      checkRange(request.box[rank - 1 - i], 1, kMostBoxSize,
+      checkRange(request.box[rank - 1 - i], 1, abi::kMaxTensorMapBoxSize,
                  "a size of a tensor map's box");
       box[i] = static_cast<unsigned>(request.box[rank - 1 - i]);
       steps[i] = 1;

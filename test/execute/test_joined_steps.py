@@ -6,12 +6,12 @@ The number of rows decides between clusters of 8, 4 and 2 blocks, single blocks,
 import numpy as np
 import pytest
 
-from cuda_driver import Driver
 from formulas import count_launches
 from generate import make_inputs, make_table
 from harness import Run, expect_contained, same_bits
 from paged_ir import Tiles
 from reference import Table
+from replay import check_replays_as_rows_grow
 from selection_ir import Rule, SelectingFunction
 
 pytestmark = pytest.mark.devices("emulated", "cuda")
@@ -144,18 +144,4 @@ def test_bad_tables_are_contained(device, rng, rows):
 @pytest.mark.devices("cuda")
 @pytest.mark.parametrize("rows", [6, 100, 600])
 def test_replay_as_rows_grow(device, rng, rows):
-    f, capacity = step(), 12_000
-    ids = rng.permutation(capacity)
-    whole = step_inputs(rng, f, Table([0] * rows + [capacity], ids, [PAGE_SIZE] * rows))
-    driver, run = Driver(), Run(device, f, whole)
-    with driver.stream() as stream:
-        graph = driver.capture(stream, lambda: [run.call.execute(stream.value) for _ in range(3)])
-        lengths, shares = np.zeros(rows, int), rng.dirichlet([0.1] * rows)
-        for growth in (0, 10, 40, 950, 11_000):
-            lengths += rng.multinomial(growth, shares)
-            grown = make_table(rng, lengths, page_size=PAGE_SIZE)
-            run.update({"kv": Table(grown.indptr, ids, grown.last_page_len)})
-            driver.call("cuGraphLaunch", graph, stream)
-            device.context.synchronize(stream.value)
-            run.verify()
-        driver.call("cuGraphExecDestroy", graph)
+    check_replays_as_rows_grow(device, rng, step(), step_inputs, rows, evenness=0.1)

@@ -10,6 +10,7 @@ from generate import make_inputs, make_table, mixed_table, token_major
 from harness import Run, expect_contained, same_bits
 from paged_ir import Tiles
 from reference import Table
+from replay import check_replays_as_rows_grow
 from selection_ir import Rule, SelectingFunction
 
 RULE = Rule(5, 0.1, 1, 1)
@@ -68,21 +69,8 @@ def test_kernels_and_workspace(device):
 @pytest.mark.devices("cuda", "cuda-sm_80")
 @pytest.mark.parametrize("rows", [6, 600])
 def test_replay_as_rows_grow(device, rng, rows):
-    f, capacity = step("quest", "kept", "out"), 12_000
-    ids = rng.permutation(capacity)
-    whole = step_inputs(rng, f, Table([0] * rows + [capacity], ids, [8] * rows))
-    driver, run = Driver(), Run(device, f, whole)
-    with driver.stream() as stream:
-        graph = driver.capture(stream, lambda: [run.call.execute(stream.value) for _ in range(3)])
-        lengths, shares = np.zeros(rows, int), rng.dirichlet([0.3] * rows)
-        for growth in (0, 10, 40, 950, 11_000):
-            lengths += rng.multinomial(growth, shares)
-            grown = make_table(rng, lengths, page_size=8)
-            run.update({"kv": Table(grown.indptr, ids, grown.last_page_len)})
-            driver.call("cuGraphLaunch", graph, stream)
-            device.context.synchronize(stream.value)
-            run.verify()
-        driver.call("cuGraphExecDestroy", graph)
+    f = step("quest", "kept", "out")
+    check_replays_as_rows_grow(device, rng, f, step_inputs, rows, evenness=0.3)
 
 
 @pytest.mark.devices("cuda")

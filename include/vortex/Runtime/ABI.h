@@ -189,6 +189,7 @@ struct Kernel {
 
 constexpr int64_t kTensorMapBytes = 128;
 constexpr int64_t kMaxTensorMapRank = 5;
+constexpr int64_t kMaxTensorMapBoxSize = 256;
 
 /// A packed tensor, and the boxes in which the tensor memory accelerator moves
 /// it. Axes are listed outermost first.

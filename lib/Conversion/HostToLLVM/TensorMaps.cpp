@@ -35,15 +35,14 @@ LogicalResult mlir::vortex::verifyTensorMap(nvgpu::TmaCreateDescriptorOp op) {
            << " and elements of 1, 2, 4 or 8 bytes, but got " << type;
 
   // The runtime checks a size that is not a constant.
-  constexpr int64_t kMaxBoxSize = 256;
   auto isBoxSize = [](Value value) {
     std::optional<int64_t> size = getConstantIntValue(value);
-    return !size || (*size >= 1 && *size <= kMaxBoxSize);
+    return !size || (*size >= 1 && *size <= abi::kMaxTensorMapBoxSize);
   };
   if (static_cast<int64_t>(op.getBoxDimensions().size()) != type.getRank() ||
       !llvm::all_of(op.getBoxDimensions(), isBoxSize))
     return op.emitOpError() << "expected a box of " << type.getRank()
-                            << " sizes from 1 to " << kMaxBoxSize;
+                            << " sizes from 1 to " << abi::kMaxTensorMapBoxSize;
   if (op.getType().getOob() != nvgpu::TensorMapOOBKind::OOB_ZERO)
     return op.emitOpError("expected a map that reads zeros past the edges");
   return success();

@@ -126,8 +126,7 @@ void TensorLoad::build(ImplicitLocOpBuilder &b, const IRMapping &mapping,
     for (int64_t sharer : llvm::seq(sharers))
       pattern |= int64_t{1} << sharer * stride;
     Value lowest = ib.sub(rank, ib.mul(share, stride));
-    receivers = ib.cast(b.createOrFold<arith::ShLIOp>(ib.get(pattern), lowest),
-                        b.getI16Type());
+    receivers = ib.cast(ib.shiftLeft(pattern, lowest), b.getI16Type());
   }
   Value from = buildChoice(b, mapping, map, edgeMap);
   Value line = ib.mul(share, lines);

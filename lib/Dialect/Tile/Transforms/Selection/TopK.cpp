@@ -43,7 +43,6 @@ protected:
   }
 
   Value buildCount(Row row);
-  void buildRowEnd(const Output &output);
   void buildPages(const Output &output, Value guess);
   Value buildNoGuess() { return ib.cast(-1, table.getPageIdType()); }
 
@@ -118,24 +117,6 @@ void TopKBuilder::buildKeep(const Output &output, Value rank, Value position) {
   });
 }
 
-/// What one thread does for the whole row.
-void TopKBuilder::buildRowEnd(const Output &output) {
-  Value row = output.row.number;
-  table.buildRowCheck(b, row, /*poolTiles=*/Value());
-  block.buildIf(block.eq(output.count, 0), [&] {
-    // An empty row hands on whatever length it was given.
-    Value length = block.get(pageSize);
-    if (auto source = dyn_cast<CsrTableOp>(table.getOperation())) {
-      Value given = source.getLastPageLen();
-      Value isGiven = ib.lt(row, b.createOrFold<memref::DimOp>(given, 0));
-      length = block.buildIf(
-          block.bitAnd(isGiven, block.eq(output.row.length, 0)), length,
-          [&] { return Values{block.load(given, row)}; })[0];
-    }
-    block.store(length, lengths, output.lengthAt);
-  });
-}
-
 void TopKBuilder::buildTurns(Value guess, BlockBuilder::Word first,
                              BlockBuilder::Word last) {
   if (overlap.prefetches)
@@ -193,6 +174,7 @@ public:
 
 private:
   Value buildStart(Value row, Value previousStart);
+  void buildRowEnd(const Output &output);
   Output buildOutput(Value number, Value previousStart);
   Value buildWaitAndGuess();
 
@@ -215,6 +197,28 @@ Value TableBuilder::buildStart(Value row, Value previousStart) {
       block.add(previousStart, block.buildSums(own, scratch).total), capacity);
 }
 
+/// What one thread does for the whole row.
+void TableBuilder::buildRowEnd(const Output &output) {
+  Value row = output.row.number;
+  Value end = block.add(output.start, output.count);
+  block.store(block.min(end, capacity), kept.getIndptr(), ib.add(row, 1));
+  ReportOp::create(b, Fault::PastCapacity, block.toIndex(block.sub(end, 1)),
+                   block.lt(capacity, end));
+  table.buildRowCheck(b, row, /*poolTiles=*/Value());
+  block.buildIf(block.eq(output.count, 0), [&] {
+    // An empty row hands on whatever length it was given.
+    Value length = block.get(kept.getType().getPageSize());
+    if (auto source = dyn_cast<CsrTableOp>(table.getOperation())) {
+      Value given = source.getLastPageLen();
+      Value isGiven = ib.lt(row, b.createOrFold<memref::DimOp>(given, 0));
+      length = block.buildIf(
+          block.bitAnd(isGiven, block.eq(output.row.length, 0)), length,
+          [&] { return Values{block.load(given, row)}; })[0];
+    }
+    block.store(length, kept.getLastPageLen(), row);
+  });
+}
+
 /// All is zero for a block that has no row. Reads no score, so the new rows'
 /// bounds are there before the next kernel starts to look for its share.
 TableBuilder::Output TableBuilder::buildOutput(Value number,
@@ -226,14 +230,8 @@ TableBuilder::Output TableBuilder::buildOutput(Value number,
     Row row = block.buildRow(table, number);
     Output own{row, start, buildCount(row),
                block.toWord(table.buildLastPageLen(b, number)), number};
-    block.buildIf(block.eq(block.thread, block.threads - 1), [&] {
-      Value end = block.add(own.start, own.count);
-      block.store(block.min(end, capacity), kept.getIndptr(),
-                  ib.add(number, 1));
-      ReportOp::create(b, Fault::PastCapacity, block.toIndex(block.sub(end, 1)),
-                       block.lt(capacity, end));
-      buildRowEnd(own);
-    });
+    block.buildIf(block.eq(block.thread, block.threads - 1),
+                  [&] { buildRowEnd(own); });
     return Values{row.begin, row.length, start, own.count, own.lastPageLen};
   });
   return {{number, x[0], x[1]}, x[2], x[3], x[4], number};
