@@ -39,6 +39,9 @@ add_library(VortexPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
 target_link_libraries(VortexPrecompiled PRIVATE VortexMLIRHeaders)
 target_precompile_headers(VortexPrecompiled PRIVATE
   ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+# It names files of the folder that it was built in. A copy from a cache that
+# several folders share would be of no use once that one is deleted.
+set_target_properties(VortexPrecompiled PROPERTIES CXX_COMPILER_LAUNCHER "")
 
 add_custom_target(VortexGeneratedHeaders)
 
