@@ -86,12 +86,21 @@ void ClusterMerger::prepareExchange() {
   auto once = scf::IfOp::create(b, ib.eq(thread, 0));
   NVVM::ClusterArriveRelaxedOp::create(b, /*aligned=*/UnitAttr());
   b.setInsertionPointToStart(once.thenBlock());
-  Value zero = ib.get(0);
-  Value bytes =
-      ib.mul(ib.shiftLeft(ownPieces, place.partBits), words * kWordBytes);
-  nvgpu::MBarrierInitOp::create(b, arrival, ib.get(1), zero, Value());
-  nvgpu::MBarrierArriveExpectTxOp::create(b, arrival, bytes, zero, Value());
+  nvgpu::MBarrierInitOp::create(b, arrival, ib.get(1), ib.get(0), Value());
   NVVM::FenceMbarrierInitOp::create(b);
+}
+
+// Bytes may come in before this: the phase lasts until the one arrival is made.
+// It follows a barrier because ptxas has the whole warp initialise the
+// mbarrier, which racecheck takes for a race with an arrival right after it.
+void ClusterMerger::buildExpect() {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(
+      scf::IfOp::create(b, ib.eq(thread, 0)).thenBlock());
+  Value bytes = ib.mul(ib.shiftLeft(ownPieces, place.partBits),
+                       countWords(fold, width) * kWordBytes);
+  nvgpu::MBarrierArriveExpectTxOp::create(b, arrival, bytes, ib.get(0),
+                                          Value());
 }
 
 /// Where in the inbox a word of piece number `piece` of the slice lies.
@@ -187,6 +196,7 @@ void ClusterMerger::finish(Value busyTeams) {
   };
   ifCluster([&] { NVVM::ClusterWaitOp::create(b, /*aligned=*/UnitAttr()); });
   gpu::BarrierOp::create(b);
+  ifCluster([&] { buildExpect(); });
   forEachPiece(warp, warps, [&](Value first) {
     States states = buildMergeLoop(busyTeams, std::min(teams, kBatch),
                                    [&](Value done, int64_t i) {

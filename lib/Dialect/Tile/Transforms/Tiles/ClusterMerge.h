@@ -35,6 +35,7 @@ public:
 
 private:
   void prepareExchange();
+  void buildExpect();
   Value locate(int64_t word, Value sender, Value piece);
   void buildSend(ValueRange words, Value piece);
   void buildReceive();

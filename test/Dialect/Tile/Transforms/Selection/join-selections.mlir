@@ -18,8 +18,15 @@
 // REMARK:     :[[#LINE:]]:10: remark: an operand of this contraction is shuffled
 // REMARK-NOT: :[[#LINE]]:10: remark
 
-// PTX: .version 8.1
-// PTX: st.async.shared::cluster
+// A barrier lies between an mbarrier's initialisation and its arrival.
+// PTX:     .version 8.1
+// PTX:     mbarrier.init
+// PTX-NOT: mbarrier.arrive
+// PTX:     barrier.cluster.wait
+// PTX-NOT: mbarrier.arrive
+// PTX:     bar.sync
+// PTX:     mbarrier.arrive.expect_tx
+// PTX:     st.async.shared::cluster
 
 // The scorer leaves the tails to the blocks of the next launch.
 // CHECK-LABEL: @step
