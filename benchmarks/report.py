@@ -87,3 +87,5 @@ def run_command(main: Callable[[], int]) -> None:
         sys.exit(main())
     except (vx.VortexError, FileNotFoundError) as error:
         sys.exit(f"error: {error}")
+    except vx.CompileError as error:
+        sys.exit(str(error).strip())

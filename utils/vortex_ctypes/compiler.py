@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import time
-from ctypes import c_char_p, c_int32, c_size_t, c_uint32, c_void_p
+from ctypes import c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 from .library import Handle, Sized, open_library
@@ -30,6 +30,12 @@ class _Options(Sized):
         ("userData", c_void_p),
         ("output", c_int32),
         ("remarks", c_int32),
+        ("flags", c_uint64),
+        ("tuning", c_char_p),
+        ("tuningLength", c_size_t),
+        ("tuningName", c_char_p),
+        ("chip", c_char_p),
+        ("proposeFor", c_char_p),
     )
 
 
@@ -41,6 +47,7 @@ def _api() -> ctypes.CDLL:
             "vortexCompile": (c_void_p, c_char_p, c_size_t, c_void_p),
             "vortexProgramGetPtx": (c_char_p, c_void_p),
             "vortexProgramGetImage": (c_void_p, c_void_p),
+            "vortexProgramGetProposals": (c_char_p, c_void_p),
             "vortexProgramDestroy": (None, c_void_p),
         },
     )
@@ -54,7 +61,13 @@ class Program(Handle):
     """The result of compiling MLIR text for one target."""
 
     def __init__(
-        self, source: str, target: str = "cpu", *, name: str = "<source>", ptx_only: bool = False
+        self,
+        source: str,
+        target: str = "cpu",
+        *,
+        name: str = "<source>",
+        ptx_only: bool = False,
+        propose_for: str | None = None,
     ) -> None:
         #: Warnings and remarks.
         self.diagnostics: list[str] = []
@@ -69,6 +82,7 @@ class Program(Handle):
             onDiagnostic=_Callback(collect),
             output=int(ptx_only),
             remarks=1,
+            proposeFor=propose_for and propose_for.encode(),
         )
         api, text = _api(), source.encode()
         start = time.perf_counter()
@@ -80,3 +94,5 @@ class Program(Handle):
         #: Empty unless the target is a GPU.
         self.ptx: str = (api.vortexProgramGetPtx(handle) or b"").decode()
         self.image: int | None = api.vortexProgramGetImage(handle)
+        #: With `propose_for`, the program has no code but this tuning file, for that function.
+        self.proposals: str = (api.vortexProgramGetProposals(handle) or b"").decode()
