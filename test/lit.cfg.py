@@ -1,6 +1,7 @@
 """Configures lit. Run `lit build/test`, or any folder or file below it."""
 
 import os
+import platform
 import shlex
 import shutil
 from pathlib import Path
@@ -38,6 +39,9 @@ config.substitutions += [
         "mlir": config.mlir_dir,
     }.items()
 ]
+
+if platform.libc_ver() == ("glibc", "2.36"):
+    config.available_features.add("glibc-2.36")
 
 for tool in ("ptxas", "nvdisasm"):
     if shutil.which(tool, path=path):

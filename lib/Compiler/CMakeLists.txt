@@ -30,7 +30,8 @@ llvm_map_components_to_libnames(llvm_archives
   bitwriter frontendopenmp irreader linker native NVPTX orcjit passes)
 
 target_link_libraries(VortexCompiler PRIVATE
-  VortexEmulator VortexInitAll VortexIsolation VortexPipelines VortexSupport VortexTuningFile
+  VortexEmulator VortexInitAll VortexIsolation VortexOlderLibc VortexPipelines
+  VortexSupport VortexTuningFile
   -Wl,--start-group ${mlir_archives} -Wl,--end-group ${llvm_archives})
 # The kernel cache tells builds apart by their id.
 target_link_options(VortexCompiler PRIVATE LINKER:--build-id=sha1

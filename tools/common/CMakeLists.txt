@@ -8,6 +8,7 @@ target_link_libraries(VortexToolFiles PUBLIC VortexMLIRHeaders)
 add_library(VortexToolsCommon STATIC Tool.cpp)
 target_compile_definitions(VortexToolsCommon PRIVATE
   VORTEX_VERSION="${PROJECT_VERSION}")
-target_link_libraries(VortexToolsCommon PUBLIC VortexToolFiles LLVMSupport)
+target_link_libraries(VortexToolsCommon PUBLIC
+  VortexOlderLibc VortexToolFiles LLVMSupport)
 target_link_options(VortexToolsCommon INTERFACE
   LINKER:--gc-sections LINKER:--as-needed)
