@@ -68,11 +68,19 @@ def main() -> None:
     print("| Call | Host time, µs |\n|---|---|")
     for name, call in calls.items():
         print(f"| {name} | {time_call(call):.1f} |")
+
+    print("\n| Requests x pages | plan from NumPy arrays | with out= | from the GPU |")
+    print("|---|---|---|---|")
     for requests, pages in (8, 256), (32, 256), (32, 1024), (64, 2048):
         ids = np.random.default_rng(0).permutation(requests * pages).astype(np.int32)
         indptr = np.arange(requests + 1, dtype=np.int32) * pages
-        micros = time_call(functools.partial(layer.plan, indptr, ids))
-        print(f"| plan from NumPy arrays of {requests} requests of {pages} pages | {micros:.1f} |")
+        plan = functools.partial(layer.plan, indptr, ids)
+        plans = [
+            plan,
+            functools.partial(plan, out=plan()),
+            functools.partial(layer.plan, *(torch.from_numpy(x).cuda() for x in (indptr, ids))),
+        ]
+        print(f"| {requests} x {pages} |", *(f"{time_call(call):.1f} |" for call in plans))
 
     for _ in range(2):
         start = time.perf_counter()

@@ -14,8 +14,9 @@ if(SKBUILD_SABI_COMPONENT)
 endif()
 nanobind_add_module(VortexPython ${abi} NB_SUPPRESS_WARNINGS NOMINSIZE
   NB_DOMAIN vortex_mlir
-  native/Array.cpp native/Bindings.cpp native/Call.cpp native/Function.cpp
-  native/Handles.cpp native/Requests.cpp native/Variants.cpp)
+  native/Array.cpp native/Bindings.cpp native/Call.cpp native/Expander.cpp
+  native/Function.cpp native/Handles.cpp native/PageIds.cpp native/Requests.cpp
+  native/Variants.cpp)
 target_link_libraries(VortexPython PRIVATE VortexCompiler VortexRuntime)
 add_dependencies(VortexPython vortex-run)
 

@@ -105,6 +105,9 @@ NB_MODULE(_native, m) {
       .def("add", &Variants::add, "before"_a, "cache"_a.none(), "after"_a,
            "function"_a, nb::keep_alive<1, 5>());
 
+  nb::class_<Expander>(m, "Expander")
+      .def(nb::init<Function &>(), nb::keep_alive<1, 2>());
+
   nb::class_<Requests>(m, "Requests")
       .def(nb::init<const nb::dict &, const Context &, int64_t, int64_t>(),
            nb::keep_alive<1, 3>())
@@ -112,6 +115,6 @@ NB_MODULE(_native, m) {
       .def_ro("count", &Requests::count)
       .def_ro("pages", &Requests::pages)
       .def_ro("largest_page", &Requests::largestPage)
-      .def_ro("shared_page", &Requests::sharedPage)
-      .def("write", &Requests::write);
+      .def("find_shared_page", &Requests::findSharedPage)
+      .def("write", &Requests::write, nb::arg(), nb::arg().none());
 }

@@ -371,9 +371,7 @@ void Call::noteSizes(int64_t index) {
   const Array &array = *operand.arrays[0];
   if (parameter.kind == VORTEX_PARAMETER_SLOTS)
     need(needed.tokens, operand.rows);
-  for (int64_t axis = 0; axis < parameter.rank; ++axis)
-    if (parameter.symbols[axis] >= 0 && parameter.divisors[axis] == 1)
-      need(needed.symbols[parameter.symbols[axis]], array.shape[axis]);
+  needed.includeShape(parameter, array.shape.data());
   if (parameter.partitionsSymbol >= 0 && array.rank == 0 &&
       array.device == VORTEX_DEVICE_CPU) {
     // An `i32` fills the low half.

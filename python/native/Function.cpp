@@ -29,9 +29,15 @@ bool Function::Capacities::covers(const Capacities &needed) const {
                     std::greater_equal<>());
 }
 
-/// Rounds up to a power of two, so that growing sizes need few profiles. A size
-/// that is too large stays, for the runtime to refuse.
-static int64_t addHeadroom(int64_t size) {
+void Function::Capacities::includeShape(const VortexParameterInfo &parameter,
+                                        const int64_t *shape) {
+  for (int64_t axis = 0; axis < parameter.rank; ++axis)
+    if (int64_t symbol = parameter.symbols[axis];
+        symbol >= 0 && parameter.divisors[axis] == 1)
+      symbols[symbol] = std::max(symbols[symbol], shape[axis]);
+}
+
+int64_t vortex::python::addHeadroom(int64_t size) {
   int64_t room = 1;
   while (room < size && room <= INT32_MAX)
     room *= 2;

@@ -21,6 +21,10 @@ struct Argument {
   std::optional<Array> array = std::nullopt;
 };
 
+/// Rounds up to a power of two, so that growing sizes need few allocations. A
+/// size that is too large stays, for the runtime to refuse.
+int64_t addHeadroom(int64_t size);
+
 /// A function of a module, with a profile for each stream and size that it has
 /// been called with.
 class Function {
@@ -45,6 +49,18 @@ public:
   nb::list run(std::vector<Argument> arguments, nb::handle results,
                int64_t largestPage);
 
+  struct Capacities {
+    bool covers(const Capacities &needed) const;
+    /// Makes room for an argument of that shape.
+    void includeShape(const VortexParameterInfo &parameter,
+                      const int64_t *shape);
+
+    int64_t rows = 0, pages = 0, tokens = 0;
+    std::vector<int64_t> symbols;
+  };
+
+  VortexProfile *getProfile(void *stream, const Capacities &needed);
+
   const VortexFunctionInfo info;
   std::vector<VortexParameterInfo> parameters;
   std::vector<VortexTableInfo> tables;
@@ -52,20 +68,11 @@ public:
 private:
   friend class Call;
 
-  struct Capacities {
-    bool covers(const Capacities &needed) const;
-
-    int64_t rows = 0, pages = 0, tokens = 0;
-    std::vector<int64_t> symbols;
-  };
-
   struct Profile {
     void *stream;
     Capacities capacities;
     Owner<VortexProfile> handle;
   };
-
-  VortexProfile *getProfile(void *stream, const Capacities &needed);
 
   const Module &module;
   int64_t index, kvHeads;

@@ -5,10 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Requests.h"
+#include "PageIds.h"
 
 #include <algorithm>
-#include <cstring>
-#include <limits>
 #include <string_view>
 
 using namespace vortex::python;
@@ -31,8 +30,7 @@ Requests::Requests(const nb::dict &arguments, const Context &context,
   for (int64_t i = 0; arrays[Budgets] && i < count; ++i)
     requests[i].budget = static_cast<int32_t>(
         std::clamp<int64_t>(getEntry(Budgets, i), 0, INT32_MAX));
-  readPages();
-  findSharedPage();
+  countPages();
 }
 
 //===----------------------------------------------------------------------===//
@@ -85,21 +83,9 @@ void Requests::checkShapes() {
 // Entries on the host
 //===----------------------------------------------------------------------===//
 
-/// NumPy's arrays need not be aligned.
-template <typename T>
-static T load(const void *data, int64_t offset) {
-  T entry = 0;
-  std::memcpy(&entry,
-              static_cast<const char *>(data) + offset * int64_t{sizeof(T)},
-              sizeof(T));
-  return entry;
-}
-
 int64_t Requests::getEntry(Argument argument, int64_t index) const {
   const Array &array = *arrays[argument];
-  int64_t offset = index * array.strides[0];
-  return array.type == VORTEX_TYPE_I32 ? load<int32_t>(array.data, offset)
-                                       : load<int64_t>(array.data, offset);
+  return loadInteger(array, index * array.strides[0]);
 }
 
 template <typename... Parts>
@@ -144,62 +130,64 @@ void Requests::readBlockTable() {
   }
 }
 
-template <typename T>
-void Requests::copyPages(const Array &table) {
-  int64_t stride = table.strides[table.rank - 1];
-  T least = std::numeric_limits<T>::max(), largest = 0;
-  int32_t *next = ids.data();
-  for (Request request : requests)
-    for (int64_t i = 0; i < request.pages; ++i) {
-      T page = load<T>(table.data, request.offset + i * stride);
-      least = std::min(least, page);
-      largest = std::max(largest, page);
-      *next++ = static_cast<int32_t>(page);
-    }
-  for (int64_t extreme : {least, largest})
-    if (extreme < 0 || extreme >= INT32_MAX / heads)
-      refuse("'", kNames[arrays[Indices] ? Indices : BlockTable],
-             "' lists page id ", extreme, ", which is outside any pool");
-  largestPage = largest;
+Requests::Argument Requests::getPageSource() const {
+  return arrays[Indices] ? Indices : BlockTable;
 }
 
-void Requests::readPages() {
-  Argument source = arrays[Indices] ? Indices : BlockTable;
+void Requests::countPages() {
   pages = 0;
   for (const Request &request : requests)
     pages += request.pages;
   if (pages > INT32_MAX / heads)
-    refuse("'", kNames[source], "' must list at most ", INT32_MAX / heads,
-           " pages for ", heads, " KV heads, but lists ", pages);
-  if (pages == 0)
-    return;
-  ids.resize(pages);
-  const Array &table = *arrays[source];
-  table.type == VORTEX_TYPE_I32 ? copyPages<int32_t>(table)
-                                : copyPages<int64_t>(table);
+    refuse("'", kNames[getPageSource()], "' must list at most ",
+           INT32_MAX / heads, " pages for ", heads, " KV heads, but lists ",
+           pages);
 }
 
-void Requests::findSharedPage() {
-  // A bit for each id is quicker than sorting, unless ids lie very far apart.
-  constexpr int64_t kBits = 64, kMostWordsPerPage = 256;
-  int64_t words = largestPage / kBits + 1;
-  if (words > pages * kMostWordsPerPage) {
-    std::vector<int32_t> sorted = ids;
-    std::sort(sorted.begin(), sorted.end());
-    if (auto twice = std::adjacent_find(sorted.begin(), sorted.end());
-        twice != sorted.end())
-      sharedPage = *twice;
+//===----------------------------------------------------------------------===//
+// Page ids
+//===----------------------------------------------------------------------===//
+
+/// Never throws, since the runtime may be the caller. `checkPages` must follow.
+void Requests::copyPages(int32_t *to) {
+  const Array &table = *arrays[getPageSource()];
+  for (const Request &request : requests) {
+    if (request.pages == 0)
+      continue;
+    largestPage = std::max<int64_t>(
+        largestPage, copyIds(table, request.offset, request.pages, to));
+    to += request.pages;
+  }
+}
+
+void Requests::checkPages() const {
+  if (largestPage < INT32_MAX / heads)
     return;
+  const Array &table = *arrays[getPageSource()];
+  int64_t stride = table.strides[table.rank - 1], least = 0, largest = 0;
+  for (const Request &request : requests)
+    for (int64_t i = 0; i < request.pages; ++i) {
+      int64_t page = loadInteger(table, request.offset + i * stride);
+      least = std::min(least, page);
+      largest = std::max(largest, page);
+    }
+  refuse("'", kNames[getPageSource()], "' lists page id ",
+         least < 0 ? least : largest, ", which is outside any pool");
+}
+
+void Requests::readPages() {
+  if (ids.empty()) {
+    ids.resize(pages);
+    copyPages(ids.data());
   }
-  std::vector<uint64_t> seen(words);
-  uint32_t least = UINT32_MAX;
-  for (uint32_t page : ids) {
-    uint64_t &word = seen[page / kBits], bit = uint64_t{1} << page % kBits;
-    least = std::min(least, word & bit ? page : UINT32_MAX);
-    word |= bit;
-  }
-  if (least != UINT32_MAX)
-    sharedPage = least;
+  checkPages();
+}
+
+std::optional<int32_t> Requests::findSharedPage() {
+  if (!isOnHost)
+    return std::nullopt;
+  readPages();
+  return findDuplicate(ids, largestPage);
 }
 
 //===----------------------------------------------------------------------===//
@@ -210,28 +198,65 @@ void Requests::expand(int32_t *plan) const {
   int64_t rows = count * heads;
   int32_t *indptr = plan + (arrays[Budgets] ? rows : 0);
   int32_t *lengths = indptr + rows + 1, *indices = lengths + rows;
-  int32_t *next = indices;
-  const int32_t *first = ids.data();
-  auto scale = static_cast<int32_t>(heads);
+  int64_t before = 0;
   *indptr++ = 0;
   for (const Request &request : requests) {
     if (arrays[Budgets])
       plan = std::fill_n(plan, heads, request.budget);
     lengths = std::fill_n(lengths, heads, request.lastPageLen);
-    // Each head's row is the one before it plus one, which spares multiplying.
-    for (int64_t head = 0; head < heads; ++head) {
-      next = head == 0
-                 ? std::transform(first, first + request.pages, next,
-                                  [=](int32_t page) { return page * scale; })
-                 : std::transform(next - request.pages, next, next,
-                                  [](int32_t id) { return id + 1; });
-      *indptr++ = static_cast<int32_t>(next - indices);
-    }
-    first += request.pages;
+    for (int64_t head = 1; head <= heads; ++head)
+      *indptr++ = static_cast<int32_t>(before * heads + head * request.pages);
+    repeatIds(ids.data() + before, request.pages, static_cast<int32_t>(heads),
+              indices + before * heads);
+    before += request.pages;
   }
 }
 
-void Requests::write(nb::handle joined) {
+/// Calls `fill` with memory on the host, which is then copied.
+template <typename Fill>
+void Requests::upload(int32_t *to, int64_t entries, void *stream,
+                      Fill fill) const {
+  auto call = [](void *memory, void *callback) {
+    (*static_cast<Fill *>(callback))(static_cast<int32_t *>(memory));
+  };
+  VortexStatus status =
+      vortexContextUpload(context.handle.get(), to,
+                          entries * int64_t{sizeof(*to)}, call, &fill, stream);
+  if (status == VORTEX_ERROR_INVALID_ARGUMENT)
+    refuse("'", kNames[arrays[Indptr] ? Indptr : BlockTable],
+           "' is on the host, so a CUDA graph cannot capture it");
+  check(status);
+}
+
+void Requests::expandBy(Expander &expander, Expander::Vector plan,
+                        void *stream) {
+  // Three short vectors and then the ids, each on a cache line of its own.
+  constexpr int64_t kLine = 64 / sizeof(int32_t);
+  int64_t pitch = (count / kLine + 1) * kLine, entries = 3 * pitch + pages;
+  int32_t *scratch = expander.getScratch(context, entries, stream);
+  upload(scratch, entries, stream, [&](int32_t *table) {
+    table[0] = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      table[i + 1] = table[i] + static_cast<int32_t>(requests[i].pages);
+      table[pitch + i] = requests[i].lastPageLen;
+      table[2 * pitch + i] = requests[i].budget;
+    }
+    copyPages(table + 3 * pitch);
+  });
+  // So far a bad id has reached only the scratch.
+  checkPages();
+
+  std::vector<Expander::Vector> vectors = {{scratch, count + 1},
+                                           {scratch + 3 * pitch, pages},
+                                           {scratch + pitch, count},
+                                           {scratch + 2 * pitch, count},
+                                           plan};
+  if (!arrays[Budgets])
+    vectors.erase(vectors.end() - 2);
+  expander.run(context, vectors, stream);
+}
+
+void Requests::write(nb::handle joined, Expander *expander) {
   int64_t entries = (count * (arrays[Budgets] ? 3 : 2) + pages) * heads + 1;
   std::optional<Array> array = Array::view(joined, "out");
   if (!isOnHost || !array || array->type != VORTEX_TYPE_I32 ||
@@ -239,15 +264,10 @@ void Requests::write(nb::handle joined) {
       !array->isPacked(sizeof(int32_t)) || !array->isOn(context))
     refuse("'out' must be a writable plan on ", context.formatPlace());
 
-  auto fill = [](void *memory, void *self) {
-    static_cast<Requests *>(self)->expand(static_cast<int32_t *>(memory));
-  };
+  auto *plan = static_cast<int32_t *>(array->data);
   void *stream = context.isCuda() ? array->getStream().value() : nullptr;
-  VortexStatus status = vortexContextUpload(context.handle.get(), array->data,
-                                            entries * getTypeBytes(array->type),
-                                            fill, this, stream);
-  if (status == VORTEX_ERROR_INVALID_ARGUMENT)
-    refuse("'", kNames[arrays[Indptr] ? Indptr : BlockTable],
-           "' is on the host, so a CUDA graph cannot capture it");
-  check(status);
+  if (expander)
+    return expandBy(*expander, {plan, entries}, stream);
+  readPages();
+  upload(plan, entries, stream, [&](int32_t *memory) { expand(memory); });
 }

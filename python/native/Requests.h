@@ -7,14 +7,13 @@
 #ifndef VORTEX_PYTHON_NATIVE_REQUESTS_H
 #define VORTEX_PYTHON_NATIVE_REQUESTS_H
 
-#include "Array.h"
-#include "Handles.h"
+#include "Expander.h"
 
 namespace vortex::python {
 
 /// A table with a row for each request, in CSR form or as a block table. Its
 /// shapes are checked, and so are its entries if all its arrays are on the
-/// host.
+/// host. Page ids are checked by whatever reads them first.
 class Requests {
 public:
   /// `arguments` has those of `SparseAttention.plan` by name, the table's
@@ -22,18 +21,22 @@ public:
   Requests(const nb::dict &arguments, const Context &context, int64_t heads,
            int64_t pageSize);
 
+  /// The least page that is listed twice, if the table is on the host.
+  std::optional<int32_t> findSharedPage();
+
   /// Starts the vector `joined` with the plan of a table that is on the host:
   /// any budgets, then indptr, last_page_len and indices, with a row for each
   /// (request, KV head). Does not wait for a GPU.
-  void write(nb::handle joined);
+  ///
+  /// With an `expander`, the host sends each id once and not for each head.
+  void write(nb::handle joined, Expander *expander);
 
   bool isOnHost = true;
   int64_t count = 0;
   /// Those that are listed or, unless they are on the host, that may be.
   int64_t pages = 0;
-  /// Known only on the host. A shared page is the least that is listed twice.
+  /// Known once a table on the host has been written.
   int64_t largestPage = -1;
-  std::optional<int64_t> sharedPage;
 
 private:
   enum Argument {
@@ -60,17 +63,21 @@ private:
                                 const Parts &...rule) const;
   void readCsr();
   void readBlockTable();
-  template <typename T>
-  void copyPages(const Array &table);
+  Argument getPageSource() const;
+  void countPages();
+  void copyPages(int32_t *to);
+  void checkPages() const;
   void readPages();
-  void findSharedPage();
   void expand(int32_t *plan) const;
+  template <typename Fill>
+  void upload(int32_t *to, int64_t entries, void *stream, Fill fill) const;
+  void expandBy(Expander &expander, Expander::Vector plan, void *stream);
 
   const Context &context;
   int64_t heads, pageSize;
   std::array<std::optional<Array>, NumArguments> arrays;
   std::vector<Request> requests;
-  /// The pages of each request in turn.
+  /// The pages of each request in turn, after `readPages`.
   std::vector<int32_t> ids;
 };
 

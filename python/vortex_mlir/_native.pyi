@@ -60,6 +60,11 @@ class Variants:
         self, before: tuple[Any, ...], cache: object, after: tuple[Any, ...], function: Function
     ) -> None: ...
 
+class Expander:
+    """A planning kernel for tables that come from the host. Expander.h has the details."""
+
+    def __init__(self, function: Function, /) -> None: ...
+
 class Requests:
     """The checked arguments of a plan. Requests.h has the details."""
 
@@ -67,8 +72,8 @@ class Requests:
     count: int
     pages: int
     largest_page: int
-    shared_page: int | None
     def __init__(
         self, arguments: dict[str, Any], context: Context, heads: int, page_size: int, /
     ) -> None: ...
-    def write(self, joined: Any, /) -> None: ...
+    def find_shared_page(self) -> int | None: ...
+    def write(self, joined: Any, expander: Expander | None, /) -> None: ...

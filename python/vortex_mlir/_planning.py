@@ -1,8 +1,8 @@
 """Turns a table with a row for each request into one with a row for each (request, KV head).
 
-`_native.Requests` checks the arguments, and writes the plan if they are all on the host. Otherwise
-`_plan_kernels` does. A plan is one vector that joins any budgets, indptr, last_page_len and
-indices.
+`_native.Requests` checks the arguments, and writes the plan if they are all on the host and few.
+Otherwise `_plan_kernels` does. A plan is one vector that joins any budgets, indptr, last_page_len
+and indices.
 """
 
 import functools
@@ -12,6 +12,10 @@ from . import _native, _plan_kernels
 from ._arrays import Array, empty_like, zeros
 from .compiler import get_context
 from .indexer import Context
+
+#: Writing this many copies of ids, for the KV heads after the first, costs about as much host time
+#: as the launch that would spare them.
+MOST_REPEATED_IDS = 16384
 
 
 @functools.cache
@@ -77,13 +81,29 @@ class Planner:
     def write(self, requests: _native.Requests, arrays: Mapping[str, Array], joined: Array) -> None:
         """Starts `joined` with the plan of `requests`, which were read from `arrays`."""
         if requests.is_on_host:
-            requests.write(joined)
+            requests.write(joined, self._choose_expander(requests, "budgets" in arrays))
             return
         entries = self._count_entries(requests.count, requests.pages, "budgets" in arrays)
         place = joined if joined.numel() == entries else joined[:entries]
         _plan_kernels.write(
             arrays, place, requests.count, self._heads, self._page_size, self._device
         )
+
+    def _may_expand(self) -> bool:
+        """Whether a kernel could spare the host any work."""
+        return self._device != "cpu" and self._heads > 1
+
+    def _choose_expander(
+        self, requests: _native.Requests, has_budgets: bool
+    ) -> _native.Expander | None:
+        if not self._may_expand():
+            return None
+        # A small plan compiles it too, so that none stalls when its requests have grown.
+        most = _plan_kernels.bound_requests(requests.count)
+        expander = _plan_kernels.get_expander(
+            self._heads, self._page_size, most, has_budgets, self._device
+        )
+        return expander if requests.pages * (self._heads - 1) > MOST_REPEATED_IDS else None
 
     def _count_entries(self, requests: int, pages: int, has_budgets: bool) -> int:
         return (requests * (3 if has_budgets else 2) + pages) * self._heads + 1

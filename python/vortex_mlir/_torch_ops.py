@@ -31,7 +31,7 @@ def _plan(layer: str, names: str, values: list[Tensor], joined: Tensor) -> None:
     owner, arrays = layers[layer], dict(zip(names.split(), values, strict=True))
     requests = owner._planner.read(arrays)
     if owner._saved:
-        owner._check_sharing(requests.shared_page)
+        owner._check_sharing(requests.find_shared_page())
     owner._planner.check_room(joined, requests.count, requests.pages, "budgets" in arrays)
     owner._planner.write(requests, arrays, joined)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays, _native
+from . import _arrays, _native, _sharing
 from ._arrays import Array, Description, is_compiling
 from ._options import DTypeLike, dtype_name, integer, real
 from ._planning import Planner
@@ -108,6 +108,7 @@ class SparseAttention:
         """Also sets what holds in one process alone."""
         vars(self).update(state)
         self._forget_functions()
+        _sharing.is_needed |= bool(self._saved)
         #: Why any code that has been compiled so far misses a fast path.
         self.remarks: list[str] = []
         self._name = f"layer{next(_numbers)}"
@@ -230,11 +231,12 @@ class SparseAttention:
     def _plan(self, arrays: dict[str, Array], capacity: int, out: Context | None) -> Context:
         planner = self._planner
         requests = planner.read(arrays)
+        shared = _sharing.search(requests)
         if self._saved:
-            self._check_sharing(requests.shared_page)
+            self._check_sharing(shared)
         ctx = planner.make_room(requests.count, requests.pages, "budgets" in arrays, capacity, out)
         planner.write(requests, arrays, ctx._parts[0])
-        ctx._largest_page, ctx._shared_page = requests.largest_page, requests.shared_page
+        ctx._largest_page, ctx._shared_page = requests.largest_page, shared
         return ctx
 
     def _check_sharing(self, shared_page: int | None) -> None:
@@ -298,7 +300,7 @@ class SparseAttention:
                     (pages._budgets, pages._get_limits()) if self._saved else (pages._budgets,)
                 )
             if self._saved:
-                self._check_sharing(pages._shared_page)
+                self._check_sharing(_sharing.get_shared_page(pages))
         if is_compiling():
             from . import _torch_ops
 
