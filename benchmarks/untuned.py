@@ -29,6 +29,12 @@ GOOD = 1.05
 MOST_MULTIPLIES = 2**38
 
 
+class Comparison(Report):
+    def finish(self, workload: str) -> None:
+        """Each shape has configs of its own, so there are no columns to show."""
+        print(f"{workload}: timed", flush=True)
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -37,7 +43,6 @@ def parse_options() -> argparse.Namespace:
     add("--shapes", type=int, default=30, metavar="COUNT", help="by default 30")
     add("--proposals", type=int, default=28, metavar="COUNT", help="for each shape; by default 28")
     add("--types", choices=TYPES, default="bf16", help="by default bf16")
-    add("--skip", action="append", default=[], metavar="SIDE", help="leave a side out")
     add("--compile-only", action="store_true", help="stop after compiling; needs no GPU")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
     options = parser.parse_args()
@@ -102,16 +107,16 @@ def main() -> int:
     options = parse_options()
     os.environ["VORTEX_CACHE_DIR"] = os.devnull  # Hardly a program is used twice.
     context = vx.Context("cpu" if options.compile_only else "cuda")
-    report = Report(context.name, options.target or context.target)
-    report.failures += [f"{side}: skipped" for side in options.skip]
+    report = Comparison(context.name, options.target or context.target)
     workloads = draw_workloads(options.seed, options.shapes, options.types)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         jobs = {
-            (workload, side): pool.submit(vx.Program, workload.source(fields), report.target)
+            (workload, side_name(fields)): pool.submit(
+                vx.Program, workload.source(fields), report.target
+            )
             for workload in workloads
             for fields in ["", *list_proposals(workload, report.target)[: options.proposals]]
-            if (side := side_name(fields)) not in options.skip
         }
         if not options.compile_only:
             import cuda_graphs
@@ -123,7 +128,7 @@ def main() -> int:
         try:
             matmul_cuda.run(context, programs, workloads, report)
         except cuda_graphs.DeviceLostError as lost:
-            cuda_graphs.restart_without(lost, report)
+            report.fail(f"{lost} faulted, which ends the run", lost.__cause__)
 
     print_report(report)
     return report.close(options.json)

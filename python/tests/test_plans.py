@@ -258,6 +258,7 @@ def test_a_compiled_function_plans_into_out(dynamic, engine, torch):
     assert from_lists().table.tolist() == [[2, 6], [3, 7]]
 
 
+@pytest.mark.usefixtures("expansion")
 def test_a_plan_from_the_host_does_not_wait_for_the_gpu(cuda, torch, rng):
     layer = Engine(QUEST, None, cuda, rng).layer
     layer.plan([0, 1], [0])
@@ -272,11 +273,13 @@ def test_plans_in_flight_keep_their_own_pages(cuda, torch, rng):
     stalled.wait_stream(torch.cuda.current_stream())
     pages, plans = np.arange(30_000), []
     with torch.cuda.stream(stalled):
-        torch.cuda._sleep(500_000_000)
+        layer.plan([0, len(pages)], pages)
+        torch.cuda._sleep(2_000_000_000)
     for step in range(24):
         with torch.cuda.stream(stalled if step % 3 else None):
             plans.append(layer.plan([0, 1 + 1000 * step], pages))
         pages += 1
+    assert not stalled.query()
     torch.cuda.synchronize()
     for step, ctx in enumerate(plans):
         assert ctx.table.tolist()[0] == list(range(2 * step, 2 * (1001 * step + 1), 2))
@@ -336,10 +339,11 @@ def test_a_plan_may_be_older_than_the_first_layer_that_saves(
     assert engine.layer.plan([0, 2], [4, 4])._shared_page == 4
     decode = saving.layer.decode
     if is_compiled:
-        decode = request.getfixturevalue("torch").compile(decode, backend="eager")
+        torch = request.getfixturevalue("torch")
+        decode = torch.compile(decode, fullgraph=True, backend="aot_eager")
         saving.library, saving.cache = "torch", saving.layer.create_cache(48, "torch")
     q = saving.put(saving.random(2, 8, 32))
     with pytest.raises(ValueError, match="page 3 is listed more than once"):
         decode(q, saving.cache, shared)
     assert not get(decode(q, saving.cache, apart)).any()
-    assert apart._shared_page is None
+    assert is_compiled or apart._shared_page is None

@@ -8,7 +8,7 @@ be.
 import numpy as np
 
 from . import _native
-from ._arrays import import_torch, is_compiling, is_torch
+from ._arrays import Array, import_torch, is_compiling, is_torch
 from .indexer import Context
 
 #: A plan's `_shared_page` if there was no need to look for one.
@@ -23,22 +23,22 @@ def search(requests: _native.Requests) -> int | None:
 
 
 def get_shared_page(ctx: Context) -> int | None:
-    """The least page that `ctx` is known to list twice."""
+    """The least page that `ctx` is known to list twice. Compiled code leaves that to its op."""
     if ctx._shared_page == UNKNOWN:
-        search = import_torch().compiler.disable(_read_back) if is_compiling() else _read_back
-        ctx._shared_page = search(ctx)
+        if is_compiling():
+            return None
+        ctx._shared_page = read_back(ctx.dense_kv_indptr, ctx.dense_kv_indices, ctx.num_kv_heads)
     return ctx._shared_page
 
 
-def _read_back(ctx: Context) -> int | None:
-    indptr, ids = ctx.dense_kv_indptr, ctx.dense_kv_indices
-    if is_torch(ids):
-        if ids.is_cuda and import_torch().cuda.is_current_stream_capturing():
-            raise ValueError(
-                "'ctx' is older than this layer, so its pages are checked on the first call, "
-                "which a CUDA graph cannot capture"
-            )
-        indptr, ids = indptr.cpu().numpy(), ids.cpu().numpy()
+def read_back(indptr: Array, ids: Array, heads: int | None) -> int | None:
+    """The least page that a plan's table lists twice."""
+    if is_torch(ids) and ids.is_cuda and import_torch().cuda.is_current_stream_capturing():
+        raise ValueError(
+            "'ctx' is older than this layer, so its pages must be checked on the host, which a "
+            "CUDA graph cannot capture; plan again"
+        )
+    indptr, ids = (x.cpu().numpy() if is_torch(x) else x for x in (indptr, ids))
     listed, counts = np.unique(ids[: indptr[-1]], return_counts=True)
     shared = listed[counts > 1]
-    return int(shared[0]) // (ctx.num_kv_heads or 1) if shared.size else None
+    return int(shared[0]) // (heads or 1) if shared.size else None

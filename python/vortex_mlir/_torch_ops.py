@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from . import _sharing
 from .attention import SparseAttention, layers
 from .indexer import Context
 from .table import split_table
@@ -16,9 +17,10 @@ _library.define("append(str layer, Tensor(a!)[] pools, Tensor k, Tensor v, Tenso
 # `names` has those of the arrays, with spaces between them.
 _library.define("plan(str layer, str names, Tensor[] arrays, Tensor(a!) joined) -> ()")
 # `read` and `saved` are the function's pools that it only reads, and those that it writes too.
+# `search` says that the table has yet to be searched for shared pages.
 _library.define(
     "step(str layer, str name, Tensor q, Tensor[] read, Tensor(a!)[] saved, Tensor[] table,"
-    " Tensor[] budgets, Tensor(b!)[] results) -> ()"
+    " Tensor[] budgets, Tensor(b!)[] results, bool search=False) -> ()"
 )
 
 
@@ -45,8 +47,11 @@ def _step(
     table: list[Tensor],
     budgets: list[Tensor],
     results: list[Tensor],
+    search: bool = False,
 ) -> None:
     owner = layers[layer]
+    if search:
+        owner._check_sharing(_sharing.read_back(table[0], table[1], owner.num_kv_heads))
     sources = iter(read), iter(saved)
     cache = {field: next(sources[_is_saved(owner, name, field)]) for field in owner._pools[name]}
     out = tuple(results) if name == "select" else results[0]
@@ -108,7 +113,14 @@ def plan(
 
 
 def step(
-    layer: SparseAttention, name: str, q: Tensor, pools: Any, table: Any, budgets: Any, out: Any
+    layer: SparseAttention,
+    name: str,
+    q: Tensor,
+    pools: Any,
+    table: Any,
+    budgets: Any,
+    out: Any,
+    search: bool,
 ) -> Any:
     read: list[Tensor] = []
     saved: list[Tensor] = []
@@ -123,5 +135,5 @@ def step(
     else:
         results = list(split_table(out)) if name == "select" else [out]
         results = [torch.as_tensor(array) for array in results]
-    torch.ops.vortex.step(layer._name, name, q, read, saved, table, budgets, results)
+    torch.ops.vortex.step(layer._name, name, q, read, saved, table, budgets, results, search)
     return tuple(results) if name == "select" else results[0]

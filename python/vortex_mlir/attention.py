@@ -305,7 +305,9 @@ class SparseAttention:
             from . import _torch_ops
 
             pools = self._get_pools(name, cache)
-            return _torch_ops.step(self, name, q, pools, table, budgets, out)
+            saves = bool(self._saved) and name != "attend"
+            search = saves and pages._shared_page == _sharing.UNKNOWN
+            return _torch_ops.step(self, name, q, pools, table, budgets, out, search)
         return self._run(name, q, cache, table, budgets, out, largest)
 
     def _run(
