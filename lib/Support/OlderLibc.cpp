@@ -15,8 +15,8 @@
 #include <unistd.h>
 
 namespace mlir::vortex::wrapped {
-__attribute__((visibility("hidden")))
-uint32_t getRandomNumber() asm("__wrap_arc4random");
+__attribute__((visibility("hidden"))) uint32_t
+getRandomNumber() asm("__wrap_arc4random");
 } // namespace mlir::vortex::wrapped
 
 uint32_t mlir::vortex::wrapped::getRandomNumber() {
