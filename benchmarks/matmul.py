@@ -28,7 +28,7 @@ from dense_workloads import (
     Workload,
     side_name,
 )
-from report import Report, print_table, run_command
+from report import Report, create_parser, print_table, run_command
 
 
 def parse_shapes(text: str) -> list[Shape]:
@@ -40,9 +40,8 @@ def parse_shapes(text: str) -> list[Shape]:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = create_parser(__doc__)
     add = parser.add_argument
-    add("--target", help="compile for this target rather than the device's own")
     add(
         "--shapes",
         nargs="+",
@@ -74,8 +73,6 @@ def parse_options() -> argparse.Namespace:
     )
     add("--dynamic-m", action="store_true", help="compile without knowing the number of rows")
     add("--skip", action="append", default=[], metavar="SIDE", help="leave a side out")
-    add("--compile-only", action="store_true", help="stop after compiling; needs no GPU")
-    add("--json", type=Path, metavar="FILE", help="also write the results here")
     options = parser.parse_args()
     if options.compile_only and not options.target:
         parser.error("--compile-only needs a --target")

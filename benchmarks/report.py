@@ -1,5 +1,6 @@
 """Collects and prints a benchmark's results."""
 
+import argparse
 import json
 import statistics
 import sys
@@ -80,6 +81,16 @@ def print_table(title: str, columns: list[str], rows: Mapping[str, list[str]]) -
     print()
     for name, cells in [(title, columns), *rows.items()]:
         print(name.ljust(width), *(cell.rjust(8) for cell in cells))
+
+
+def create_parser(description: str | None) -> argparse.ArgumentParser:
+    """Has the options of every benchmark that makes a `Report`."""
+    parser = argparse.ArgumentParser(description=description)
+    add = parser.add_argument
+    add("--target", help="compile for this target rather than the device's own")
+    add("--compile-only", action="store_true", help="stop after compiling; needs no GPU")
+    add("--json", type=Path, metavar="FILE", help="also write the results here")
+    return parser
 
 
 def run_command(main: Callable[[], int]) -> None:

@@ -16,16 +16,15 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
-from report import Report, cells, print_table, run_command
+from report import Report, cells, create_parser, print_table, run_command
 from scores import FORMULAS, Variant
 from workloads import CENTROID_BYTES, REQUESTS, make_indptr
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = create_parser(__doc__)
     add = parser.add_argument
     add("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    add("--target", help="compile for this target rather than the device's own")
     add("--workloads", nargs="+", choices=REQUESTS, help="by default all, but serve on the CPU")
     add(
         "--schedule",
@@ -39,8 +38,6 @@ def parse_options() -> argparse.Namespace:
     add("--triton-dependent", action="store_true", help="also give Triton dependent launch")
     add("--reuse", action="store_true", help="give all layers one table and one output (GPU)")
     add("--skip", action="append", default=[], metavar="SIDE", help="leave a side out")
-    add("--compile-only", action="store_true", help="stop after compiling; needs no GPU")
-    add("--json", type=Path, metavar="FILE", help="also write the results here")
     return parser.parse_args()
 
 

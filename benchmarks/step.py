@@ -17,7 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
-from report import Report, run_command
+from report import Report, create_parser, run_command
 from step_programs import PARTS, SUMMARIES, StepVariant
 from workloads import FEW_REQUESTS, REQUESTS
 
@@ -25,9 +25,8 @@ STAGES = ("scores", "topk", "attention")
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = create_parser(__doc__)
     add = parser.add_argument
-    add("--target", help="compile for this target rather than the device's own")
     add("--workloads", nargs="+", choices=REQUESTS | FEW_REQUESTS, default=list(REQUESTS))
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     add(
@@ -40,9 +39,7 @@ def parse_options() -> argparse.Namespace:
     add("--no-peers", dest="peers", action="store_false")
     add("--no-floors", dest="floors", action="store_false")
     add("--skip", action="append", default=[], metavar="SIDE", help="leave a side out")
-    add("--compile-only", action="store_true", help="stop after compiling; needs no GPU")
     add("--print", action="store_true", help="print the first workload's functions, and stop")
-    add("--json", type=Path, metavar="FILE", help="also write the results here")
     return parser.parse_args()
 
 

@@ -19,19 +19,16 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import vortex_ctypes as vx
-from report import Report, print_table, run_command
+from report import Report, create_parser, print_table, run_command
 from sweep_cases import AXES, CLIFF, PARTS, SERVE, Case
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = create_parser(__doc__)
     add = parser.add_argument
-    add("--target", help="compile for this target rather than the device's own")
     add("--axes", nargs="+", choices=AXES, default=list(AXES))
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     add("--skip", action="append", default=[], metavar="'PART on CASE'", help="leave one out")
-    add("--compile-only", action="store_true", help="stop after compiling; needs no GPU")
-    add("--json", type=Path, metavar="FILE", help="also write the results here")
     return parser.parse_args()
 
 

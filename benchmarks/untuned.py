@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 import vortex_ctypes as vx
 from dense_workloads import TYPES, Shape, Workload, side_name
 from matmul import collect
-from report import Report, print_table, run_command
+from report import Report, create_parser, print_table, run_command
 
 DEFAULT = side_name("")
 #: A default is good if it takes at most this many times as long as the best config.
@@ -36,15 +36,12 @@ class Comparison(Report):
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = create_parser(__doc__)
     add = parser.add_argument
-    add("--target", help="compile for this target rather than the device's own")
     add("--seed", type=int, default=0, help="picks the shapes")
     add("--shapes", type=int, default=30, metavar="COUNT", help="by default 30")
     add("--proposals", type=int, default=28, metavar="COUNT", help="for each shape; by default 28")
     add("--types", choices=TYPES, default="bf16", help="by default bf16")
-    add("--compile-only", action="store_true", help="stop after compiling; needs no GPU")
-    add("--json", type=Path, metavar="FILE", help="also write the results here")
     options = parser.parse_args()
     if options.compile_only and not options.target:
         parser.error("--compile-only needs a --target")
