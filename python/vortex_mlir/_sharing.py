@@ -8,7 +8,7 @@ be.
 import numpy as np
 
 from . import _native
-from ._arrays import Array, import_torch, is_compiling, is_torch
+from ._arrays import Array, import_torch, is_torch
 from .indexer import Context
 
 #: A plan's `_shared_page` if there was no need to look for one.
@@ -23,10 +23,8 @@ def search(requests: _native.Requests) -> int | None:
 
 
 def get_shared_page(ctx: Context) -> int | None:
-    """The least page that `ctx` is known to list twice. Compiled code leaves that to its op."""
+    """The least page that `ctx` is known to list twice."""
     if ctx._shared_page == UNKNOWN:
-        if is_compiling():
-            return None
         ctx._shared_page = read_back(ctx.dense_kv_indptr, ctx.dense_kv_indices, ctx.num_kv_heads)
     return ctx._shared_page
 

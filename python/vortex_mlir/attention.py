@@ -290,6 +290,7 @@ class SparseAttention:
 
     def _step(self, name: str, q: Array, cache: Mapping[str, Array], pages: Any, out: Any) -> Any:
         budgets: tuple[Array, ...] = ()
+        search = False
         if name == "attend" and not isinstance(pages, Context):
             table, largest = table_parts(pages, "kept"), -1
         else:
@@ -300,13 +301,14 @@ class SparseAttention:
                     (pages._budgets, pages._get_limits()) if self._saved else (pages._budgets,)
                 )
             if self._saved:
-                self._check_sharing(_sharing.get_shared_page(pages))
+                # Compiled code cannot read a plan back, so it leaves that to its op.
+                search = pages._shared_page == _sharing.UNKNOWN and is_compiling()
+                if not search:
+                    self._check_sharing(_sharing.get_shared_page(pages))
         if is_compiling():
             from . import _torch_ops
 
             pools = self._get_pools(name, cache)
-            saves = bool(self._saved) and name != "attend"
-            search = saves and pages._shared_page == _sharing.UNKNOWN
             return _torch_ops.step(self, name, q, pools, table, budgets, out, search)
         return self._run(name, q, cache, table, budgets, out, largest)
 
