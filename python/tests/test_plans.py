@@ -190,7 +190,10 @@ def test_a_bad_plan_leaves_out_as_it_was(dtype, engine):
         (csr | {"budgets": [1, 1]}, "without budgets, but the plan has .* with budgets"),
         ({"indptr": [0, 2, 4], "indices": [0, 1, 2, 3]}, "room for 3 pages, not for 4"),
         (padded | {"seq_lens": [1, -1]}, "between 0 and the 32 tokens .* entry 1 is -1"),
-        (padded | {"seq_lens": [1, 17]}, "'block_table' lists page id -8, which is outside"),
+        (
+            {"block_table": [[-7, 0], [1, -8]], "seq_lens": [1, 17]},
+            "'block_table' lists page id -8, which is outside",
+        ),
     ]
     for arrays, message in cases:
         with pytest.raises(ValueError, match=message):
