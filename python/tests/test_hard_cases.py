@@ -166,6 +166,6 @@ def test_changing_sizes_compile_each_function_once(device, tmp_path, monkeypatch
     for _ in range(2):
         subprocess.run([sys.executable, "-c", GROWING, device], check=True, cwd=request.path.parent)
         entries.append({path: path.stat().st_ino for path in tmp_path.glob("llvmcache-*")})
-    plans = ["plan"] if device == "cuda" else []
+    plans = ["plan from the host", "plan from the GPU"] if device == "cuda" else []
     assert len(entries[0]) == len(["append", *plans, "select", "attend", "decode", "matmul"])
     assert entries[0] == entries[1]
