@@ -5,6 +5,7 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -89,12 +90,12 @@ class Inputs:
 
 
 def vortex_candidates(
-    context: vx.Context, program: vx.Program, inputs: Inputs
+    context: vx.Context, loading: Future[vx.Module], inputs: Inputs
 ) -> Iterator[Candidate]:
     scales = [[scale] * inputs.layers for scale in inputs.scales]
     tensors = [inputs.a, inputs.b, *scales, *[inputs.bias] * inputs.fused, inputs.results]
     layers = [list(map(describe, layer)) for layer in zip(*tensors, strict=True)]
-    module = vx.Module(context, program)
+    module = loading.result()
     profile = vx.Profile(module, "main", symbols=module.symbols("main", layers[0]))
     calls = [vx.Call(profile, operands) for operands in layers]
     try:
@@ -161,9 +162,12 @@ def run(
     for workload in workloads:
         inputs = Inputs(workload, context.cache_bytes)
         sides = {PEER: functools.partial(cublas_candidates, inputs)}
-        for (other, name), program in programs.items():
-            if other == workload:
-                sides[name] = functools.partial(vortex_candidates, context, program, inputs)
+        # The driver assembles each module as it loads, which takes longer than timing it.
+        with ThreadPoolExecutor() as pool:
+            for (other, name), program in programs.items():
+                if other == workload:
+                    loading = pool.submit(vx.Module, context, program)
+                    sides[name] = functools.partial(vortex_candidates, context, loading, inputs)
         entries = []
         for name, side in sides.items():
             try:
