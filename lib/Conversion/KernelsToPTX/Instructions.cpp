@@ -12,10 +12,13 @@
 
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -37,11 +40,40 @@ static Value buildEvictFirstPolicy(ImplicitLocOpBuilder &b) {
       .getRes();
 }
 
+/// A zero that ptxas does not see through.
+static Value buildHiddenZero(ImplicitLocOpBuilder &b) {
+  return buildAssembly(b, b.getI32Type(), {},
+                       "{ .reg .b32 x, y; mov.b32 x, %lanemask_lt; "
+                       "mov.b32 y, %lanemask_gt; and.b32 $0, x, y; }",
+                       "=r")
+      .getRes();
+}
+
+static int64_t getElementBytes(MemRefType type) {
+  return type.getElementTypeBitWidth() / 8;
+}
+
 static SmallVector<Value> buildTmaCoordinates(ImplicitLocOpBuilder &b,
                                               ValueRange indices) {
   return llvm::map_to_vector(indices, [&](Value index) -> Value {
     return LLVM::TruncOp::create(b, b.getI32Type(), index);
   });
+}
+
+/// Takes the small constant terms out of an index of the unconverted IR. Gives
+/// the converted rest, and their sum.
+static std::pair<Value, int64_t>
+splitConstantTerms(ConversionPatternRewriter &rewriter, Value index) {
+  ImplicitLocOpBuilder b(index.getLoc(), rewriter);
+  if (std::optional<int64_t> known = getConstantIntValue(index);
+      known && llvm::isUInt<16>(*known))
+    return {createI64(b, 0), *known};
+  if (auto sum = index.getDefiningOp<arith::AddIOp>()) {
+    auto [lhs, lhsConstant] = splitConstantTerms(rewriter, sum.getLhs());
+    auto [rhs, rhsConstant] = splitConstantTerms(rewriter, sum.getRhs());
+    return {LLVM::AddOp::create(b, lhs, rhs), lhsConstant + rhsConstant};
+  }
+  return {rewriter.getRemappedValue(index), 0};
 }
 
 namespace {
@@ -195,38 +227,74 @@ struct EvictFirstCopyLowering
       return failure();
     ImplicitLocOpBuilder b(op.getLoc(), rewriter);
     Type i32 = b.getI32Type();
-    Value to =
-        getStridedElementPtr(rewriter, op.getLoc(), op.getDst().getType(),
-                             adaptor.getDst(), adaptor.getDstIndices());
-    Value from = LLVM::AddrSpaceCastOp::create(
+    auto [to, toOffset] = buildAddress(rewriter, op.getDst(), adaptor.getDst(),
+                                       op.getDstIndices());
+    auto [from, fromOffset] = buildAddress(
+        rewriter, op.getSrc(), adaptor.getSrc(), op.getSrcIndices());
+    from = LLVM::AddrSpaceCastOp::create(
         b,
-        LLVM::LLVMPointerType::get(
-            b.getContext(),
+        b.getType<LLVM::LLVMPointerType>(
             static_cast<unsigned>(NVVM::NVVMMemorySpace::Global)),
-        getStridedElementPtr(rewriter, op.getLoc(), type, adaptor.getSrc(),
-                             adaptor.getSrcIndices()));
-    Value bytes =
-        LLVM::MulOp::create(b, adaptor.getSrcElements(),
-                            createI64(b, type.getElementTypeBitWidth() / 8));
+        from);
 
+    // All or nothing is a predicate in the end, which ptxas finds only so.
+    auto choice = op.getSrcElements().getDefiningOp<arith::SelectOp>();
+    bool isAllOrNothing =
+        choice && isZeroInteger(choice.getFalseValue()) &&
+        isConstantIntValue(choice.getTrueValue(),
+                           op.getDstElements().getSExtValue());
+    Value size =
+        isAllOrNothing
+            ? rewriter.getRemappedValue(choice.getCondition())
+            : LLVM::TruncOp::create(
+                  b, i32,
+                  LLVM::MulOp::create(b, adaptor.getSrcElements(),
+                                      createI64(b, getElementBytes(type))));
+
+    // Both are made once for the kernel, since nothing would hoist them.
+    b.setInsertionPointToStart(
+        &op->getParentOfType<FunctionOpInterface>().front());
     Value policy = buildEvictFirstPolicy(b);
+    Value zero = buildHiddenZero(b);
+    b.setInsertionPoint(op);
     // ptxas 13.0 emits an illegal instruction for a copy with a policy if it
-    // can split a warp-uniform term off the shared address. So the address ends
-    // in an XOR with a zero that ptxas does not see through.
-    Value zero = buildAssembly(b, i32, {},
-                               "{ .reg .b32 x, y; mov.b32 x, %lanemask_lt; "
-                               "mov.b32 y, %lanemask_gt; and.b32 $0, x, y; }",
-                               "=r")
-                     .getRes();
-    buildAssembly(
-        b, Type(),
-        {LLVM::PtrToIntOp::create(b, i32, to), zero, from,
-         LLVM::TruncOp::create(b, i32, bytes), policy},
-        "{ .reg .b32 to; xor.b32 to, $0, $1; "
-        "cp.async.cg.shared.global.L2::cache_hint [to], [$2], 16, $3, $4; }",
-        "r,r,l,r,l,~{memory}");
+    // can split a warp-uniform term off the shared address.
+    to = LLVM::XOrOp::create(b, LLVM::PtrToIntOp::create(b, i32, to), zero);
+    std::string text = llvm::formatv(
+        "{{ .reg .b32 size; {0}, $2; cp.async.cg.shared.global.L2::cache_hint "
+        "[$0+{1}], [$1+{2}], 16, size, $3; }",
+        isAllOrNothing ? "selp.b32 size, 16, 0" : "mov.b32 size", toOffset,
+        fromOffset);
+    buildAssembly(b, Type(), {to, from, size, policy}, text,
+                  isAllOrNothing ? "r,l,b,l,~{memory}" : "r,l,r,l,~{memory}");
     rewriter.replaceOpWithNewOp<LLVM::ConstantOp>(op, i32, 0);
     return success();
+  }
+
+private:
+  /// Gives a pointer, and the bytes that the instruction adds to it. A lane's
+  /// copies then share a few pointers, where LLVM would compute each anew.
+  std::pair<Value, int64_t> buildAddress(ConversionPatternRewriter &rewriter,
+                                         TypedValue<MemRefType> buffer,
+                                         Value descriptor,
+                                         ValueRange indices) const {
+    MemRefType type = buffer.getType();
+    SmallVector<int64_t> strides = type.getStridesAndOffset().first;
+    int64_t offset = 0;
+    SmallVector<Value> rests;
+    for (auto [index, stride] : llvm::zip_equal(indices, strides)) {
+      auto [rest, constant] = splitConstantTerms(rewriter, index);
+      // The machine's instruction has 24 bits for it, with the sign.
+      int64_t bytes = llvm::isUInt<23>(stride)
+                          ? offset + constant * stride * getElementBytes(type)
+                          : -1;
+      bool fits = llvm::isUInt<23>(bytes);
+      rests.push_back(fits ? rest : rewriter.getRemappedValue(index));
+      offset = fits ? bytes : offset;
+    }
+    return {getStridedElementPtr(rewriter, buffer.getLoc(), type, descriptor,
+                                 rests),
+            offset};
   }
 };
 } // namespace

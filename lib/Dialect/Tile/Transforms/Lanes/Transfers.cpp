@@ -140,7 +140,10 @@ SmallVector<CheckedTile> tile::buildTileChecks(ImplicitLocOpBuilder &b,
   if (isa<PrefetchOp>(op))
     return tiles;
   Value badTile = ib.fromInteger(badNumber);
-  if (perTile > 1)
+  if (llvm::isPowerOf2_64(perTile))
+    badTile = b.createOrFold<arith::ShRSIOp>(
+        badTile, ib.get(int64_t{llvm::Log2_64(perTile)}));
+  else
     badTile = arith::DivSIOp::create(
         b, ib.select(ib.lt(badTile, 0), ib.sub(badTile, perTile - 1), badTile),
         ib.get(perTile));
