@@ -167,15 +167,18 @@ void ClusterMerger::buildReceive() {
       });
 
   Value piece = loop.getInductionVar();
+  // Loads under a condition would each get a branch, so all slots are read.
+  Value last = ib.sub(kernel.getRowBlocks(), 1);
+  SmallVector<SmallVector<Value>> received(KernelOp::kMaxRowBlocks);
+  for (auto [i, words] : llvm::enumerate(received)) {
+    Value sender = ib.bitAnd(static_cast<int64_t>(i), last);
+    for (int64_t word : llvm::seq(countWords(fold, width)))
+      words.push_back(
+          memref::LoadOp::create(b, inbox, locate(word, sender, piece)));
+  }
   States states =
-      buildMergeLoop(kernel.getRowBlocks(), KernelOp::kMaxRowBlocks,
-                     [&](Value done, int64_t i) {
-                       SmallVector<Value> words;
-                       for (int64_t word : llvm::seq(countWords(fold, width)))
-                         words.push_back(memref::LoadOp::create(
-                             b, inbox, locate(word, ib.add(done, i), piece)));
-                       return words;
-                     });
+      buildMergeBatch(kernel.getRowBlocks(), ib.get(0), KernelOp::kMaxRowBlocks,
+                      [&](Value, int64_t i) { return received[i]; });
   piece = ib.add(ib.shiftLeft(place.part, sliceBits), piece);
   buildFinish(states, place.row, ib.mul(piece, width));
 }
@@ -198,10 +201,12 @@ void ClusterMerger::finish(Value busyTeams) {
   gpu::BarrierOp::create(b);
   ifCluster([&] { buildExpect(); });
   forEachPiece(warp, warps, [&](Value first) {
-    States states = buildMergeLoop(busyTeams, std::min(teams, kBatch),
-                                   [&](Value done, int64_t i) {
-                                     return buildLoad(ib.add(done, i), first);
-                                   });
+    auto load = [&](Value done, int64_t i) {
+      return buildLoad(ib.add(done, i), first);
+    };
+    States states = teams <= kBatch
+                        ? buildMergeBatch(busyTeams, ib.get(0), teams, load)
+                        : buildMergeLoop(busyTeams, kBatch, load);
     ifCluster([&] { buildSend(flatten(states), ib.div(first, width)); },
               [&] { buildFinish(states, place.row, first); });
   });

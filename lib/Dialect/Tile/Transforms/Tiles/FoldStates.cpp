@@ -114,6 +114,19 @@ FoldStates::States FoldStates::buildMerge(const States &left,
   return merged;
 }
 
+FoldStates::States FoldStates::buildMergeBatch(Value left, Value done,
+                                               int64_t batch, LoadFn load) {
+  left = ib.cast(left, b.getI32Type());
+  SmallVector<States> parts;
+  for (int64_t i : llvm::seq(batch))
+    parts.push_back(buildIfPresent(ib.lt(ib.cast(i, left.getType()), left),
+                                   [&] { return load(done, i); }));
+  for (int64_t distance = 1; distance < batch; distance *= 2)
+    for (int64_t i = 0; i + distance < batch; i += 2 * distance)
+      parts[i] = buildMerge(parts[i], parts[i + distance]);
+  return parts.front();
+}
+
 FoldStates::States FoldStates::buildMergeLoop(Value count, int64_t batch,
                                               LoadFn load) {
   Value zero = ib.get(0);
@@ -121,18 +134,10 @@ FoldStates::States FoldStates::buildMergeLoop(Value count, int64_t batch,
                                  flatten(States(width, identity)));
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(loop.getBody());
-  Value left = ib.cast(ib.sub(count, loop.getInductionVar()), b.getI32Type());
-  SmallVector<States> parts;
-  for (int64_t i : llvm::seq(batch))
-    parts.push_back(
-        buildIfPresent(ib.lt(ib.cast(i, left.getType()), left),
-                       [&] { return load(loop.getInductionVar(), i); }));
-  for (int64_t distance = 1; distance < batch; distance *= 2)
-    for (int64_t i = 0; i + distance < batch; i += 2 * distance)
-      parts[i] = buildMerge(parts[i], parts[i + distance]);
+  Value done = loop.getInductionVar();
+  States merged = buildMergeBatch(ib.sub(count, done), done, batch, load);
   scf::YieldOp::create(
-      b,
-      flatten(buildMerge(unflatten(loop.getRegionIterArgs()), parts.front())));
+      b, flatten(buildMerge(unflatten(loop.getRegionIterArgs()), merged)));
   return unflatten(loop.getResults());
 }
 

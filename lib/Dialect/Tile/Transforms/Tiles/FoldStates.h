@@ -40,8 +40,10 @@ protected:
   /// Gives the identity unless `isPresent`.
   States buildIfPresent(Value isPresent,
                         function_ref<SmallVector<Value>()> load);
-  /// Merges `count` states. Those of a batch are loaded together, and are
-  /// joined in a tree.
+  /// Merges the next `batch` states, or the `left` that there are. They are
+  /// loaded together, and joined in a tree.
+  States buildMergeBatch(Value left, Value done, int64_t batch, LoadFn load);
+  /// Merges `count` states, a batch at a time.
   States buildMergeLoop(Value count, int64_t batch, LoadFn load);
   void buildStore(ValueRange buffers, Value tile, Value first,
                   const States &values);
