@@ -32,7 +32,7 @@ static constexpr int64_t kMostPages = 4096;
 
 /// The processors end a kernel some microseconds apart. A tail has enough to
 /// read meanwhile.
-static constexpr int64_t kTailBytes = 128 << 10, kMostTailStages = 4;
+static constexpr int64_t kTailBytes = 64 << 10, kMostTailStages = 4;
 
 /// Rows for each hundred processors.
 static constexpr int64_t kSparedWavePercent = 140, kManyRowsPercent = 300;

@@ -121,31 +121,44 @@ Prefetcher::Prefetcher(BlockBuilder &block, TopKOp op, const Team &team,
   length = run[1];
 }
 
-Value Prefetcher::buildGuess() {
+Values Prefetcher::buildSlots(Value otherwise,
+                              function_ref<Value(Value)> load) {
+  Value offset = block.bitAnd(block.lane, groupLanes - 1);
+  Value start = block.ib.add(first, block.toIndex(offset));
+  Value left = block.sub(length, offset);
+  Values values;
+  for (int64_t slot : llvm::seq(kSlots))
+    values.append(
+        block.buildIf(block.signedLt(slot * groupLanes, left), otherwise, [&] {
+          return Values{load(block.ib.add(start, slot * groupLanes))};
+        }));
+  return values;
+}
+
+Values Prefetcher::buildIds() {
+  auto table = op.getTable().getDefiningOp<TableOpInterface>();
+  return buildSlots(block.ib.cast(-1, table.getPageIdType()),
+                    [&](Value position) {
+                      return table.buildPageId(block.b, row, position);
+                    });
+}
+
+Values Prefetcher::buildScores() {
+  return buildSlots(block.get(-1), [&](Value position) {
+    return buildScoreBits(block, op.getScores(), position);
+  });
+}
+
+Value Prefetcher::buildGuess(ValueRange ids, ValueRange bits) {
   ImplicitLocOpBuilder &b = block.b;
   IndexBuilder ib(b);
-  auto table = op.getTable().getDefiningOp<TableOpInterface>();
-  Value isUsed = block.ne(length, 0);
-  Value noId = ib.cast(-1, table.getPageIdType());
-  Values best = block.buildIf(isUsed, {block.get(-1), noId}, [&] {
-    Values bits, ids;
-    for (int64_t slot : llvm::seq(kSlots)) {
-      Value offset =
-          block.min(block.add(block.bitAnd(block.lane, groupLanes - 1),
-                              slot * groupLanes),
-                    block.sub(length, 1));
-      Value position = ib.add(first, block.toIndex(offset));
-      bits.push_back(buildScoreBits(block, op.getScores(), position));
-      ids.push_back(table.buildPageId(b, row, position));
-    }
-    Values own{block.get(-1), noId};
-    for (auto [score, id] : llvm::zip_equal(bits, ids)) {
-      Value key = buildScoreKey(block, op.getScores(), score);
-      own = {block.min(key, own[0]),
-             ib.select(block.lt(key, own[0]), id, own[1])};
-    }
-    return own;
-  });
+  Value noId = ib.cast(-1, ids.front().getType());
+  Values best{block.get(-1), noId};
+  for (auto [score, id] : llvm::zip_equal(bits, ids)) {
+    Value key = buildScoreKey(block, op.getScores(), score);
+    best = {block.min(key, best[0]),
+            ib.select(block.lt(key, best[0]), id, best[1])};
+  }
 
   // The lowest bits of a key give way to the lane, so that only one lane wins.
   Value own = block.bitOr(block.bitAnd(best[0], -block.lanes), block.lane);

@@ -17,8 +17,8 @@ namespace mlir::vortex::tile {
 /// before anything is selected, each group of lanes looks at one run, and
 /// brings its best page into L2. A wrong guess changes no result.
 ///
-/// Warps take turns at that, since the selection's own loads would queue behind
-/// so many requests at once.
+/// Warps may take turns at that, since the selection's later loads would queue
+/// behind so many requests at once.
 class Prefetcher {
 public:
   using Word = BlockBuilder::Word;
@@ -42,8 +42,14 @@ public:
   Prefetcher(BlockBuilder &block, TopKOp op, const Team &team,
              int64_t warpBytes, CountFn buildCount);
 
-  /// Builds the id of the page that this lane is to ask for, or else -1.
-  Value buildGuess();
+  /// Loads the ids of the pages that this lane looks at. Reads no score.
+  BlockBuilder::Values buildIds();
+
+  /// Loads the bits of their scores.
+  BlockBuilder::Values buildScores();
+
+  /// Builds which of them this lane is to ask for, or else -1.
+  Value buildGuess(ValueRange ids, ValueRange bits);
 
   /// Builds which of the `kTurns` is this warp's.
   static Value buildOwnTurn(BlockBuilder &block);
@@ -54,6 +60,10 @@ public:
   static constexpr int64_t kTurns = 6;
 
 private:
+  /// Loads something for each position that this lane looks at.
+  BlockBuilder::Values buildSlots(Value otherwise,
+                                  function_ref<Value(Value position)> load);
+
   BlockBuilder &block;
   TopKOp op;
   int64_t groupLanes;

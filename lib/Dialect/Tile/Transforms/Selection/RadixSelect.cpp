@@ -107,26 +107,43 @@ Value tile::buildScoreKey(BlockBuilder &block, Value scores, Value bits) {
       2 * kInfinity + 1);
 }
 
-/// Slots past the run hold a NaN, which loses every tie by its position. All
-/// loads start before any is used.
-Values RadixSelect::buildKeys(Value first, Value count, Value width) {
+/// How many slots a run of `count` uses.
+Value RadixSelect::buildWidth(Value count) {
+  Value width = block.get(kLeastWidth);
+  for (int64_t used = kLeastWidth; used < slots; used *= 2)
+    width =
+        block.select(block.lt(used * block.threads, count), 2 * used, width);
+  return width;
+}
+
+/// Gives the bits of a chunk's scores. Slots past the run hold a NaN, which
+/// loses every tie by its position.
+Values RadixSelect::buildLoads(Value first, Value count, Value width) {
   Value warpStart = block.mul(block.mul(block.warp, block.lanes), width);
   Value offset = block.add(warpStart, block.lane);
   Value start = block.ib.add(first, block.toIndex(offset));
   Value left = block.sub(count, offset);
   Value nan = block.get(-1);
 
-  Values raw =
-      updateSlots(width, Values(slots, nan), [&](int64_t slot, Values &state) {
+  return updateSlots(
+      width, Values(slots, nan), [&](int64_t slot, Values &state) {
         Value isInside = block.signedLt(slot * block.lanes, left);
         state[slot] = block.buildIf(isInside, nan, [&] {
           return Values{buildScoreBits(
               block, scores, block.ib.add(start, slot * block.lanes))};
         })[0];
       });
-  return updateSlots(width, raw, [&](int64_t slot, Values &state) {
+}
+
+Values RadixSelect::buildKeys(ValueRange bits, Value width) {
+  return updateSlots(width, bits, [&](int64_t slot, Values &state) {
     state[slot] = buildScoreKey(block, scores, state[slot]);
   });
+}
+
+RadixSelect::Run RadixSelect::buildStart(Value first, Value count) {
+  Value width = buildWidth(count);
+  return {first, count, width, buildLoads(first, count, width)};
 }
 
 //===----------------------------------------------------------------------===//
@@ -263,32 +280,34 @@ enum State : uint8_t { Low, Shift, Need, Rank, Ticks, Stage, IsDone, Keys };
 enum Stages : uint8_t { Counting, Whole, Tied };
 } // namespace
 
-// The rounds and the last pass are one loop, so that the keys are loaded in one
-// place: the kernel is too short to hide the fetching of more code.
-Value RadixSelect::build(Value first, Value count, Value need,
+// The rounds and the last pass are one loop: the kernel is too short to hide
+// the fetching of more code.
+Value RadixSelect::build(const Run &run, Value need,
                          function_ref<void(Value, Value)> keep,
                          function_ref<void(Value)> onTick) {
   int64_t chunkSize = slots * block.threads;
-  Value width = block.get(kLeastWidth);
-  for (int64_t used = kLeastWidth; used < slots; used *= 2)
-    width =
-        block.select(block.lt(used * block.threads, count), 2 * used, width);
+  Value count = run.count, width = run.width;
 
   auto buildPass = [&](ValueRange state) {
     Value low = state[Low], shift = state[Shift];
     Value isSettled = block.ne(state[Stage], Counting);
     Value isCounting = block.eq(state[Stage], Counting);
-    Value isStale =
-        block.bitOr(block.eq(shift, kKeyBits), block.lt(chunkSize, count));
+    Value isFirst = block.eq(shift, kKeyBits);
+    Value hasChunks = block.lt(chunkSize, count);
     int64_t digitBits = llvm::Log2_64(numBins);
     Value finer = block.sub(block.max(shift, digitBits), digitBits);
 
     Values next = block.buildFor(
         0, count, chunkSize, state, [&](Value chunk, ValueRange carried) {
+          Value isStale =
+              block.bitAnd(hasChunks, block.bitOr(block.ne(shift, kKeyBits),
+                                                  block.ne(chunk, 0)));
           Values keys = block.buildIf(isStale, carried.drop_front(Keys), [&] {
-            return buildKeys(block.ib.add(first, block.toIndex(chunk)),
-                             block.sub(count, chunk), width);
+            return buildLoads(block.ib.add(run.first, block.toIndex(chunk)),
+                              block.sub(count, chunk), width);
           });
+          keys = block.buildIf(block.bitOr(isFirst, hasChunks), keys,
+                               [&] { return buildKeys(keys, width); });
           block.buildIf(isCounting,
                         [&] { buildCounts(keys, width, low, finer); });
           Values result = carried.take_front(Keys);
@@ -334,7 +353,8 @@ Value RadixSelect::build(Value first, Value count, Value need,
     });
   };
 
-  Values start(Keys + slots, block.get(0));
+  Values start(Keys, block.get(0));
+  start.append(run.bits);
   start[Shift] = block.get(kKeyBits);
   start[Need] = need;
   return block.buildWhile(

@@ -40,12 +40,20 @@ public:
   /// A barrier must follow.
   RadixSelect(BlockBuilder &block, Value scores, Shape shape, int64_t most);
 
-  /// Selects `need` of the `count` scores from index `first` on, where
-  /// `0 < need < count`. `keep` builds what a thread does with one of them,
-  /// given its rank in position order, and its distance from `first`.
-  /// `onTick` builds what is done twice in each round, with numbers that count
-  /// from one. Gives the last of those.
-  Value build(Value first, Value count, Value need,
+  /// The `count` scores from index `first` on, whose loads have started.
+  struct Run {
+    Value first, count, width;
+    BlockBuilder::Values bits;
+  };
+
+  /// Starts to load a run, and uses none of it yet.
+  Run buildStart(Value first, Value count);
+
+  /// Selects `need` of the run's scores, where `0 < need < count`. `keep`
+  /// builds what a thread does with one of them, given its rank in position
+  /// order, and its distance from `first`. `onTick` builds what is done twice
+  /// in each round, with numbers that count from one. Gives the last of those.
+  Value build(const Run &run, Value need,
               function_ref<void(Value rank, Value offset)> keep,
               function_ref<void(Value tick)> onTick);
 
@@ -60,7 +68,9 @@ private:
   void clearBins();
   Values updateSlots(Value width, ValueRange state,
                      function_ref<void(int64_t slot, Values &state)> update);
-  Values buildKeys(Value first, Value count, Value width);
+  Value buildWidth(Value count);
+  Values buildLoads(Value first, Value count, Value width);
+  Values buildKeys(ValueRange bits, Value width);
   void buildCounts(ValueRange keys, Value width, Value low, Value shift);
   Values buildSearch(Value need);
   Value buildMarks(ValueRange keys, Value width, Value high);

@@ -43,7 +43,8 @@ protected:
   }
 
   Value buildCount(Row row);
-  void buildPages(const Output &output, Value guess);
+  /// `buildGuess` gives the id of a page to prefetch, or else -1.
+  void buildPages(const Output &output, function_ref<Value()> buildGuess);
   Value buildNoGuess() { return ib.cast(-1, table.getPageIdType()); }
 
   BlockBuilder &block;
@@ -124,7 +125,8 @@ void TopKBuilder::buildTurns(Value guess, BlockBuilder::Word first,
                   [&] { Prefetcher::buildRequest(block, op, guess); });
 }
 
-void TopKBuilder::buildPages(const Output &output, Value guess) {
+void TopKBuilder::buildPages(const Output &output,
+                             function_ref<Value()> buildGuess) {
   Value length = output.row.length;
   Value keepsAll = block.eq(output.count, length);
   Value head = block.select(keepsAll, length, op.getKeepFirstAttr().getInt());
@@ -132,16 +134,19 @@ void TopKBuilder::buildPages(const Output &output, Value guess) {
   Value edges = block.add(head, tail);
 
   Value need = block.sub(output.count, edges);
+  // The scores are on their way before any page is asked for.
+  RadixSelect::Run run = select.buildStart(
+      ib.add(output.row.begin, block.toIndex(head)),
+      block.select(block.eq(need, 0), 0, block.sub(length, edges)));
+  Value guess = buildGuess();
   buildTurns(guess, 0, 0);
   Value ticks = block.buildIf(block.ne(need, 0), block.get(0), [&] {
-    Value first = ib.add(output.row.begin, block.toIndex(head));
     auto keep = [&](Value rank, Value offset) {
       rank = block.add(head, rank);
       buildKeep(output, rank, block.add(head, offset));
     };
-    return Values{
-        select.build(first, block.sub(length, edges), need, keep,
-                     [&](Value tick) { buildTurns(guess, tick, tick); })};
+    return Values{select.build(
+        run, need, keep, [&](Value tick) { buildTurns(guess, tick, tick); })};
   })[0];
 
   // The last threads do the rest, while the first copy what was selected.
@@ -244,9 +249,11 @@ Value TableBuilder::buildWaitAndGuess() {
   if (overlap.prefetches)
     prefetcher.emplace(block, op, Prefetcher::buildTeam(block), kWarpBytes,
                        [&](Row row) { return buildCount(row); });
+  Values ids = prefetcher ? prefetcher->buildIds() : Values();
   if (overlap.readsEarly)
     buildLaunchWait(b, block.target);
-  return prefetcher ? prefetcher->buildGuess() : buildNoGuess();
+  return prefetcher ? prefetcher->buildGuess(ids, prefetcher->buildScores())
+                    : buildNoGuess();
 }
 
 // Every block runs the loop at least once, for its wait and its prefetches.
@@ -262,7 +269,7 @@ void TableBuilder::build() {
                        block.buildIf(ib.eq(number, block.block), none, [&] {
                          return Values{buildWaitAndGuess()};
                        });
-                   buildPages(output, guess[0]);
+                   buildPages(output, [&] { return guess[0]; });
                    block.buildBarrier();
                    return Values{output.start};
                  });
@@ -334,8 +341,8 @@ void RowBuilder::build(const RowPlace &place) {
   if (overlap.prefetches) {
     constexpr int64_t kWarpBytes = 16384;
     Value parts = block.shiftLeft(1, block.toWord(place.partBits));
-    // Clusters mean few rows, whose requests hardly queue.
-    turn = block.select(block.eq(parts, 1), turn, block.shiftRight(turn, 1));
+    // A block that has its row to itself gains nothing from taking turns.
+    turn = block.select(block.eq(parts, 1), 0, block.shiftRight(turn, 1));
     // A row that keeps all its pages has no time to fill.
     Value rows = block.select(block.lt(output.count, row.length),
                               block.toWord(block.numRows), 0);
@@ -344,10 +351,14 @@ void RowBuilder::build(const RowPlace &place) {
                                         block.toWord(place.part), parts, rows},
                        kWarpBytes, [&](Row) { return output.count; });
   }
+  Values ids = prefetcher ? prefetcher->buildIds() : Values();
   block.buildBarrier();
   if (overlap.readsEarly)
     buildWait(output);
-  buildPages(output, prefetcher ? prefetcher->buildGuess() : buildNoGuess());
+  Values bits = prefetcher ? prefetcher->buildScores() : Values();
+  buildPages(output, [&] {
+    return prefetcher ? prefetcher->buildGuess(ids, bits) : buildNoGuess();
+  });
   block.buildBarrier();
 }
 

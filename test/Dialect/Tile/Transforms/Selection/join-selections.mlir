@@ -30,10 +30,10 @@
 
 // The scorer leaves the tails to the blocks of the next launch.
 // CHECK-LABEL: @step
-// CHECK:       tile.rows %[[KV:.+]] tail_rows %[[FIRST:.+]] {tail = 512 : i64}
+// CHECK:       tile.rows %[[KV:.+]] tail_rows %[[FIRST:.+]] {tail = 256 : i64}
 // CHECK:       scf.if
 // CHECK:       tile.kernel max_workers %[[WORKERS:.+]] row_blocks %[[BLOCKS:.+]] continued {{.+}} stages = 4, warps = 8
-// CHECK:         tile.rows %[[KV]] tail_rows %[[FIRST]] {tail = 512 : i64}
+// CHECK:         tile.rows %[[KV]] tail_rows %[[FIRST]] {tail = 256 : i64}
 // CHECK:       tile.kernel max_workers %[[WORKERS]] row_blocks %[[BLOCKS]] attributes {{.+}} warps = 8
 // CHECK:         tile.block_buffer : memref<33xi32,
 // CHECK:         %[[KEPT:.+]] = tile.block_table %[[KV]]
