@@ -20,8 +20,8 @@ PAGE_SIZE = 8
 RULE = Rule(70, keep_first=1, keep_last=2)
 
 
-def step(rule=RULE, heads=4, size=32, *, width=512, budgets=False, **attention):
-    """Summaries are `width` wide, by which a block takes over the last 256 pages of its row."""
+def step(rule=RULE, heads=4, size=32, *, width=128, budgets=False, **attention):
+    """With summaries of the default `width`, a block takes over the last 256 pages of its row."""
     f = SelectingFunction(page_size=PAGE_SIZE)
     f.table()
     probe = f.argument("probe", Tiles("batched", 1, width))
