@@ -33,19 +33,29 @@ static LLVM::InlineAsmOp buildAssembly(ImplicitLocOpBuilder &b, Type result,
       nullptr);
 }
 
+static constexpr StringLiteral kEvictFirstPolicy =
+    "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;";
+/// A zero that ptxas does not see through.
+static constexpr StringLiteral kHiddenZero =
+    "{ .reg .b32 x, y; mov.b32 x, %lanemask_lt; mov.b32 y, %lanemask_gt; "
+    "and.b32 $0, x, y; }";
+
 static Value buildEvictFirstPolicy(ImplicitLocOpBuilder &b) {
-  return buildAssembly(b, b.getI64Type(), {},
-                       "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;",
-                       "=l")
-      .getRes();
+  return buildAssembly(b, b.getI64Type(), {}, kEvictFirstPolicy, "=l").getRes();
 }
 
-/// A zero that ptxas does not see through.
-static Value buildHiddenZero(ImplicitLocOpBuilder &b) {
-  return buildAssembly(b, b.getI32Type(), {},
-                       "{ .reg .b32 x, y; mov.b32 x, %lanemask_lt; "
-                       "mov.b32 y, %lanemask_gt; and.b32 $0, x, y; }",
-                       "=r")
+/// Gives the result of `text`, made once at the start of the kernel that holds
+/// `user`. Neither LLVM nor ptxas would hoist it out of a loop.
+static Value getKernelConstant(ImplicitLocOpBuilder &b, Operation *user,
+                               Type type, StringRef text) {
+  Block &entry = user->getParentOfType<FunctionOpInterface>().front();
+  for (auto known = dyn_cast<LLVM::InlineAsmOp>(entry.front()); known;
+       known = dyn_cast<LLVM::InlineAsmOp>(known->getNextNode()))
+    if (known.getAsmString() == text)
+      return known.getRes();
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(&entry);
+  return buildAssembly(b, type, {}, text, type.isInteger(64) ? "=l" : "=r")
       .getRes();
 }
 
@@ -251,12 +261,8 @@ struct EvictFirstCopyLowering
                   LLVM::MulOp::create(b, adaptor.getSrcElements(),
                                       createI64(b, getElementBytes(type))));
 
-    // Both are made once for the kernel, since nothing would hoist them.
-    b.setInsertionPointToStart(
-        &op->getParentOfType<FunctionOpInterface>().front());
-    Value policy = buildEvictFirstPolicy(b);
-    Value zero = buildHiddenZero(b);
-    b.setInsertionPoint(op);
+    Value zero = getKernelConstant(b, op, i32, kHiddenZero);
+    Value policy = getKernelConstant(b, op, b.getI64Type(), kEvictFirstPolicy);
     // ptxas 13.0 emits an illegal instruction for a copy with a policy if it
     // can split a warp-uniform term off the shared address.
     to = LLVM::XOrOp::create(b, LLVM::PtrToIntOp::create(b, i32, to), zero);
@@ -284,7 +290,7 @@ private:
     SmallVector<Value> rests;
     for (auto [index, stride] : llvm::zip_equal(indices, strides)) {
       auto [rest, constant] = splitConstantTerms(rewriter, index);
-      // The machine's instruction has 24 bits for it, with the sign.
+      // The bound prevents overflow. ptxas adds what the instruction cannot.
       int64_t bytes = llvm::isUInt<23>(stride)
                           ? offset + constant * stride * getElementBytes(type)
                           : -1;

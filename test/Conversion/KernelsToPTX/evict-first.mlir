@@ -31,6 +31,8 @@ gpu.module @kernels {
   }
 
   // CHECK-LABEL: llvm.func @offsets
+  // CHECK-COUNT-1: createpolicy
+  // CHECK-NOT: createpolicy
   gpu.func @offsets(%pool: memref<?x128xbf16>, %wide: memref<?x4194304xbf16>, %i: index, %j: index) kernel
       attributes {dynamic_shared_bytes = 2048 : i32, known_block_size = array<i32: 32, 1, 1>} {
     %shared = gpu.dynamic_shared_memory : memref<?xi8, #gpu.address_space<workgroup>>
