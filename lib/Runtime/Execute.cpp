@@ -225,9 +225,9 @@ void Profile::checkPool(int64_t index, const abi::Table &table) const {
                              std::max<int64_t>(pool.heads, 1), pool.name);
   if (isOverSlots(table) && !isSlotInside(source.largestSlot, table, pages))
     refuseData("slot ", source.largestSlot, " of '", tableName,
-               "' is outside the pool '", pool.name, "', which has ", pages,
-               " pages of ", table.pageSize, " tokens for ", table.kvHeads,
-               " KV heads");
+               "' is outside the pool '", pool.name, "', which has ",
+               pages / table.kvHeads, " pages of ", table.pageSize,
+               " tokens for each of ", table.kvHeads, " KV heads");
   if (source.summary && source.summary->largestPage >= pages)
     refuseData("page id ", source.summary->largestPage, " of '", tableName,
                "' is outside the pool '", pool.name, "', which has ", pages,

@@ -126,8 +126,8 @@ TEST_F(CpuTest, RefusesSlotsOutsideThePool) {
     prepareReset({0, slot});
     EXPECT_EQ(describe(execute()),
               "bad data: slot " + std::to_string(slot) +
-                  " of 'loc' is outside the pool 'state', which has 10 pages "
-                  "of 4 tokens for 2 KV heads");
+                  " of 'loc' is outside the pool 'state', which has 5 pages "
+                  "of 4 tokens for each of 2 KV heads");
   }
   prepareReset({0, 1, 2, 3, 4});
   EXPECT_EQ(describe(execute()),
