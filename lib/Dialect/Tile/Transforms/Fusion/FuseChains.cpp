@@ -257,8 +257,14 @@ bool KernelFormer::place(RowsOp rows) {
   if (times.size() >= kMaxTries && mergeInto(times.back(), rows, ignored))
     return true;
 
-  if (times.empty() && conflict != History::kStart &&
-      isa<RowsOp>(steps[conflict]))
+  // Nothing could spare the cut after an append, so it gets no remark.
+  auto isAppend = [](RowsOp op) {
+    return bool(op.getTable().getDefiningOp<SlotLinesOp>());
+  };
+  auto cause = times.empty() && conflict != History::kStart
+                   ? dyn_cast<RowsOp>(steps[conflict])
+                   : RowsOp();
+  if (cause && !isAppend(cause))
     reason = "it depends on an op that runs over other pages";
   if (!reason.empty())
     emitRemark(rows.getLoc()) << "this op starts a new kernel: " << reason;
