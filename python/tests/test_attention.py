@@ -223,6 +223,7 @@ def test_bad_arguments_write_nothing(engine):
         ("k_scale", np.ones(2), TypeError),
         ("v_scale", 1e-60, ValueError),
         ("scale", 1e60, ValueError),
+        ("block_size", 32, ValueError),
     ],
 )
 def test_bad_options(name, value, error, rng):

@@ -249,6 +249,7 @@ def test_quantised_and_batched_matmul(device, rng):
         ({"epilogue": lambda row, total: total}, TypeError, "'epilogue' must take"),
         ({"epilogue": lambda total: None}, TypeError, "expected a number or a traced element"),
         ({"epilogue": lambda total: math.exp(total)}, TypeError, r"vx\.exp"),
+        ({"epilogue": lambda total: max(total, 0)}, TypeError, r"vx\.maximum"),
         ({"epilogue": "gelu"}, TypeError, "'epilogue' must be a function"),
         ({"out_dtype": "float64"}, TypeError, "'out_dtype'"),
         ({"operands": np.zeros(2)}, TypeError, "'operands' must be a list"),

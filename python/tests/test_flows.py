@@ -119,6 +119,17 @@ def test_torch_functions_of_q_are_traced(torch):
     assert make_layer(Flow()).mlir() == make_layer("block_sparse_attention").mlir()
 
 
+def run_alone(function, q):
+    class Op(vx.abs.vOp):
+        def compute(self, x):
+            return function(x)
+
+    op, ctx = Op(), vx.indexer.Context(**EMPTY_ROWS)
+    op.profile(vx.abs.as_vtensor(q), ctx)
+    op.execute(vx.abs.as_vtensor(q), ctx)
+    return op.output_buffer
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -132,16 +143,26 @@ def test_torch_functions_of_q_are_traced(torch):
 )
 def test_what_torch_does_to_q_is_what_a_flow_does(function, torch, rng):
     function = eval(f"lambda q: {function}", {"torch": torch, "F": torch.nn.functional})
+    q = rng.standard_normal((2, 4, 8), np.float32)
+    assert_close(run_alone(function, q), get(function(torch.from_numpy(q))), 1e-5)
 
-    class Op(vx.abs.vOp):
-        def compute(self, x):
-            return function(x)
 
-    q, ctx = rng.standard_normal((2, 4, 8), np.float32), vx.indexer.Context(**EMPTY_ROWS)
-    op = Op()
-    op.profile(vx.abs.as_vtensor(q), ctx)
-    op.execute(vx.abs.as_vtensor(q), ctx)
-    assert_close(op.output_buffer, get(function(torch.from_numpy(q))), 1e-5)
+@pytest.mark.parametrize(
+    "function",
+    [
+        "np.exp(q) + np.tanh(q) * np.sqrt(np.abs(q)) - np.negative(np.square(q))",
+        "np.maximum(q, 0.5) - np.minimum(0.25, q) + np.subtract(q, q * q) + np.power(q, 2)",
+        "(two + q) * (two - q) + two * q + two / (q * q + 1) + two**q",
+        "two // (q * q + 0.3) + two % (q * q + 0.3)",
+        "(two < 3 * q) * 1 + (two <= 4 * q) * 2 + (two > 5 * q) * 4 + (two >= 6 * q) * 8",
+        "(two == np.floor(3 * q)) * 1 + (two != np.floor(2 * q)) * 2",
+        "np.bitwise_and(q > 0, q < 1) * 1 + np.bitwise_or(q > 1, q < -1) * 2",
+    ],
+)
+def test_what_numpy_does_to_q_is_what_a_flow_does(function, rng):
+    function = eval(f"lambda q: {function}", {"np": np, "two": np.float32(2)})
+    q = rng.standard_normal((2, 4, 8), np.float32)
+    assert_close(run_alone(function, q), function(q), 1e-5)
 
 
 def test_what_torch_would_compute_otherwise_is_refused(torch):
@@ -201,6 +222,11 @@ def make_layer(flow, **options):
         (lambda q, o, cache, ctx: cache["k"].__setitem__(..., 0), "16x32 tiles cannot be assigned"),
         (lambda q, o, cache, ctx: q.max(1, group=3), "groups of 3 do not divide axis 1 of batched"),
         (lambda q, o, cache, ctx: q.reshape(-1, 3, 3), "cannot reshape batched 4x32"),
+        (lambda q, o, cache, ctx: max(q, 0), r"4x32 tiles have no truth value.* vx\.maximum"),
+        (lambda q, o, cache, ctx: np.arctan(q), "NumPy's 'arctan' cannot be traced"),
+        (lambda q, o, cache, ctx: np.add.reduce(q), "NumPy's 'add' cannot be traced"),
+        (lambda q, o, cache, ctx: np.exp(q, out=np.ones(1)), "NumPy's 'exp' cannot be traced"),
+        (lambda q, o, cache, ctx: np.ones(32) * q, "or a number, but got ndarray"),
         (lambda q, o, cache, ctx: q * np.ones(32), "or a number, but got ndarray"),
         (lambda q, o, cache, ctx: vx.indexer.GeMV()(q, cache["k"], ctx=ctx), "4x32 and paged 16"),
         (lambda q, o, cache, ctx: vx.indexer.GeMM()(q, ctx=ctx), r"GeMM takes \(x, y, ctx\)"),
@@ -219,11 +245,9 @@ def test_an_error_names_the_line_and_the_shapes(indexer, message):
     assert "lambda q, o, cache, ctx" in str(error.value)
 
 
-def test_python_cannot_branch_on_a_tensor():
-    flow = vx.flow.vFlow()
-    flow.forward_indexer = lambda q, o, cache, ctx: max(q, 0)
-    with pytest.raises(TypeError, match=r"vx\.maximum"):
-        make_layer(flow)
+@pytest.mark.parametrize("flow", ["block_sparse_attention", "gqa_quest_sparse_attention"])
+def test_a_flow_that_fuses_has_no_remarks(flow, rng):
+    assert Engine(flow, None, "cpu", rng).prefill().layer.remarks == []
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def device_name(device: object) -> str:
         torch = sys.modules.get("torch")
         return f"cuda:{torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0}"
     if not re.fullmatch(r"cpu|cuda:(0|[1-9][0-9]{0,5})", name):
-        raise ValueError(f"'device' must be 'cpu', 'cuda' or 'cuda:N', but is {name!r}")
+        raise ValueError(f"'device' must be 'auto', 'cpu', 'cuda' or 'cuda:N', but is {name!r}")
     return name
 
 

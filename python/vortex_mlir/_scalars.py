@@ -12,6 +12,8 @@ from ._trace import FlowError
 Operand: TypeAlias = "Scalar | float"
 T = TypeVar("T", bound="Elementwise")
 
+BRANCH_ADVICE = "use vx.where, vx.maximum or vx.minimum"
+
 #: The methods that stand for functions of torch with other names.
 _TORCH_NAMES = {
     "add": "__add__",
@@ -22,6 +24,29 @@ _TORCH_NAMES = {
     "mul": "__mul__",
     "neg": "__neg__",
     "sub": "__sub__",
+}
+
+#: The same for NumPy's ufuncs, with the method that takes their operands in the other order.
+_NUMPY_NAMES = {
+    "absolute": ("abs", None),
+    "add": ("__add__", "__radd__"),
+    "bitwise_and": ("__and__", "__rand__"),
+    "bitwise_or": ("__or__", "__ror__"),
+    "divide": ("__truediv__", "__rtruediv__"),
+    "equal": ("__eq__", "__eq__"),
+    "floor_divide": ("__floordiv__", "__rfloordiv__"),
+    "greater": ("__gt__", "__lt__"),
+    "greater_equal": ("__ge__", "__le__"),
+    "less": ("__lt__", "__gt__"),
+    "less_equal": ("__le__", "__ge__"),
+    "maximum": ("maximum", "maximum"),
+    "minimum": ("minimum", "minimum"),
+    "multiply": ("__mul__", "__rmul__"),
+    "negative": ("__neg__", None),
+    "not_equal": ("__ne__", "__ne__"),
+    "power": ("__pow__", "__rpow__"),
+    "remainder": ("__mod__", "__rmod__"),
+    "subtract": ("__sub__", "__rsub__"),
 }
 
 
@@ -153,9 +178,6 @@ class Elementwise:
     def _apply(self, function: Callable[..., "Scalar"], *operands: Any) -> Self:
         raise NotImplementedError
 
-    # Makes NumPy's scalars defer to the reflected operators.
-    __array_ufunc__ = None
-
     __add__ = __radd__ = _binary(partial(arithmetic, "add"))
     __mul__ = __rmul__ = _binary(partial(arithmetic, "mul"))
     __sub__ = _binary(partial(arithmetic, "sub"))
@@ -232,10 +254,18 @@ class Elementwise:
         options = dict(option for option in (kwargs or {}).items() if option not in unset)
         return method(*args[1:], **options)
 
-    def __bool__(self) -> NoReturn:
-        raise TypeError(
-            "a traced value has no truth value yet; use vx.where, vx.maximum or vx.minimum"
-        )
+    def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, **options: Any) -> Any:
+        """Traces a ufunc likewise. The operators of NumPy's scalars come here too."""
+        names = _NUMPY_NAMES.get(ufunc.__name__, (ufunc.__name__, None))
+        name = names[inputs[0] is not self]
+        if how != "__call__" or options or not name or not hasattr(Elementwise, name):
+            raise FlowError(
+                f"this use of NumPy's '{ufunc.__name__}' cannot be traced; "
+                "use operators, or the functions of vx"
+            )
+        others = inputs[1:] if inputs[0] is self else inputs[:1]
+        # A comparison passes its scalar as an array without axes.
+        return getattr(self, name)(*(x[()] if isinstance(x, np.ndarray) else x for x in others))
 
 
 class Scalar(Elementwise):
@@ -243,6 +273,9 @@ class Scalar(Elementwise):
 
     def __init__(self, region: Region, name: str, type: str) -> None:
         self.region, self.name, self.type = region, name, type
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(f"a traced element has no truth value yet; {BRANCH_ADVICE}")
 
     def __float__(self) -> NoReturn:
         raise TypeError("a traced element is not a number yet; use the functions of vx, as vx.exp")

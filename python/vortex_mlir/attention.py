@@ -70,7 +70,9 @@ class SparseAttention:
         self.group_size = _find_group_size(self.num_kv_heads, group_size, num_qo_heads)
         self.head_dim = integer(head_dim, "head_dim", 1)
         self.page_size = integer(page_size, "page_size", 1)
-        if block_size not in (None, page_size):
+        if block_size is not None and (
+            integer(block_size, "block_size", 1, self.page_size) < self.page_size
+        ):
             raise NotImplementedError(
                 f"blocks smaller than pages are not supported yet: block_size is {block_size}, "
                 f"but page_size is {page_size}"

@@ -3,13 +3,13 @@
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from .. import functions
 from .._arrays import INT32_MAX, Array, Description
-from .._scalars import Elementwise, Region, Scalar, float_literal
+from .._scalars import BRANCH_ADVICE, Elementwise, Region, Scalar, float_literal
 from .._trace import FORMAT, FlowError, Node, Trace, Value
 
 Dims: TypeAlias = int | Sequence[int]
@@ -100,6 +100,9 @@ class vTensor(Elementwise):
         header = f"^bb0({', '.join(f'{x.name}: f32' for x in elements.values())}):"
         body = [f"  {line}" for line in [*region.lines, f"vortex.yield {result} : f32"]]
         return self._record("map", tensors, tile, region=[header, *body])
+
+    def __bool__(self) -> NoReturn:
+        raise FlowError(f"{self} tiles have no truth value yet; {BRANCH_ADVICE}")
 
     def _axis(self, dim: Any, allowed: Sequence[int] = (0, 1, 2)) -> int:
         axis = int(dim) % 3 if isinstance(dim, numbers.Integral) and -3 <= int(dim) < 3 else -1
