@@ -4,7 +4,7 @@
 import functools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,18 +12,23 @@ import torch
 import vortex_mlir as vx
 
 BURST = 100
+ROUNDS = 41
 
 
-def time_call(call: Callable[[], object]) -> float:
-    """Microseconds, in bursts that are too short to fill the GPU's queue."""
-    samples = []
-    for _ in range(21):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(BURST):
-            call()
-        samples.append((time.perf_counter() - start) / BURST)
-    return statistics.median(samples) * 1e6
+def time_calls(calls: Sequence[Callable[[], object]]) -> list[float]:
+    """Median microseconds of each. They take turns, so a slow spell of the host picks on none.
+
+    A burst is too short to fill the GPU's queue.
+    """
+    samples: list[list[float]] = [[] for _ in calls]
+    for _ in range(ROUNDS):
+        for call, own in zip(calls, samples, strict=True):
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(BURST):
+                call()
+            own.append((time.perf_counter() - start) / BURST)
+    return [statistics.median(own) * 1e6 for own in samples]
 
 
 def main() -> None:
@@ -66,8 +71,8 @@ def main() -> None:
     }
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     print("| Call | Host time, µs |\n|---|---|")
-    for name, call in calls.items():
-        print(f"| {name} | {time_call(call):.1f} |")
+    for name, median in zip(calls, time_calls(list(calls.values())), strict=True):
+        print(f"| {name} | {median:.1f} |")
 
     print("\n| Requests x pages | plan from NumPy arrays | with out= | from the GPU |")
     print("|---|---|---|---|")
@@ -80,7 +85,7 @@ def main() -> None:
             functools.partial(plan, out=plan()),
             functools.partial(layer.plan, *(torch.from_numpy(x).cuda() for x in (indptr, ids))),
         ]
-        print(f"| {requests} x {pages} |", *(f"{time_call(call):.1f} |" for call in plans))
+        print(f"| {requests} x {pages} |", *(f"{median:.1f} |" for median in time_calls(plans)))
 
     for _ in range(2):
         start = time.perf_counter()
