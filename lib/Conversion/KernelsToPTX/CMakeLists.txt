@@ -1,2 +1,2 @@
 vortex_add_library(VortexKernelsToPTX EmitPTX.cpp Instructions.cpp KernelsToNVVM.cpp
-  LINK VortexCodeGen VortexLLVMCommon)
+  LINK VortexCodeGen VortexLLVMCommon VortexTileDialect)

@@ -8,6 +8,7 @@
 
 #include "vortex/Conversion/LLVMCommon/KernelABI.h"
 #include "vortex/Conversion/LLVMCommon/Lowering.h"
+#include "vortex/Dialect/Tile/IR/TileBuffer.h"
 #include "vortex/Dialect/Tile/IR/TileDialect.h"
 
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
@@ -57,10 +58,6 @@ static Value getKernelConstant(ImplicitLocOpBuilder &b, Operation *user,
   b.setInsertionPointToStart(&entry);
   return buildAssembly(b, type, {}, text, type.isInteger(64) ? "=l" : "=r")
       .getRes();
-}
-
-static int64_t getElementBytes(MemRefType type) {
-  return type.getElementTypeBitWidth() / 8;
 }
 
 static SmallVector<Value> buildTmaCoordinates(ImplicitLocOpBuilder &b,
@@ -253,13 +250,13 @@ struct EvictFirstCopyLowering
         choice && isZeroInteger(choice.getFalseValue()) &&
         isConstantIntValue(choice.getTrueValue(),
                            op.getDstElements().getSExtValue());
-    Value size =
-        isAllOrNothing
-            ? rewriter.getRemappedValue(choice.getCondition())
-            : LLVM::TruncOp::create(
-                  b, i32,
-                  LLVM::MulOp::create(b, adaptor.getSrcElements(),
-                                      createI64(b, getElementBytes(type))));
+    Value size = isAllOrNothing
+                     ? rewriter.getRemappedValue(choice.getCondition())
+                     : LLVM::TruncOp::create(
+                           b, i32,
+                           LLVM::MulOp::create(
+                               b, adaptor.getSrcElements(),
+                               createI64(b, tile::getElementBytes(type))));
 
     Value zero = getKernelConstant(b, op, i32, kHiddenZero);
     Value policy = getKernelConstant(b, op, b.getI64Type(), kEvictFirstPolicy);
@@ -291,9 +288,10 @@ private:
     for (auto [index, stride] : llvm::zip_equal(indices, strides)) {
       auto [rest, constant] = splitConstantTerms(rewriter, index);
       // The bound prevents overflow. ptxas adds what the instruction cannot.
-      int64_t bytes = llvm::isUInt<23>(stride)
-                          ? offset + constant * stride * getElementBytes(type)
-                          : -1;
+      int64_t bytes =
+          llvm::isUInt<23>(stride)
+              ? offset + constant * stride * tile::getElementBytes(type)
+              : -1;
       bool fits = llvm::isUInt<23>(bytes);
       rests.push_back(fits ? rest : rewriter.getRemappedValue(index));
       offset = fits ? bytes : offset;

@@ -258,14 +258,10 @@ bool KernelFormer::place(RowsOp rows) {
     return true;
 
   // Nothing could spare the cut after an append, so it gets no remark.
-  auto isAppend = [](RowsOp op) {
-    return bool(op.getTable().getDefiningOp<SlotLinesOp>());
-  };
-  auto cause = times.empty() && conflict != History::kStart
-                   ? dyn_cast<RowsOp>(steps[conflict])
-                   : RowsOp();
-  if (cause && !isAppend(cause))
-    reason = "it depends on an op that runs over other pages";
+  if (times.empty() && conflict != History::kStart)
+    if (auto cause = dyn_cast<RowsOp>(steps[conflict]);
+        cause && !cause.getTable().getDefiningOp<SlotLinesOp>())
+      reason = "it depends on an op that runs over other pages";
   if (!reason.empty())
     emitRemark(rows.getLoc()) << "this op starts a new kernel: " << reason;
   return false;
