@@ -47,7 +47,7 @@ extern "C" {
 
 /// Grows when a function, a field or a flag is added. A library serves programs
 /// that were built with its own header or an older one.
-#define VORTEX_RUNTIME_API_VERSION 2
+#define VORTEX_RUNTIME_API_VERSION 3
 
 /// Returns the `VORTEX_RUNTIME_API_VERSION` of the library.
 VORTEX_RUNTIME_API int32_t vortexRuntimeGetApiVersion(void);
@@ -170,6 +170,15 @@ VORTEX_RUNTIME_API VortexStatus vortexBufferRead(const VortexBuffer *buffer,
 VORTEX_RUNTIME_API VortexStatus vortexContextUpload(
     VortexContext *context, void *destination, int64_t bytes,
     void (*fill)(void *memory, void *userData), void *userData, void *stream);
+
+/// Like an upload, but with no copy: calls `use` with `bytes` bytes of the same
+/// pinned memory, aligned to 256. It fills them, and may then enqueue work on
+/// `stream` whose operands lie there, as if on the device. They last until that
+/// work is done. Each read crosses the bus, so this suits data that is read
+/// once.
+VORTEX_RUNTIME_API VortexStatus vortexContextStage(
+    VortexContext *context, int64_t bytes,
+    void (*use)(void *memory, void *userData), void *userData, void *stream);
 
 typedef int32_t VortexElementType;
 enum {

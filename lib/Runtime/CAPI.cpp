@@ -197,9 +197,25 @@ VortexStatus vortexContextUpload(VortexContext *context, void *destination,
       return;
     if (!destination || !fill)
       refuse("'", fill ? "destination" : "fill", "' must not be null");
-    device.upload(
-        destination, bytes, [&](void *memory) { fill(memory, userData); },
-        stream);
+    if (device.getFacts().place.isHost())
+      return fill(destination, userData);
+    auto send = [&](void *memory) {
+      fill(memory, userData);
+      device.write(destination, memory, bytes, stream);
+    };
+    device.stage(bytes, send, stream);
+  });
+}
+
+VortexStatus vortexContextStage(VortexContext *context, int64_t bytes,
+                                void (*use)(void *, void *), void *userData,
+                                void *stream) {
+  return guard([&] {
+    Device &device = unwrap(context).getDevice();
+    checkRange(bytes, 1, INT64_MAX, "the size of staged memory");
+    if (!use)
+      refuse("'use' must not be null");
+    device.stage(bytes, [&](void *memory) { use(memory, userData); }, stream);
   });
 }
 

@@ -8,6 +8,7 @@ add_library(VortexRuntime SHARED
   CpuDevice.cpp
   CudaDevice.cpp
   CudaDriver.cpp
+  CudaStaging.cpp
   Execute.cpp
   Module.cpp
   PageTable.cpp

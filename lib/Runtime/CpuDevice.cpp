@@ -146,9 +146,11 @@ public:
     std::memmove(destination, host, bytes);
   }
 
-  void upload(void *destination, int64_t,
-              const std::function<void(void *)> &fill, Stream) override {
-    fill(destination);
+  void stage(int64_t bytes, const std::function<void(void *)> &use,
+             Stream) override {
+    auto release = [&](void *data) { deallocate(data, bytes); };
+    std::unique_ptr<void, decltype(release)> memory(allocate(bytes), release);
+    use(memory.get());
   }
 
   void read(void *host, const void *source, int64_t bytes, Stream) override {

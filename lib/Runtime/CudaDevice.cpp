@@ -4,15 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "CudaDriver.h"
+#include "CudaStaging.h"
 #include "Device.h"
-#include "Support.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <list>
-#include <mutex>
 #include <string_view>
 #include <vector>
 
@@ -67,175 +64,6 @@ static int getTensorMapType(int64_t elementBytes) {
 }
 
 namespace {
-/// Until the end of the scope, lets this thread allocate, free and wait while
-/// it or another thread captures a stream. Otherwise such a call would fail,
-/// and spoil the capture.
-class RelaxedCapture {
-public:
-  explicit RelaxedCapture(const Driver &driver) : driver(driver) { exchange(); }
-  RelaxedCapture(const RelaxedCapture &) = delete;
-  RelaxedCapture &operator=(const RelaxedCapture &) = delete;
-  ~RelaxedCapture() { exchange(); }
-
-private:
-  void exchange() { driver.cuThreadExchangeStreamCaptureMode.unchecked(&mode); }
-
-  const Driver &driver;
-  int mode = kCaptureModeRelaxed;
-};
-
-/// A reference to a device's primary context.
-struct PrimaryContext {
-  explicit PrimaryContext(int32_t ordinal) {
-    int count = 0;
-    driver.cuDeviceGetCount(&count);
-    if (ordinal < 0 || ordinal >= count)
-      fail(VORTEX_ERROR_UNAVAILABLE, "there is no CUDA device ", ordinal,
-           ": the driver sees ", count);
-    driver.cuDeviceGet(&device, ordinal);
-    driver.cuDevicePrimaryCtxRetain(&handle, device);
-  }
-  PrimaryContext(const PrimaryContext &) = delete;
-  PrimaryContext &operator=(const PrimaryContext &) = delete;
-  ~PrimaryContext() { driver.cuDevicePrimaryCtxRelease.unchecked(device); }
-
-  int getAttribute(int attribute) const {
-    int value = 0;
-    driver.cuDeviceGetAttribute(&value, attribute, device);
-    return value;
-  }
-
-  /// Calls `destroy` on a resource of this context. A failure has nowhere to
-  /// go: it means that the context is broken, or that the process is ending.
-  void release(const Function<Result(void *)> &destroy,
-               void *resource) const noexcept {
-    if (driver.cuCtxPushCurrent.unchecked(handle) != kSuccess)
-      return;
-    {
-      RelaxedCapture relaxed(driver);
-      destroy.unchecked(resource);
-    }
-    void *popped = nullptr;
-    driver.cuCtxPopCurrent.unchecked(&popped);
-  }
-
-  Driver driver;
-  int device = 0;
-  void *handle = nullptr;
-};
-
-/// Makes a context current until the end of the scope.
-class CurrentContext {
-public:
-  explicit CurrentContext(const PrimaryContext &context)
-      : driver(context.driver) {
-    void *current = nullptr;
-    driver.cuCtxGetCurrent(&current);
-    pushed = current != context.handle;
-    if (pushed)
-      driver.cuCtxPushCurrent(context.handle);
-  }
-  CurrentContext(const CurrentContext &) = delete;
-  CurrentContext &operator=(const CurrentContext &) = delete;
-  ~CurrentContext() {
-    void *popped = nullptr;
-    if (pushed)
-      driver.cuCtxPopCurrent.unchecked(&popped);
-  }
-
-private:
-  const Driver &driver;
-  bool pushed;
-};
-
-/// Owns a handle of the driver.
-struct Resource {
-  Resource(const PrimaryContext &context,
-           const Function<Result(void *)> &destroy)
-      : context(context), destroy(destroy) {}
-  Resource(const Resource &) = delete;
-  Resource &operator=(const Resource &) = delete;
-  ~Resource() {
-    if (handle)
-      context.release(destroy, handle);
-  }
-
-  const PrimaryContext &context;
-  const Function<Result(void *)> &destroy;
-  void *handle = nullptr;
-};
-
-/// Pinned memory through which the host's data reaches the device. Each block
-/// serves one copy at a time.
-class Staging {
-public:
-  explicit Staging(const PrimaryContext &context)
-      : context(context), driver(context.driver) {}
-
-  void upload(void *destination, int64_t bytes,
-              const std::function<void(void *)> &fill, Stream stream) {
-    std::lock_guard<std::mutex> lock(turn);
-    auto block = findFreeBlock(bytes);
-    blocks.splice(blocks.end(), blocks, block);
-    fill(block->memory.handle);
-    driver.cuMemcpyHtoDAsync(destination, block->memory.handle, bytes, stream);
-    if (Result result =
-            driver.cuEventRecord.unchecked(block->copied.handle, stream)) {
-      // Nothing else would keep the next upload from overwriting this one.
-      driver.cuStreamSynchronize.unchecked(stream);
-      driver.fail("cuEventRecord", result);
-    }
-  }
-
-private:
-  static constexpr int64_t kLeastBytes = 64 << 10, kMostHeldBytes = 256 << 20;
-
-  struct Block {
-    Block(const PrimaryContext &context, int64_t bytes)
-        : bytes(bytes), memory(context, context.driver.cuMemFreeHost),
-          copied(context, context.driver.cuEventDestroy) {
-      context.driver.cuMemHostAlloc(&memory.handle, bytes, 0);
-      context.driver.cuEventCreate(&copied.handle, kEventDisableTiming);
-    }
-
-    int64_t bytes;
-    Resource memory, copied;
-  };
-
-  /// Asks only the oldest block that is large enough, so a long queue costs no
-  /// more than a short one.
-  std::list<Block>::iterator findFreeBlock(int64_t bytes) {
-    auto oldest = std::find_if(blocks.begin(), blocks.end(),
-                               [&](Block &x) { return x.bytes >= bytes; });
-    if (oldest != blocks.end()) {
-      Result result = driver.cuEventQuery.unchecked(oldest->copied.handle);
-      if (result == kSuccess)
-        return oldest;
-      if (result != kErrorNotReady)
-        driver.fail("cuEventQuery", result);
-      if (heldBytes >= kMostHeldBytes) {
-        driver.cuEventSynchronize(oldest->copied.handle);
-        return oldest;
-      }
-    }
-    // Freeing waits for the device, so blocks stay. Their sizes are powers of
-    // two, so that a table that grows leaves few behind.
-    int64_t room = kLeastBytes;
-    while (room < bytes)
-      room = checkedMul(room, 2, "upload");
-    auto block = blocks.emplace(blocks.end(), context, room);
-    heldBytes += room;
-    return block;
-  }
-
-  const PrimaryContext &context;
-  const Driver &driver;
-  std::mutex turn;
-  /// In the order of their latest use.
-  std::list<Block> blocks;
-  int64_t heldBytes = 0;
-};
-
 class CudaKernels final : public Kernels {
 public:
   CudaKernels(const PrimaryContext &context, const abi::Module &image)
@@ -386,15 +214,15 @@ public:
     driver.cuMemcpyHtoDAsync(destination, host, bytes, stream);
   }
 
-  void upload(void *destination, int64_t bytes,
-              const std::function<void(void *)> &fill, Stream stream) override {
+  void stage(int64_t bytes, const std::function<void(void *)> &use,
+             Stream stream) override {
     CurrentContext current(context);
     RelaxedCapture relaxed(driver);
     int captureStatus = 0;
     driver.cuStreamIsCapturing(stream, &captureStatus);
     if (captureStatus != 0)
       refuse("a CUDA graph cannot capture an upload from the host");
-    staging.upload(destination, bytes, fill, stream);
+    staging.lend(bytes, use, stream);
   }
 
   void read(void *host, const void *source, int64_t bytes,

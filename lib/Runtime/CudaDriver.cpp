@@ -39,6 +39,7 @@ Driver::Driver() {
   VORTEX_CUDA_FUNCTIONS(VORTEX_RESOLVE)
 #undef VORTEX_RESOLVE
   resolve(library, "cuLaunchKernelEx", cuLaunchKernelEx);
+  resolve(library, "cuStreamGetId", cuStreamGetId);
   resolve(library, "cuTensorMapEncodeTiled", cuTensorMapEncodeTiled);
 
   if (Result result = cuInit.unchecked(0))

@@ -172,7 +172,8 @@ public:
   /// Null before CUDA 11.8, whose chips have no dependent launch or clusters.
   VORTEX_DECLARE(cuLaunchKernelEx, , const LaunchConfig *, void *, void **,
                  void **)
-  /// Null before CUDA 12.0.
+  /// These are null before CUDA 12.0.
+  VORTEX_DECLARE(cuStreamGetId, , void *, unsigned long long *)
   VORTEX_DECLARE(cuTensorMapEncodeTiled, , void *, int, unsigned, void *,
                  const uint64_t *, const uint64_t *, const unsigned *,
                  const unsigned *, int, int, int, int)

@@ -93,10 +93,9 @@ public:
                     Stream stream) = 0;
   virtual void copy(const PitchedCopy &copy, Stream stream) = 0;
 
-  /// As `vortexContextUpload`. `bytes` is positive.
-  virtual void upload(void *destination, int64_t bytes,
-                      const std::function<void(void *)> &fill,
-                      Stream stream) = 0;
+  /// As `vortexContextStage`. `bytes` is positive.
+  virtual void stage(int64_t bytes, const std::function<void(void *)> &use,
+                     Stream stream) = 0;
 
   virtual void synchronize(Stream stream) = 0;
 

@@ -106,7 +106,9 @@ NB_MODULE(_native, m) {
            "function"_a, nb::keep_alive<1, 5>());
 
   nb::class_<Expander>(m, "Expander")
-      .def(nb::init<Function &>(), nb::keep_alive<1, 2>());
+      .def(nb::init<Function &>(), nb::keep_alive<1, 2>())
+      .def_ro_static("PIECE_ENTRIES", &Expander::kPieceEntries)
+      .def_ro_static("PIECE_COPIES", &Expander::kPieceCopies);
 
   nb::class_<Requests>(m, "Requests")
       .def(nb::init<const nb::dict &, const Context &, int64_t, int64_t>(),

@@ -10,40 +10,57 @@
 
 using namespace vortex::python;
 
-int32_t *Expander::getScratch(const Context &context, int64_t entries,
-                              void *stream) {
-  auto found = std::find_if(scratches.begin(), scratches.end(), [&](auto &x) {
-    return x.stream == stream && x.entries >= entries;
-  });
-  if (found == scratches.end()) {
-    int64_t room = addHeadroom(entries);
-    found = scratches.insert(
-        scratches.end(),
-        {stream, room,
-         create(vortexBufferCreate, vortexBufferDestroy, context.handle.get(),
-                room * int64_t{sizeof(int32_t)})});
-  }
-  return static_cast<int32_t *>(vortexBufferGetData(found->buffer.get()));
+Expander::Expander(Function &function) : function(function) {
+  // It has no workspace, so one profile may as well serve every size.
+  capacities.symbols.assign(function.info.numSymbols, INT32_MAX);
 }
 
-void Expander::run(const Context &context, const std::vector<Vector> &vectors,
-                   void *stream) {
-  constexpr size_t kMostVectors = 5;
-  static constexpr int64_t kStride = 1;
-  std::array<VortexTensor, kMostVectors> tensors = {};
-  std::array<VortexOperand, kMostVectors> operands = {};
-  Function::Capacities needed;
-  needed.symbols.resize(function.info.numSymbols);
-  for (size_t i = 0; i < vectors.size(); ++i) {
-    tensors.at(i) = {sizeof(VortexTensor), vectors[i].data, context.info.device,
-                     context.info.ordinal, VORTEX_TYPE_I32, /*rank=*/1,
-                     &vectors[i].size,     &kStride};
+int64_t Expander::countPieces(int64_t entries, int64_t copies) {
+  return (entries + kPieceEntries - 1) / kPieceEntries *
+         ((copies + kPieceCopies - 1) / kPieceCopies);
+}
+
+Expander::Piece *Expander::cut(const Piece &whole, Piece *pieces) {
+  for (Piece rest = whole; rest.count > 0;) {
+    int32_t count = std::min(rest.count, kPieceEntries);
+    for (int32_t copy = 0; copy < whole.copies; copy += kPieceCopies) {
+      Piece piece = rest;
+      piece.destination += copy * whole.pitch;
+      piece.count = count;
+      piece.copies = std::min(whole.copies - copy, kPieceCopies);
+      piece.first += copy;
+      *pieces++ = piece;
+    }
+    rest.source += count;
+    rest.destination += count;
+    rest.count -= count;
+  }
+  return pieces;
+}
+
+void Expander::run(const Context &context, Span<Piece> pieces,
+                   Span<int32_t> entries, Span<int32_t> plan, void *stream) {
+  static constexpr int64_t kFields = sizeof(Piece) / sizeof(int32_t);
+  static constexpr int64_t kStrides[] = {kFields, 1};
+  auto describe = [&](void *data, int32_t rank, const int64_t *shape) {
+    return VortexTensor{sizeof(VortexTensor),
+                        data,
+                        context.info.device,
+                        context.info.ordinal,
+                        VORTEX_TYPE_I32,
+                        rank,
+                        shape,
+                        std::end(kStrides) - rank};
+  };
+  int64_t matrix[] = {pieces.size, kFields};
+  std::array tensors = {describe(pieces.data, 2, matrix),
+                        describe(entries.data, 1, &entries.size),
+                        describe(plan.data, 1, &plan.size)};
+  std::array<VortexOperand, tensors.size()> operands = {};
+  for (size_t i = 0; i < tensors.size(); ++i) {
     operands[i].size = sizeof(VortexOperand);
     operands[i].tensor = &tensors[i];
-    if (static_cast<int64_t>(i) < function.info.numArguments)
-      needed.includeShape(function.parameters[i], &vectors[i].size);
   }
-  check(vortexProfileExecute(function.getProfile(stream, needed),
-                             operands.data(),
-                             static_cast<int64_t>(vectors.size()), stream));
+  check(vortexProfileExecute(function.getProfile(stream, capacities),
+                             operands.data(), operands.size(), stream));
 }

@@ -11,37 +11,42 @@
 
 namespace vortex::python {
 
-/// A planning kernel, and memory on its device for the table that it reads.
+/// A kernel that writes a plan from entries in the host's memory. It reads each
+/// once for many heads, since every read crosses the bus.
 class Expander {
 public:
-  /// `function` takes vectors of int32: indptr, indices, last_page_len and
-  /// perhaps budgets. Its result is the plan.
-  explicit Expander(Function &function) : function(function) {}
-  Expander(const Expander &) = delete;
-  Expander &operator=(const Expander &) = delete;
+  /// The most entries of a piece, and the most copies of them.
+  static constexpr int32_t kPieceEntries = 256, kPieceCopies = 8;
 
-  /// Room for so many `entries`, which only work on `stream` may use.
-  int32_t *getScratch(const Context &context, int64_t entries, void *stream);
+  /// For each `i < count` and `copy < copies`, sets entry `destination + copy *
+  /// pitch + i` of the plan to `entries[source + i] * scale + first + copy`.
+  struct Piece {
+    int32_t source, destination, count, pitch, copies, scale, first, unused;
+  };
 
-  struct Vector {
-    int32_t *data;
+  /// `function` takes int32 arrays: the pieces, the entries and the plan.
+  /// `_expander.py` writes it.
+  explicit Expander(Function &function);
+
+  /// The pieces that `cut` makes of so many entries and copies.
+  static int64_t countPieces(int64_t entries, int64_t copies);
+  /// Writes pieces that do the work of `whole`, which may be of any size, and
+  /// returns their end.
+  static Piece *cut(const Piece &whole, Piece *pieces);
+
+  template <typename T>
+  struct Span {
+    T *data;
     int64_t size;
   };
 
-  /// Runs the function on its arguments and its result, without waiting.
-  void run(const Context &context, const std::vector<Vector> &vectors,
-           void *stream);
+  /// Does not wait.
+  void run(const Context &context, Span<Piece> pieces, Span<int32_t> entries,
+           Span<int32_t> plan, void *stream);
 
 private:
-  struct Scratch {
-    void *stream;
-    int64_t entries;
-    Owner<VortexBuffer> buffer;
-  };
-
   Function &function;
-  /// None is released when a larger one is made, which would wait for the GPU.
-  std::vector<Scratch> scratches;
+  Function::Capacities capacities;
 };
 
 } // namespace vortex::python

@@ -8,6 +8,7 @@
 #include "PageIds.h"
 
 #include <algorithm>
+#include <exception>
 #include <string_view>
 
 using namespace vortex::python;
@@ -148,7 +149,7 @@ void Requests::countPages() {
 // Page ids
 //===----------------------------------------------------------------------===//
 
-/// Never throws, since the runtime may be the caller. `checkPages` must follow.
+/// `checkPages` must follow.
 void Requests::copyPages(int32_t *to) {
   const Array &table = *arrays[getPageSource()];
   for (const Request &request : requests) {
@@ -194,80 +195,129 @@ std::optional<int32_t> Requests::findSharedPage() {
 // The plan
 //===----------------------------------------------------------------------===//
 
-void Requests::expand(int32_t *plan) const {
-  int64_t rows = count * heads;
+int64_t Requests::countRowEntries() const {
+  return count * heads * (arrays[Budgets] ? 3 : 2) + 1;
+}
+
+/// Writes all of the plan but its indices.
+void Requests::writeRows(int32_t *plan) const {
+  int64_t rows = count * heads, position = 0;
   int32_t *indptr = plan + (arrays[Budgets] ? rows : 0);
-  int32_t *lengths = indptr + rows + 1, *indices = lengths + rows;
-  int64_t before = 0;
+  int32_t *lengths = indptr + rows + 1;
   *indptr++ = 0;
   for (const Request &request : requests) {
     if (arrays[Budgets])
       plan = std::fill_n(plan, heads, request.budget);
     lengths = std::fill_n(lengths, heads, request.lastPageLen);
-    for (int64_t head = 1; head <= heads; ++head)
-      *indptr++ = static_cast<int32_t>(before * heads + head * request.pages);
+    for (int64_t head = 0; head < heads; ++head)
+      *indptr++ = static_cast<int32_t>(position += request.pages);
+  }
+}
+
+void Requests::expand(int32_t *plan) const {
+  writeRows(plan);
+  int32_t *indices = plan + countRowEntries();
+  int64_t before = 0;
+  for (const Request &request : requests) {
     repeatIds(ids.data() + before, request.pages, static_cast<int32_t>(heads),
               indices + before * heads);
     before += request.pages;
   }
 }
 
-/// Calls `fill` with memory on the host, which is then copied.
-template <typename Fill>
-void Requests::upload(int32_t *to, int64_t entries, void *stream,
-                      Fill fill) const {
-  auto call = [](void *memory, void *callback) {
-    (*static_cast<Fill *>(callback))(static_cast<int32_t *>(memory));
+/// Calls `send` with a callback of the runtime's that calls `fill`, and with its
+/// argument. What `fill` throws is kept until the runtime has returned.
+template <typename Send, typename Fill>
+void Requests::sendFromHost(Send send, Fill fill) const {
+  std::exception_ptr failure;
+  auto guarded = [&](void *memory) {
+    try {
+      fill(memory);
+    } catch (...) {
+      failure = std::current_exception();
+    }
   };
-  VortexStatus status =
-      vortexContextUpload(context.handle.get(), to,
-                          entries * int64_t{sizeof(*to)}, call, &fill, stream);
+  auto call = [](void *memory, void *callback) {
+    (*static_cast<decltype(guarded) *>(callback))(memory);
+  };
+  VortexStatus status = send(call, &guarded);
+  if (failure)
+    std::rethrow_exception(failure);
   if (status == VORTEX_ERROR_INVALID_ARGUMENT)
     refuse("'", kNames[arrays[Indptr] ? Indptr : BlockTable],
            "' is on the host, so a CUDA graph cannot capture it");
   check(status);
 }
 
-void Requests::expandBy(Expander &expander, Expander::Vector plan,
-                        void *stream) {
-  // Three short vectors and then the ids, each on a cache line of its own.
-  constexpr int64_t kLine = 64 / sizeof(int32_t);
-  int64_t pitch = (count / kLine + 1) * kLine, entries = 3 * pitch + pages;
-  int32_t *scratch = expander.getScratch(context, entries, stream);
-  upload(scratch, entries, stream, [&](int32_t *table) {
-    table[0] = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      table[i + 1] = table[i] + static_cast<int32_t>(requests[i].pages);
-      table[pitch + i] = requests[i].lastPageLen;
-      table[2 * pitch + i] = requests[i].budget;
-    }
-    copyPages(table + 3 * pitch);
-  });
-  // So far a bad id has reached only the scratch.
-  checkPages();
+void Requests::upload(Expander::Span<int32_t> plan, void *stream) {
+  readPages();
+  auto send = [&](auto callback, void *argument) {
+    return vortexContextUpload(context.handle.get(), plan.data,
+                               plan.size * int64_t{sizeof(int32_t)}, callback,
+                               argument, stream);
+  };
+  sendFromHost(send,
+               [&](void *memory) { expand(static_cast<int32_t *>(memory)); });
+}
 
-  std::vector<Expander::Vector> vectors = {{scratch, count + 1},
-                                           {scratch + 3 * pitch, pages},
-                                           {scratch + pitch, count},
-                                           {scratch + 2 * pitch, count},
-                                           plan};
-  if (!arrays[Budgets])
-    vectors.erase(vectors.end() - 2);
-  expander.run(context, vectors, stream);
+void Requests::expandBy(Expander &expander, Expander::Span<int32_t> plan,
+                        void *stream) {
+  using Piece = Expander::Piece;
+  // The pieces, the rows' entries and the ids each start a cache line.
+  auto align = [](int64_t size, int64_t elementBytes) {
+    int64_t line = 64 / elementBytes;
+    return (size + line - 1) / line * line;
+  };
+  int64_t rowEntries = countRowEntries();
+  int64_t numPieces = Expander::countPieces(rowEntries, 1);
+  for (const Request &request : requests)
+    numPieces += Expander::countPieces(request.pages, heads);
+  int64_t room = align(numPieces, sizeof(Piece));
+  int64_t firstId = align(rowEntries, sizeof(int32_t));
+
+  auto send = [&](auto callback, void *argument) {
+    int64_t bytes = room * int64_t{sizeof(Piece)} +
+                    (firstId + pages) * int64_t{sizeof(int32_t)};
+    return vortexContextStage(context.handle.get(), bytes, callback, argument,
+                              stream);
+  };
+  sendFromHost(send, [&](void *memory) {
+    auto *pieces = static_cast<Piece *>(memory);
+    auto *entries = reinterpret_cast<int32_t *>(pieces + room);
+    writeRows(entries);
+    copyPages(entries + firstId);
+    checkPages();
+
+    Piece whole = {};
+    whole.count = static_cast<int32_t>(rowEntries);
+    whole.copies = whole.scale = 1;
+    Piece *next = Expander::cut(whole, pieces);
+    whole.source = static_cast<int32_t>(firstId);
+    whole.destination = whole.count;
+    whole.copies = whole.scale = static_cast<int32_t>(heads);
+    for (const Request &request : requests) {
+      whole.count = whole.pitch = static_cast<int32_t>(request.pages);
+      next = Expander::cut(whole, next);
+      whole.source += whole.count;
+      whole.destination += whole.count * whole.copies;
+    }
+    expander.run(context, {pieces, numPieces}, {entries, firstId + pages}, plan,
+                 stream);
+  });
 }
 
 void Requests::write(nb::handle joined, Expander *expander) {
-  int64_t entries = (count * (arrays[Budgets] ? 3 : 2) + pages) * heads + 1;
+  int64_t entries = countRowEntries() + pages * heads;
   std::optional<Array> array = Array::view(joined, "out");
   if (!isOnHost || !array || array->type != VORTEX_TYPE_I32 ||
       array->rank != 1 || array->shape[0] < entries || array->isReadOnly ||
       !array->isPacked(sizeof(int32_t)) || !array->isOn(context))
     refuse("'out' must be a writable plan on ", context.formatPlace());
 
-  auto *plan = static_cast<int32_t *>(array->data);
+  Expander::Span<int32_t> plan = {static_cast<int32_t *>(array->data), entries};
   void *stream = context.isCuda() ? array->getStream().value() : nullptr;
-  if (expander)
-    return expandBy(*expander, {plan, entries}, stream);
-  readPages();
-  upload(plan, entries, stream, [&](int32_t *memory) { expand(memory); });
+  // Pieces hold places in 32 bits.
+  if (expander && entries <= INT32_MAX / 2)
+    return expandBy(*expander, plan, stream);
+  upload(plan, stream);
 }

@@ -68,10 +68,13 @@ private:
   void copyPages(int32_t *to);
   void checkPages() const;
   void readPages();
+  int64_t countRowEntries() const;
+  void writeRows(int32_t *plan) const;
   void expand(int32_t *plan) const;
-  template <typename Fill>
-  void upload(int32_t *to, int64_t entries, void *stream, Fill fill) const;
-  void expandBy(Expander &expander, Expander::Vector plan, void *stream);
+  template <typename Send, typename Fill>
+  void sendFromHost(Send send, Fill fill) const;
+  void upload(Expander::Span<int32_t> plan, void *stream);
+  void expandBy(Expander &expander, Expander::Span<int32_t> plan, void *stream);
 
   const Context &context;
   int64_t heads, pageSize;

@@ -6,7 +6,7 @@ import pytest
 import vortex_mlir as vx
 from engine import Engine, Row, get, put
 from test_flows import running_average
-from vortex_mlir import _plan_kernels, _planning, _sharing
+from vortex_mlir import _expander, _plan_kernels, _planning, _sharing
 from vortex_mlir._plan_kernels import USUAL_REQUESTS
 
 QUEST = "gqa_quest_sparse_attention"
@@ -100,6 +100,18 @@ def test_plans_of_random_requests(is_padded, device, rng):
             assert ctx.table.tolist() == [(x * 3 + h).tolist() for x in rows for h in range(3)]
             assert ctx.kv_last_page_len.tolist() == last.repeat(3).tolist()
             assert ctx._budgets[: 3 * requests].tolist() == budgets.repeat(3).tolist()
+
+
+@pytest.mark.parametrize("heads", [1, 7, 8, 9, 40])
+@pytest.mark.usefixtures("expansion")
+def test_long_rows_of_many_heads(heads, device, rng):
+    shapes = {"num_kv_heads": heads, "group_size": 1, "head_dim": 32}
+    layer = vx.SparseAttention(QUEST, **shapes, device=device)
+    rows = [rng.integers(0, 10**6, count) for count in (256, 0, 257, 1, 255, 1300, 512)]
+    indptr, ids = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
+    ctx = layer.plan(indptr, ids, capacity=len(ids) + 300)
+    assert ctx.table.tolist() == [(x * heads + h).tolist() for x in rows for h in range(heads)]
+    assert not get(ctx.dense_kv_indices)[len(ids) * heads :].any()
 
 
 def plan_by_kernels(arrays, layer):
@@ -319,12 +331,10 @@ def test_a_table_that_grows_is_sent_once_without_a_compile(engine, monkeypatch):
     monkeypatch.setattr(_planning.Planner, "_may_expand", lambda _: True)
     plan, planner = engine.layer.plan, engine.layer._planner
     plan([0, 1], [0])
-    monkeypatch.delattr(_plan_kernels, "_compile")
+    monkeypatch.delattr(_expander, "Module")
     for pages in 1, _planning.MOST_REPEATED_IDS + 1, 70_000, 20_000:
         ids = np.arange(pages)[::-1]
-        expander = planner._choose_expander(
-            planner.read({"indptr": [0, pages], "indices": ids}), False
-        )
+        expander = planner._choose_expander(planner.read({"indptr": [0, pages], "indices": ids}))
         assert (expander is None) == (pages == 1)
         assert plan([0, pages], ids).table.tolist() == [(2 * ids + h).tolist() for h in (0, 1)]
 

@@ -1,7 +1,7 @@
 """The C API, bound in python/native. An ordinal of -1 stands for the CPU."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 def describe(value: object, name: str) -> tuple[str, int, tuple[int, ...], tuple[int, ...]] | None:
     """An array's dtype (empty if Vortex lacks it), ordinal, shape and strides in elements."""
@@ -63,6 +63,8 @@ class Variants:
 class Expander:
     """A planning kernel for tables that come from the host. Expander.h has the details."""
 
+    PIECE_ENTRIES: ClassVar[int]
+    PIECE_COPIES: ClassVar[int]
     def __init__(self, function: Function, /) -> None: ...
 
 class Requests:

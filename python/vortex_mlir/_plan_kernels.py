@@ -1,4 +1,4 @@
-"""Writes the plan of arrays that are on a GPU, or have been sent there, in a launch or two.
+"""Writes the plan of arrays that are on a GPU, in a launch or two.
 
 Each entry is computed alone. The arrays cannot be checked without waiting, so a bad entry stays bad
 for the step's kernels to find.
@@ -187,20 +187,6 @@ def _compile(source: str, device: str) -> _native.Function:
     return Module(source, device, None, "plan", {})["plan"]._native
 
 
-def bound_requests(requests: int) -> int:
-    """The most requests of the function that serves so many."""
-    return USUAL_REQUESTS if requests <= USUAL_REQUESTS else 2**31
-
-
-@functools.cache
-def get_expander(
-    heads: int, page_size: int, most_requests: int, has_budgets: bool, device: str
-) -> _native.Expander:
-    names = ["indptr", "indices", "last_page_len", *["budgets"] * has_budgets]
-    source = _Printer(dict.fromkeys(names, "int32"), heads, page_size, most_requests).print()
-    return _native.Expander(_compile(source, device))
-
-
 def _move(array: Array, name: str, device: str) -> Array:
     """Makes a tensor on the GPU of an array that may be on the host, or of another library."""
     if Description(array, name, ["int32", "int64"]).device != "cpu":
@@ -218,7 +204,7 @@ def write(
     device: str,
 ) -> None:
     """Takes arguments that `_native.Requests` has checked, and a vector of their plan's size."""
-    most = bound_requests(requests)
+    most = USUAL_REQUESTS if requests <= USUAL_REQUESTS else 2**31
     variants = _get_variants(heads, page_size, most, device, *arrays)
     if variants.call(tuple(arrays.values()), None, (), (joined,), -1):
         return

@@ -1,8 +1,8 @@
 """Turns a table with a row for each request into one with a row for each (request, KV head).
 
-`_native.Requests` checks the arguments, and writes the plan if they are all on the host and few.
-Otherwise `_plan_kernels` does. A plan is one vector that joins any budgets, indptr, last_page_len
-and indices.
+`_native.Requests` checks the arguments, and writes the plan if they are all on the host: by itself,
+or through `_expander` if they are many. Otherwise `_plan_kernels` does. A plan is one vector that
+joins any budgets, indptr, last_page_len and indices.
 """
 
 import functools
@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 
 from . import _native, _plan_kernels
 from ._arrays import Array, empty_like, zeros
+from ._expander import get_expander
 from .compiler import get_context
 from .indexer import Context
 
@@ -81,7 +82,7 @@ class Planner:
     def write(self, requests: _native.Requests, arrays: Mapping[str, Array], joined: Array) -> None:
         """Starts `joined` with the plan of `requests`, which were read from `arrays`."""
         if requests.is_on_host:
-            requests.write(joined, self._choose_expander(requests, "budgets" in arrays))
+            requests.write(joined, self._choose_expander(requests))
             return
         entries = self._count_entries(requests.count, requests.pages, "budgets" in arrays)
         place = joined if joined.numel() == entries else joined[:entries]
@@ -93,16 +94,11 @@ class Planner:
         """Whether a kernel could spare the host any work."""
         return self._device != "cpu" and self._heads > 1
 
-    def _choose_expander(
-        self, requests: _native.Requests, has_budgets: bool
-    ) -> _native.Expander | None:
+    def _choose_expander(self, requests: _native.Requests) -> _native.Expander | None:
         if not self._may_expand():
             return None
         # A small plan compiles it too, so that none stalls when its requests have grown.
-        most = _plan_kernels.bound_requests(requests.count)
-        expander = _plan_kernels.get_expander(
-            self._heads, self._page_size, most, has_budgets, self._device
-        )
+        expander = get_expander(self._device)
         return expander if requests.pages * (self._heads - 1) > MOST_REPEATED_IDS else None
 
     def _count_entries(self, requests: int, pages: int, has_budgets: bool) -> int:
