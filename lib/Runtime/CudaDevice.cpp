@@ -48,10 +48,12 @@ static std::string_view getPtxVersion(std::string_view ptx) {
   return ptx.substr(0, ptx.find_first_not_of("0123456789."));
 }
 
-/// Loads and stores only move bits, so the width of an element is all that a
-/// tensor map needs to know of it.
-static int getTensorMapType(int64_t elementBytes) {
-  switch (elementBytes) {
+/// Unless they round, loads and stores only move bits, so the width of an
+/// element is all that a tensor map needs to know of it.
+static int getTensorMapType(const abi::TensorMapRequest &request) {
+  if (request.roundsToTF32)
+    return kTensorMapTFloat32;
+  switch (request.elementBytes) {
   case 1:
     return kTensorMapUInt8;
   case 2:
@@ -282,10 +284,9 @@ public:
     }
     CurrentContext current(context);
     driver.cuTensorMapEncodeTiled(
-        map, getTensorMapType(request.elementBytes),
-        static_cast<unsigned>(rank), isEmpty ? spare.handle : request.data,
-        shape, pitches, box, steps, kTensorMapNoInterleave,
-        static_cast<int>(request.swizzle),
+        map, getTensorMapType(request), static_cast<unsigned>(rank),
+        isEmpty ? spare.handle : request.data, shape, pitches, box, steps,
+        kTensorMapNoInterleave, static_cast<int>(request.swizzle),
         static_cast<int>(request.l2Promotion), kTensorMapZeroFill);
   }
 

@@ -53,6 +53,7 @@ constexpr int kTensorMapUInt8 = 0;
 constexpr int kTensorMapUInt16 = 1;
 constexpr int kTensorMapUInt32 = 2;
 constexpr int kTensorMapUInt64 = 4;
+constexpr int kTensorMapTFloat32 = 11;
 constexpr int kTensorMapNoInterleave = 0;
 constexpr int kTensorMapZeroFill = 0;
 

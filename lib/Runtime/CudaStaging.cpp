@@ -54,7 +54,8 @@ Staging::Blocks Staging::take(int64_t bytes) {
   std::lock_guard<std::mutex> lock(turn);
   if (busy.size() >= kUnaskedBlocks) {
     // A later block would free more, but is less likely to be done.
-    auto middle = std::next(busy.begin(), static_cast<int64_t>(busy.size() / 2));
+    auto middle =
+        std::next(busy.begin(), static_cast<int64_t>(busy.size() / 2));
     if (isDone(*middle))
       release(middle);
   }
@@ -67,7 +68,8 @@ Staging::Blocks Staging::take(int64_t bytes) {
     auto oldest = findFit(busy);
     if (oldest != busy.end() && heldBytes >= kMostHeldBytes)
       driver.cuEventSynchronize(oldest->done.handle);
-    if (oldest != busy.end() && (heldBytes >= kMostHeldBytes || isDone(*oldest)))
+    if (oldest != busy.end() &&
+        (heldBytes >= kMostHeldBytes || isDone(*oldest)))
       release(oldest);
   }
 
@@ -87,7 +89,8 @@ Staging::Blocks Staging::take(int64_t bytes) {
 
 void Staging::giveBack(Blocks &lent, void *stream) {
   Block &block = lent.front();
-  // A stream's handle may be reused, and one stands for a stream of each thread.
+  // A stream's handle may be reused, and one stands for a stream of each
+  // thread.
   unsigned long long id = 0;
   bool hasId = driver.cuStreamGetId.unchecked &&
                driver.cuStreamGetId.unchecked(stream, &id) == kSuccess;

@@ -8,6 +8,7 @@
 #include "Support.h"
 
 #include <algorithm>
+#include <cstring>
 #include <exception>
 
 using namespace vortex;
@@ -386,8 +387,13 @@ struct Launcher : abi::Call {
     auto &self = static_cast<Launcher &>(*call);
     if (self.failure)
       return;
+    abi::TensorMapRequest whole = {};
+    std::memcpy(&whole, request,
+                self.version == 6
+                    ? offsetof(abi::TensorMapRequest, roundsToTF32)
+                    : sizeof(whole));
     try {
-      self.device.encodeTensorMap(*request, map);
+      self.device.encodeTensorMap(whole, map);
     } catch (...) {
       self.failure = std::current_exception();
     }
@@ -395,6 +401,7 @@ struct Launcher : abi::Call {
 
   Device &device;
   Kernels &kernels;
+  int64_t version;
   Stream stream;
   bool mayOverlap;
   std::exception_ptr failure;
@@ -438,6 +445,7 @@ void Profile::execute(Operands operands, Stream stream) {
                         symbols.getValues(), Launcher::encodeMap},
                        getContext().getDevice(),
                        module->getKernels(),
+                       module->getVersion(),
                        stream,
                        mayOverlap,
                        nullptr};

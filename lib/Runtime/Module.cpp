@@ -22,7 +22,7 @@ int64_t vortex::getNumArguments(const abi::Function &function) {
 
 Module::Module(std::shared_ptr<Context> context, const abi::Module &image)
     : context(std::move(context)), image(image) {
-  if (image.version != abi::kVersion)
+  if (image.version < abi::kOldestVersion || image.version > abi::kVersion)
     refuse("the module was compiled for version ", image.version,
            " of the runtime's ABI, but this runtime has version ",
            abi::kVersion);

@@ -20,6 +20,7 @@ public:
   const std::shared_ptr<Context> &getContext() const { return context; }
   Kernels &getKernels() const { return *kernels; }
 
+  int64_t getVersion() const { return image.version; }
   int64_t getNumFunctions() const { return image.numFunctions; }
   const abi::Function &getFunction(int64_t index) const;
   int64_t findFunction(const char *name) const;

@@ -225,8 +225,8 @@ void Requests::expand(int32_t *plan) const {
   }
 }
 
-/// Calls `send` with a callback of the runtime's that calls `fill`, and with its
-/// argument. What `fill` throws is kept until the runtime has returned.
+/// Calls `send` with a callback of the runtime's that calls `fill`, and with
+/// its argument. What `fill` throws is kept until the runtime has returned.
 template <typename Send, typename Fill>
 void Requests::sendFromHost(Send send, Fill fill) const {
   std::exception_ptr failure;

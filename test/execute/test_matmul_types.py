@@ -124,6 +124,44 @@ def test_every_i8_is_widened_exactly(device, half):
     verify(matmul, inputs, run(device, matmul, inputs), exact=True)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"transpose_b": False},
+        {"b": "bf16"},
+        {"dynamic": "mnk"},
+        {"config": "k_partitions = 2"},
+        {"config": "block = [32, 64, 32]"},
+        {"m": 1},
+        {"m": 1, "n": 1, "k": 1},
+        {"n": 43, "k": 43},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("side", "ab")
+def test_tf32_rounds_ties_to_even(device, rng, side, fields):
+    matmul = replace(Matmul(72, 72, 72, a="f32", b="f32", stage_type="tf32"), **fields)
+    inputs = make_inputs(rng, matmul)
+    # Times the identity, the result shows each element as the multiplier saw it.
+    other = "b" if side == "a" else "a"
+    inputs[other] = np.eye(*inputs[other].shape, dtype=inputs[other].dtype)
+    if inputs[side].dtype == np.float32:
+        bits = inputs[side].view(np.uint32)
+        bits[:] = bits >> 13 << 13 | rng.choice(np.uint32([0xFFF, 0x1000, 0x1001]), bits.shape)
+    verify(matmul, inputs, run(device, matmul, inputs), exact=True)
+
+
+@pytest.mark.parametrize("bits", [0x7FC00000, 0x7FFFFFFF, 0xFFFFFFFF])
+def test_tf32_keeps_a_nan(device, bits):
+    matmul = Matmul(8, 8, 32, a="f32", b="f32", stage_type="tf32")
+    inputs = {name: np.ones((8, 32), np.float32) for name in "ab"}
+    inputs["a"].view(np.uint32)[3, 5] = bits
+    assert np.isnan(run(device, matmul, inputs)[0]).any(axis=1).tolist() == [
+        i == 3 for i in range(8)
+    ]
+
+
 def random_config(rng, types):
     """Gives a config that every GPU obeys, on whichever back end."""
     fields = [f"k_partitions = {pick(rng, [1, 2, 3])}", f"stages = {pick(rng, [2, 3])}"]

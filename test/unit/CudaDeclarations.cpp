@@ -96,6 +96,7 @@ static constexpr bool isSameSymbol(std::string_view ours,
   static_assert(                                                               \
       haveSameSizes(static_cast<Result (*)(__VA_ARGS__)>(nullptr), &(NAME)));
 VORTEX_CUDA_FUNCTIONS(CHECK_FUNCTION)
+CHECK_FUNCTION(cuStreamGetId, , void *, unsigned long long *)
 CHECK_FUNCTION(cuLaunchKernelEx, , const LaunchConfig *, void *, void **,
                void **)
 
@@ -104,6 +105,7 @@ static_assert(kTensorMapUInt8 == CU_TENSOR_MAP_DATA_TYPE_UINT8);
 static_assert(kTensorMapUInt16 == CU_TENSOR_MAP_DATA_TYPE_UINT16);
 static_assert(kTensorMapUInt32 == CU_TENSOR_MAP_DATA_TYPE_UINT32);
 static_assert(kTensorMapUInt64 == CU_TENSOR_MAP_DATA_TYPE_UINT64);
+static_assert(kTensorMapTFloat32 == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
 static_assert(kTensorMapNoInterleave == CU_TENSOR_MAP_INTERLEAVE_NONE);
 static_assert(kTensorMapZeroFill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 CHECK_FUNCTION(cuTensorMapEncodeTiled, , void *, int, unsigned, void *,

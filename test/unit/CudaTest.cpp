@@ -219,18 +219,66 @@ static VortexStatus send(VortexContext *context, void *destination,
 TEST_F(CudaTest, AnUploadReusesOnlyMemoryThatHasBeenCopied) {
   ASSERT_OK(open(Backend::Mock));
   char destination = 0;
-  void *first = nullptr, *next = nullptr;
-  ASSERT_OK(send(context, &destination, 1, nullptr, first));
+  std::set<void *> blocks;
+  auto sendMany = [&] {
+    for (int i = 0; i < 20; ++i) {
+      void *filled = nullptr;
+      ASSERT_OK(send(context, &destination, 1, nullptr, filled));
+      blocks.insert(filled);
+    }
+  };
+  sendMany();
   EXPECT_EQ(destination, 7);
-  takeCalls();
-  ASSERT_OK(send(context, &destination, 1, nullptr, next));
-  EXPECT_EQ(next, first);
-  EXPECT_EQ(takeCalls(),
-            (std::vector<std::string>{"cuStreamIsCapturing", "cuEventQuery",
-                                      "cuMemcpyHtoDAsync", "cuEventRecord"}));
+  EXPECT_LE(blocks.size(), 6U);
+  std::vector<std::string> calls = takeCalls();
+  EXPECT_LE(std::count(calls.begin(), calls.end(), "cuEventQuery"), 5);
+
   mock.isBusy = true;
-  ASSERT_OK(send(context, &destination, 1, nullptr, next));
-  EXPECT_NE(next, first);
+  blocks.clear();
+  sendMany();
+  EXPECT_EQ(blocks.size(), 20U);
+}
+
+TEST_F(CudaTest, AnUploadFreesNoMemoryOfAnotherStream) {
+  ASSERT_OK(open(Backend::Mock));
+  char destination = 0, stalled = 0;
+  void *first = nullptr, *next = nullptr;
+  ASSERT_OK(send(context, &destination, 1, &stalled, first));
+  for (int i = 0; i < 20; ++i) {
+    ASSERT_OK(send(context, &destination, 1, nullptr, next));
+    EXPECT_NE(next, first);
+  }
+}
+
+TEST_F(CudaTest, LargeUploadsHoldOneBlock) {
+  ASSERT_OK(open(Backend::Mock));
+  constexpr int64_t kBytes = 4 << 20;
+  std::vector<char> destination(kBytes);
+  void *first = nullptr, *next = nullptr;
+  ASSERT_OK(send(context, destination.data(), kBytes, nullptr, first));
+  ASSERT_OK(send(context, destination.data(), kBytes, nullptr, next));
+  EXPECT_EQ(next, first);
+}
+
+TEST_F(CudaTest, StagedMemoryLastsPastWhatItsUserEnqueues) {
+  ASSERT_OK(open(Backend::Mock));
+  // The user calls the runtime, which must not give it the same block again.
+  auto use = [](void *memory, void *context) {
+    char destination = 0;
+    void *filled = nullptr;
+    EXPECT_OK(send(static_cast<VortexContext *>(context), &destination, 1,
+                   nullptr, filled));
+    EXPECT_NE(filled, memory);
+  };
+  ASSERT_OK(vortexContextStage(context, 8, use, context, nullptr));
+  std::vector<std::string> calls = takeCalls();
+  EXPECT_EQ(std::count(calls.begin(), calls.end(), "cuEventRecord"), 2);
+  EXPECT_EQ(calls.back(), "cuEventRecord");
+
+  EXPECT_EQ(describe(vortexContextStage(context, 8, nullptr, nullptr, nullptr)),
+            "invalid: 'use' must not be null");
+  EXPECT_EQ(vortexContextStage(context, 0, use, context, nullptr),
+            VORTEX_ERROR_INVALID_ARGUMENT);
 }
 
 TEST_F(CudaTest, AnUploadWaitsOnlyIfMuchIsInFlight) {

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CudaDriver.h"
 #include "Fixture.h"
 
 #include <algorithm>
@@ -99,7 +100,8 @@ protected:
         {call->symbols[0], call->symbols[1]},
         {64, 32},
         3,
-        0};
+        0,
+        /*roundsToTF32=*/1};
     alignas(
         vortex::abi::kTensorMapBytes) char map[vortex::abi::kTensorMapBytes];
     call->encodeTensorMap(call, &request, map);
@@ -217,6 +219,15 @@ TEST_F(DenseTest, EncodesTensorMaps) {
   ASSERT_OK(execute());
   EXPECT_NE(map.data, operands[A].tensor->data);
   EXPECT_EQ(Shape(map.shape, map.shape + 2), (Shape{4, 1}));
+}
+
+TEST_F(DenseTest, ATensorMapRoundsOnlyInANewModule) {
+  prepare(Backend::Mock);
+  ASSERT_OK(execute());
+  EXPECT_EQ(mock.lastTensorMap.type, vortex::cuda::kTensorMapTFloat32);
+  image.module.version = 6;
+  ASSERT_OK(execute());
+  EXPECT_EQ(mock.lastTensorMap.type, vortex::cuda::kTensorMapUInt32);
 }
 
 TEST_F(DenseTest, LaunchesNothingAfterABadTensorMap) {

@@ -292,6 +292,10 @@ Result cuStreamSynchronize(void *stream) {
     return kErrorStreamCaptureUnsupported;
   return inContext("cuStreamSynchronize");
 }
+Result cuStreamGetId(void *stream, unsigned long long *id) {
+  return inContext("cuStreamGetId",
+                   [&] { *id = reinterpret_cast<uintptr_t>(stream); });
+}
 Result cuStreamIsCapturing(void *stream, int *status) {
   return inContext("cuStreamIsCapturing",
                    [&] { *status = stream && stream == mock.capturedStream; });

@@ -18,7 +18,8 @@ namespace vortex::abi {
 
 /// Changes whenever a struct below does. The runtime must go on loading the
 /// objects of released versions, which test/execute/objects keeps.
-constexpr int64_t kVersion = 6;
+constexpr int64_t kVersion = 7;
+constexpr int64_t kOldestVersion = 6;
 
 /// The alignment of the workspace, and of each temporary in it.
 constexpr int64_t kWorkspaceAlignment = 256;
@@ -200,6 +201,9 @@ struct TensorMapRequest {
   int64_t shape[kMaxTensorMapRank], box[kMaxTensorMapRank];
   /// A `CUtensorMapSwizzle` and a `CUtensorMapL2promotion`.
   int64_t swizzle, l2Promotion;
+  /// Whether loads round `f32` to `tf32`. The request of version 6 ends before
+  /// it.
+  int64_t roundsToTF32;
 };
 
 /// One execution of a function.

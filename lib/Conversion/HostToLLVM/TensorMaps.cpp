@@ -6,6 +6,7 @@
 
 #include "TensorMaps.h"
 
+#include "vortex/Dialect/Tile/IR/TileDialect.h"
 #include "vortex/Runtime/ABI.h"
 
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
@@ -43,6 +44,10 @@ LogicalResult mlir::vortex::verifyTensorMap(nvgpu::TmaCreateDescriptorOp op) {
       !llvm::all_of(op.getBoxDimensions(), isBoxSize))
     return op.emitOpError() << "expected a box of " << type.getRank()
                             << " sizes from 1 to " << abi::kMaxTensorMapBoxSize;
+  if (op->hasAttr(tile::kRoundsToTF32AttrName) &&
+      !type.getElementType().isF32())
+    return op.emitOpError()
+           << "expected f32 to round to tf32, but got " << type;
   if (op.getType().getOob() != nvgpu::TensorMapOOBKind::OOB_ZERO)
     return op.emitOpError("expected a map that reads zeros past the edges");
   return success();
@@ -87,6 +92,8 @@ void mlir::vortex::lowerTensorMap(nvgpu::TmaCreateDescriptorOp op,
         offsetof(Request, swizzle));
   store(createI64(b, static_cast<int64_t>(op.getType().getL2promo())),
         offsetof(Request, l2Promotion));
+  store(createI64(b, op->hasAttr(tile::kRoundsToTF32AttrName)),
+        offsetof(Request, roundsToTF32));
 
   Value map = allocate(abi::kTensorMapBytes, abi::kTensorMapBytes);
   Value call = entry.getArgument(0);

@@ -12,4 +12,5 @@ vortex_add_library(VortexToTile
   LINK
   VortexDialect
   VortexSupport
-  VortexTileDialect)
+  VortexTileDialect
+  VortexTileUtils)

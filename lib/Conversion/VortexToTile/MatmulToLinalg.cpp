@@ -17,6 +17,7 @@
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Utils/Groups.h"
 #include "vortex/Dialect/Tile/Utils/MatmulTypes.h"
+#include "vortex/Dialect/Tile/Utils/TF32.h"
 #include "vortex/Dialect/Vortex/IR/VortexOps.h"
 
 using namespace mlir;
@@ -44,24 +45,6 @@ static Value convert(ImplicitLocOpBuilder &b, Value element, Type type) {
     return element;
   return roundElement(b, widen(b, element, b.getF32Type()),
                       cast<FloatType>(type));
-}
-
-/// Rounds an `f32` to the nearest even `tf32`, which stays in an `f32`.
-static Value roundToTF32(ImplicitLocOpBuilder &b, Value element) {
-  constexpr int32_t dropped = 13, unit = 1 << dropped;
-  auto i32 = [&](int32_t value) -> Value {
-    return arith::ConstantOp::create(b, b.getI32IntegerAttr(value));
-  };
-  Value bits = arith::BitcastOp::create(b, b.getI32Type(), element);
-  Value kept = arith::ShRUIOp::create(b, bits, i32(dropped));
-  Value isOdd = arith::AndIOp::create(b, kept, i32(1));
-  Value half = arith::AddIOp::create(b, isOdd, i32(unit / 2 - 1));
-  bits = arith::AddIOp::create(b, bits, half);
-  bits = arith::AndIOp::create(b, bits, i32(-unit));
-  Value rounded = arith::BitcastOp::create(b, b.getF32Type(), bits);
-  Value isNaN =
-      arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, element, element);
-  return arith::SelectOp::create(b, isNaN, element, rounded);
 }
 
 /// Divides by way of a reciprocal, which many elements share. A tiny divisor is
@@ -210,10 +193,8 @@ MatmulLowering::Input MatmulLowering::alongAxes(Value tensor,
 Value MatmulLowering::stage(Value input) {
   Type from = getElementTypeOrSelf(input);
   Type to = op.getStageType().value_or(from);
-  if (to.isTF32() && from.isF32())
-    return buildMap(input, from,
-                    [&](ValueRange x) { return roundToTF32(b, x[0]); });
-  // The contraction widens what is exact in the stage type by itself.
+  // The contraction widens what is exact in the stage type by itself. It also
+  // rounds to tf32, which changes no width, so that a copy would save nothing.
   if (to == from || to.isTF32() || to.isF32() ||
       from.getIntOrFloatBitWidth() == 8)
     return input;
@@ -231,9 +212,14 @@ Value MatmulLowering::contract(MatmulConfigAttr config) {
   Input lhs = alongAxes(stage(op.getA()), {m, k}, rank + 1);
   Input rhs = alongAxes(stage(op.getB()),
                         {transposed ? n : k, transposed ? k : n}, rank + 1);
+  auto getFactor = [&](Value element) {
+    if (element.getType().isF32() && op.getStageType().value_or(type).isTF32())
+      return tile::buildTF32Rounding(b, element);
+    return widen(b, element, type);
+  };
   Value sums = buildGeneric(
       {lhs, rhs}, buildZeros(sizes, type), [&](ValueRange x) -> Value {
-        Value left = widen(b, x[0], type), right = widen(b, x[1], type);
+        Value left = getFactor(x[0]), right = getFactor(x[1]);
         if (type.isF32())
           return arith::AddFOp::create(b, x[2],
                                        arith::MulFOp::create(b, left, right));

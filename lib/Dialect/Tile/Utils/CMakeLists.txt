@@ -3,4 +3,5 @@ vortex_add_library(VortexTileUtils
   Kernels.cpp
   Layout.cpp
   MatmulTypes.cpp
+  TF32.cpp
   LINK VortexTarget VortexTileDialect)

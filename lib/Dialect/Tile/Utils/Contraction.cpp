@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "vortex/Dialect/Tile/Utils/Contraction.h"
+#include "vortex/Dialect/Tile/Utils/TF32.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -31,12 +32,19 @@ static bool matchSumOfProducts(linalg::LinalgOp op, Type sumType) {
   if (!product)
     return false;
   SmallVector<Value, 2> factors;
+  bool rounds = llvm::any_of(product->getOperands(), matchTF32Rounding);
   for (Value factor : product->getOperands()) {
+    if (Value exact = matchTF32Rounding(factor)) {
+      factors.push_back(exact);
+      continue;
+    }
     Operation *cast = factor.getDefiningOp();
     // Every float type that is multiplied holds an i8 exactly.
     bool widens = isa_and_present<ExtOp>(cast) ||
                   (isa_and_present<arith::SIToFPOp>(cast) &&
                    cast->getOperand(0).getType().isInteger(8));
+    if (rounds && !widens)
+      return false;
     factors.push_back(widens ? cast->getOperand(0) : factor);
   }
   return llvm::is_contained(factors, body->getArgument(0)) &&
@@ -46,6 +54,13 @@ static bool matchSumOfProducts(linalg::LinalgOp op, Type sumType) {
 bool tile::isSumOfProducts(linalg::LinalgOp op) {
   return matchSumOfProducts<arith::AddFOp, arith::MulFOp, arith::ExtFOp>(
       op, Float32Type::get(op.getContext()));
+}
+
+bool tile::roundsToTF32(linalg::LinalgOp op) {
+  return llvm::any_of(
+      op.getBlock()->getOps<arith::MulFOp>(), [](arith::MulFOp product) {
+        return llvm::any_of(product->getOperands(), matchTF32Rounding);
+      });
 }
 
 bool tile::isSumOfIntegerProducts(linalg::LinalgOp op) {

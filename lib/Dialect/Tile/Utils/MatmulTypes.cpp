@@ -27,8 +27,9 @@ std::optional<MatmulTypes> MatmulTypes::get(linalg::LinalgOp op) {
   MLIRContext *context = op.getContext();
   Type tf32 = FloatTF32Type::get(context);
   if (lhs.isF32() || rhs.isF32())
-    return MatmulTypes{lhs, rhs,
-                       stage == tf32 ? tf32 : Float32Type::get(context)};
+    return MatmulTypes{
+        lhs, rhs,
+        stage == tf32 || roundsToTF32(op) ? tf32 : Float32Type::get(context)};
   // Sums of fp8 products are coarser than those of any stage type.
   if (lhs.isFloat(8) && rhs.isFloat(8) && (!stage || stage.isFloat(8)))
     return MatmulTypes{lhs, rhs, lhs};

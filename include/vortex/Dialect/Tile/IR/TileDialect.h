@@ -25,6 +25,9 @@ namespace mlir::vortex::tile {
 /// be the first to leave the L2 cache. It is only a hint.
 constexpr StringLiteral kEvictFirstAttrName = "tile.evict_first";
 
+/// Marks a tensor map of `f32` whose loads round to the nearest even `tf32`.
+constexpr StringLiteral kRoundsToTF32AttrName = "tile.rounds_to_tf32";
+
 } // namespace mlir::vortex::tile
 
 namespace mlir::vortex::tile {

@@ -13,8 +13,12 @@
 namespace mlir::vortex::tile {
 
 /// Whether `op` adds products of its two inputs, widened to `f32`, to its
-/// output, and does nothing else.
+/// output, and does nothing else. Its inputs of `f32` may all be rounded to
+/// `tf32` first.
 bool isSumOfProducts(linalg::LinalgOp op);
+
+/// Whether a sum of products does round them.
+bool roundsToTF32(linalg::LinalgOp op);
 
 /// The same for signed integers, widened to `i32`.
 bool isSumOfIntegerProducts(linalg::LinalgOp op);

@@ -11,8 +11,8 @@
 
 namespace mlir::vortex::tile {
 
-/// A type attribute of a contraction. It promises that both inputs are exact in
-/// that type, and asks that they be multiplied as such.
+/// A type attribute of a contraction. It promises that both factors are exact
+/// in that type, and asks that they be multiplied as such.
 constexpr StringLiteral kStageTypeAttrName = "tile.stage_type";
 
 /// The element types of a staged matmul.

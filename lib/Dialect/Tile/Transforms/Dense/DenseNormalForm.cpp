@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Dialect/Tile/Utils/TF32.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -82,6 +83,8 @@ bool tile::isContraction(GenericOp op) {
   if (!isa_and_present<arith::MulFOp, arith::MulIOp>(product))
     return false;
   auto factors = llvm::map_to_vector(product->getOperands(), [](Value factor) {
+    if (Value exact = matchTF32Rounding(factor))
+      factor = exact;
     while (auto cast = factor.getDefiningOp<CastOpInterface>())
       factor = cast->getOperand(0);
     return factor;

@@ -15,6 +15,8 @@
 #include "mlir/Transforms/RegionUtils.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/IR/StageRing.h"
+#include "vortex/Dialect/Tile/Utils/Contraction.h"
+#include "vortex/Dialect/Tile/Utils/TF32.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
@@ -27,13 +29,15 @@ struct Repacking {
             const MatmulProblem &problem, bool wgmma);
 
   bool isAlwaysNeeded() const {
-    return transposes || multiple != 1 ||
+    return rounds || transposes || multiple != 1 ||
            element != buffer.getType().getElementType();
   }
   bool isNeeded() const { return isAlwaysNeeded() || run != 1; }
 
   TypedValue<MemRefType> buffer;
   Type element;
+  /// Whether it is rounded to tf32, which only TMA does on the way.
+  bool rounds;
   /// Whether the last two axes change places.
   bool transposes;
   /// The copy's axis K, and the multiple that a static one is padded to.
@@ -49,7 +53,9 @@ Repacking::Repacking(linalg::LinalgOp contraction, OpOperand &input,
                      const MatmulProblem &problem, bool wgmma)
     : buffer(input.get().getDefiningOp<LoadOp>().getBuffer()),
       element(
-          problem.types.getStaged(getElementTypeOrSelf(input.get()), wgmma)) {
+          problem.types.getStaged(getElementTypeOrSelf(input.get()), wgmma)),
+      rounds(!wgmma && buffer.getType().getElementType().isF32() &&
+             roundsToTF32(contraction)) {
   AffineMap map = contraction.getMatchingIndexingMap(&input);
   unsigned last = map.getNumResults() - 1;
   bool startsWithK = linalg::isReductionIterator(
@@ -150,6 +156,8 @@ static void buildCopy(ImplicitLocOpBuilder &b, const Repacking &plan, Value to,
       [&](OpBuilder &inner, Location loc, ValueRange elements) {
         Value element =
             inputs.empty() ? buildPeek({loc, inner}) : elements.front();
+        if (ImplicitLocOpBuilder body(loc, inner); plan.rounds)
+          element = buildTF32Rounding(body, element);
         linalg::YieldOp::create(inner, loc,
                                 convertScalarToDtype(inner, loc, element,
                                                      plan.element,

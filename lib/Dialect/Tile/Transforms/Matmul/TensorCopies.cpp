@@ -74,6 +74,10 @@ TensorLoad::TensorLoad(FillStageOp fill, const StageGroup &group,
   }
   if (!edgeMap || ShapedType::isDynamic(size) || size > lines)
     map = buildTensorMap(kernel, buffer, ring, lines, fetchesAhead);
+  for (Value each : {map, edgeMap})
+    if (each && first.getTf32())
+      each.getDefiningOp()->setDiscardableAttr(
+          kRoundsToTF32AttrName, UnitAttr::get(fill.getContext()));
 }
 
 Value TensorLoad::buildChoice(ImplicitLocOpBuilder &b, const IRMapping &mapping,

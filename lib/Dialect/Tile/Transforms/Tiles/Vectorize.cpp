@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Matmul/MatmulConfig.h"
 #include "WholeTensors.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -16,6 +17,7 @@
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Tile/Utils/Contraction.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
+#include "vortex/Dialect/Tile/Utils/TF32.h"
 
 namespace mlir::vortex::tile {
 #define GEN_PASS_DEF_TILEVECTORIZEPASS
@@ -197,13 +199,18 @@ static Type getContractionOperandType(linalg::LinalgOp op,
 }
 
 static Value buildContraction(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
-                              Type operandType) {
+                              Type operandType, const Schedule &schedule) {
+  // On the way to wgmma, TMA does the rounding.
+  std::optional<MatmulConfig> config =
+      MatmulConfig::get(op->getParentOfType<KernelOp>().getConfigAttr());
+  bool rounds = roundsToTF32(op) &&
+                !(schedule.target->isGpu() && config && config->usesWgmma());
   SmallVector<Value, 2> inputs;
   for (Value input : op.getDpsInputs()) {
     Value vector = readTensor(b, input);
     VectorType wide = getVectorType(input).clone(operandType);
     if (vector.getType() == wide)
-      inputs.push_back(vector);
+      inputs.push_back(rounds ? buildTF32Rounding(b, vector) : vector);
     else if (operandType.isInteger())
       inputs.push_back(arith::ExtSIOp::create(b, wide, vector));
     else if (getElementTypeOrSelf(input).isInteger())
@@ -283,7 +290,7 @@ static LogicalResult vectorize(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
                                const Schedule &schedule) {
   IRRewriter rewriter(b);
   if (Type operandType = getContractionOperandType(op, schedule)) {
-    rewriter.replaceOp(op, buildContraction(b, op, operandType));
+    rewriter.replaceOp(op, buildContraction(b, op, operandType, schedule));
     return success();
   }
   bool reduces = op.getNumReductionLoops() > 0;

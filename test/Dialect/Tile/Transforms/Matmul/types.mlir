@@ -49,6 +49,23 @@ func.func @two_halves(%a: tensor<256x256xbf16>, %b: tensor<256x256xf16>) -> tens
   return %c : tensor<256x256xf32>
 }
 
+// TMA rounds on the way, and cp.async needs copies.
+// CHECK-LABEL: @rounded
+// HOPPER-NOT: tile.save
+// HOPPER: mma = [64, {{[0-9]+}}, 8]
+// AMPERE: arith.shrui
+// AMPERE: tile.save %{{.+}} : tensor<2048x256xf32>
+// AMPERE: arith.shrui
+// AMPERE: tile.save %{{.+}} : tensor<4096x256xf32>
+// AMPERE: mma = [16, 8, 8]
+// AMPERE-NOT: arith.shrui
+// CHECK: return
+func.func @rounded(%a: tensor<2048x256xf32>, %b: tensor<4096x256xf32>) -> tensor<2048x4096xf32> {
+  %c = vortex.matmul %a, %b {transpose_b, stage_type = tf32}
+      : tensor<2048x256xf32>, tensor<4096x256xf32> -> tensor<2048x4096xf32>
+  return %c : tensor<2048x4096xf32>
+}
+
 // Only lines that turn out to be unaligned are copied.
 // CHECK-LABEL: @dynamic_depth
 // CHECK: %[[PADDED:.+]] = memref.reinterpret_cast %[[A:[^ ]+]] to {{.*}} to memref<64x?xbf16>
