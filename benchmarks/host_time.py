@@ -3,13 +3,18 @@
 
 import functools
 import statistics
+import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "utils"))
 
 import numpy as np
 import torch
 
 import vortex_mlir as vx
+from workloads import PAGE_SIZE, REQUESTS
 
 BURST = 100
 ROUNDS = 41
@@ -74,18 +79,18 @@ def main() -> None:
     for name, median in zip(calls, time_calls(list(calls.values())), strict=True):
         print(f"| {name} | {median:.1f} |")
 
-    print("\n| Requests x pages | plan from NumPy arrays | with out= | from the GPU |")
-    print("|---|---|---|---|")
-    for requests, pages in (8, 256), (32, 256), (32, 1024), (64, 2048):
-        ids = np.random.default_rng(0).permutation(requests * pages).astype(np.int32)
-        indptr = np.arange(requests + 1, dtype=np.int32) * pages
+    print("\n| Requests | Pages | plan from NumPy arrays | with out= | from the GPU |")
+    print("|---|---|---|---|---|")
+    for name, tokens in {"8 x 4096": [4096] * 8, **REQUESTS, "64 x 32768": [32768] * 64}.items():
+        indptr = np.cumsum([0, *(-(-count // PAGE_SIZE) for count in tokens)], dtype=np.int32)
+        ids = np.random.default_rng(0).permutation(indptr[-1]).astype(np.int32)
         plan = functools.partial(layer.plan, indptr, ids)
         plans = [
             plan,
             functools.partial(plan, out=plan()),
             functools.partial(layer.plan, *(torch.from_numpy(x).cuda() for x in (indptr, ids))),
         ]
-        print(f"| {requests} x {pages} |", *(f"{median:.1f} |" for median in time_calls(plans)))
+        print(f"| {name} | {len(ids)} |", *(f"{median:.1f} |" for median in time_calls(plans)))
 
     for _ in range(2):
         start = time.perf_counter()
