@@ -15,6 +15,9 @@ using namespace mlir::vortex::tile;
 
 /// With one team in this many idle, the rest still keep the memory busy.
 static constexpr int64_t kIdleShare = 8;
+/// But it is then about 1% slower, which outweighs a merge once each team takes
+/// this many steps.
+static constexpr int64_t kManySteps = 128;
 /// A worker needs the ids of this many steps to fill its pipeline.
 static constexpr int64_t kFirstSteps = 4;
 
@@ -43,7 +46,9 @@ WorkLine::WorkLine(ImplicitLocOpBuilder &b, const Schedule &schedule,
   Value rows = ib.max(numRows, 1), length = ib.div(positions, rows);
   Value rowsPerTeam = ib.ceilDiv(rows, teams);
   Value most = ib.max(ib.div(teams, rows), 1), teamsPerRow = ib.get(0);
-  Value enough = ib.mul(ib.sub(teams, ib.div(teams, kIdleShare)), rowsPerTeam);
+  Value idle = ib.select(ib.lt(steps, ib.mul(teams, kManySteps)),
+                         ib.div(teams, kIdleShare), 0);
+  Value enough = ib.mul(ib.sub(teams, idle), rowsPerTeam);
   for (int64_t group = 1; group <= *unit; group *= 2) {
     Value rounded = ib.bitAnd(most, -group);
     teamsPerRow = ib.select(ib.le(enough, ib.mul(rounded, numRows)), rounded,
