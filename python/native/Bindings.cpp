@@ -111,8 +111,7 @@ NB_MODULE(_native, m) {
       .def_ro_static("PIECE_COPIES", &Expander::kPieceCopies);
 
   nb::class_<Requests>(m, "Requests")
-      .def(nb::init<const nb::dict &, const Context &, int64_t, int64_t>(),
-           nb::keep_alive<1, 3>())
+      .def(nb::init<const nb::dict &, const Context &, int64_t, int64_t>())
       .def_ro("is_on_host", &Requests::isOnHost)
       .def_ro("count", &Requests::count)
       .def_ro("pages", &Requests::pages)

@@ -32,18 +32,54 @@ copyRun(const void *data, int64_t offset, int64_t stride, int64_t count,
   return bits == static_cast<uint32_t>(bits) ? largest : UINT32_MAX;
 }
 
-VORTEX_VECTORIZED static uint32_t copyPacked(const Array &table, int64_t offset,
-                                             int64_t count, int32_t *to) {
-  return table.type == VORTEX_TYPE_I32
-             ? copyRun<uint32_t>(table.data, offset, 1, count, to)
-             : copyRun<uint64_t>(table.data, offset, 1, count, to);
+/// After a GPU has read pinned memory, getting its cache lines back takes most
+/// of a copy's time. So each is asked for well before it is written.
+static inline void prefetchToWrite(const int32_t *to) {
+  constexpr int kAheadBytes = 2048;
+#ifdef __x86_64__
+  // The builtin would only ask to read. Every x86-64 chip accepts this.
+  asm volatile("prefetchw %c1(%0)" : : "r"(to), "i"(kAheadBytes));
+#else
+  __builtin_prefetch(reinterpret_cast<const char *>(to) + kAheadBytes, 1);
+#endif
+}
+
+/// Copies a cache line at a time.
+VORTEX_VECTORIZED static uint32_t copyWords(const void *data, int64_t offset,
+                                            int64_t count, int32_t *to) {
+  using Lanes = uint32_t __attribute__((vector_size(32)));
+  constexpr int64_t kLanes = sizeof(Lanes) / sizeof(uint32_t);
+  const char *from =
+      static_cast<const char *>(data) + offset * int64_t{sizeof(*to)};
+  Lanes tops = {};
+  int64_t done = 0;
+  while (done + 2 * kLanes <= count) {
+    prefetchToWrite(to + done);
+    for (int half = 0; half < 2; ++half, done += kLanes) {
+      Lanes ids;
+      std::memcpy(&ids, from + done * sizeof(*to), sizeof(ids));
+      tops = ids > tops ? ids : tops;
+      std::memcpy(to + done, &ids, sizeof(ids));
+    }
+  }
+  uint32_t largest = copyRun<uint32_t>(from, done, 1, count - done, to + done);
+  for (int64_t lane = 0; lane < kLanes; ++lane)
+    largest = std::max<uint32_t>(largest, tops[lane]);
+  return largest;
+}
+
+VORTEX_VECTORIZED static uint32_t copyLongs(const void *data, int64_t offset,
+                                            int64_t count, int32_t *to) {
+  return copyRun<uint64_t>(data, offset, 1, count, to);
 }
 
 uint32_t vortex::python::copyIds(const Array &table, int64_t offset,
                                  int64_t count, int32_t *to) {
   int64_t stride = table.strides[table.rank - 1];
   if (stride == 1)
-    return copyPacked(table, offset, count, to);
+    return table.type == VORTEX_TYPE_I32
+               ? copyWords(table.data, offset, count, to)
+               : copyLongs(table.data, offset, count, to);
   return table.type == VORTEX_TYPE_I32
              ? copyRun<uint32_t>(table.data, offset, stride, count, to)
              : copyRun<uint64_t>(table.data, offset, stride, count, to);

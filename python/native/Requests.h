@@ -18,6 +18,7 @@ class Requests {
 public:
   /// `arguments` has those of `SparseAttention.plan` by name, the table's
   /// first. Each that is not an array of int32 or int64 is replaced by one.
+  /// `context` must outlive this, as the package's own do.
   Requests(const nb::dict &arguments, const Context &context, int64_t heads,
            int64_t pageSize);
 

@@ -20,7 +20,8 @@ def engine(device, rng):
 @pytest.fixture(params=["on the host", "by a kernel"])
 def expansion(request, monkeypatch):
     """Has tables from the host repeated for each head in one way, on any device and at any size."""
-    monkeypatch.setattr(_planning.Planner, "_may_expand", lambda _: request.param == "by a kernel")
+    choose = _expander.get_expander if request.param == "by a kernel" else lambda _: None
+    monkeypatch.setattr(_planning.Planner, "_expander", property(lambda x: choose(x._device)))
     monkeypatch.setattr(_planning, "MOST_REPEATED_IDS", -1)
     # Layers of earlier tests would have every id read and checked beforehand.
     monkeypatch.setattr(_sharing, "is_needed", False)
@@ -327,15 +328,14 @@ def test_a_plan_knows_its_largest_page(engine):
     assert not get(engine.layer.decode(q, engine.cache, ctx)).any()
 
 
-def test_a_table_that_grows_is_sent_once_without_a_compile(engine, monkeypatch):
-    monkeypatch.setattr(_planning.Planner, "_may_expand", lambda _: True)
-    plan, planner = engine.layer.plan, engine.layer._planner
+def test_a_table_that_grows_needs_no_compile(engine, monkeypatch):
+    plan = engine.layer.plan
+    if engine.device == "cpu":
+        engine.layer._planner._expander = _expander.get_expander("cpu")
     plan([0, 1], [0])
     monkeypatch.delattr(_expander, "Module")
     for pages in 1, _planning.MOST_REPEATED_IDS + 1, 70_000, 20_000:
         ids = np.arange(pages)[::-1]
-        expander = planner._choose_expander(planner.read({"indptr": [0, pages], "indices": ids}))
-        assert (expander is None) == (pages == 1)
         assert plan([0, pages], ids).table.tolist() == [(2 * ids + h).tolist() for h in (0, 1)]
 
 

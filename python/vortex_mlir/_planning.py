@@ -16,19 +16,7 @@ from .indexer import Context
 
 #: Writing this many copies of ids, for the KV heads after the first, costs about as much host time
 #: as the launch that would spare them.
-MOST_REPEATED_IDS = 16384
-
-
-@functools.cache
-def _get_model(device: str) -> Array:
-    """torch makes a tensor like another sooner than one from a dtype and a device."""
-    return empty_like(device, (0,), "int32")
-
-
-def _allocate(entries: int, has_spare_room: bool, device: str) -> Array:
-    if has_spare_room or device == "cpu":
-        return zeros((entries,), "int32", device)
-    return _get_model(device).new_empty(entries)
+MOST_REPEATED_IDS = 4096
 
 
 def _describe(requests: object, heads: object, page_size: object, has_budgets: bool) -> str:
@@ -42,9 +30,29 @@ class Planner:
     def __init__(self, heads: int, page_size: int, device: str) -> None:
         self._heads, self._page_size, self._device = heads, page_size, device
 
+    def __reduce__(self) -> tuple[type, tuple[int, int, str]]:
+        return Planner, (self._heads, self._page_size, self._device)
+
+    @functools.cached_property
+    def _context(self) -> _native.Context:
+        return get_context(self._device)
+
+    @functools.cached_property
+    def _expander(self) -> _native.Expander | None:
+        """The kernel, if it could spare the host any work."""
+        return get_expander(self._device) if self._device != "cpu" and self._heads > 1 else None
+
+    @functools.cached_property
+    def _allocate(self) -> Callable[[int], Array]:
+        """torch makes a tensor like another sooner than one from a dtype and a device."""
+        if self._device == "cpu":
+            return lambda entries: zeros((entries,), "int32", "cpu")
+        allocate: Callable[[int], Array] = empty_like(self._device, (0,), "int32").new_empty
+        return allocate
+
     def read(self, arrays: dict[str, Array]) -> _native.Requests:
         """Checks the arguments of `SparseAttention.plan`, and converts them in place."""
-        return _native.Requests(arrays, get_context(self._device), self._heads, self._page_size)
+        return _native.Requests(arrays, self._context, self._heads, self._page_size)
 
     def make_room(
         self,
@@ -53,14 +61,20 @@ class Planner:
         has_budgets: bool,
         capacity: int,
         out: Context | None,
-        allocate: Callable[[int, bool, str], Array] = _allocate,
+        allocate: Callable[[int, bool, str], Array] | None = None,
     ) -> Context:
         """Returns `out` if it can take such a plan, or else a new one that is yet to be written."""
         room = max(pages, capacity)
         kind = requests, self._heads, self._page_size, has_budgets
         if out is None:
             entries = self._count_entries(requests, room, has_budgets)
-            return Context._of_plan(allocate(entries, capacity > pages, self._device), *kind)
+            if allocate:
+                joined = allocate(entries, capacity > pages, self._device)
+            elif capacity > pages:
+                joined = zeros((entries,), "int32", self._device)
+            else:
+                joined = self._allocate(entries)
+            return Context._of_plan(joined, *kind)
 
         if not isinstance(out, Context):
             raise TypeError(f"'out' must come from `plan`, but is of type {type(out).__name__}")
@@ -82,24 +96,16 @@ class Planner:
     def write(self, requests: _native.Requests, arrays: Mapping[str, Array], joined: Array) -> None:
         """Starts `joined` with the plan of `requests`, which were read from `arrays`."""
         if requests.is_on_host:
-            requests.write(joined, self._choose_expander(requests))
+            # A small plan compiles it too, so that none stalls when its requests have grown.
+            expander = self._expander
+            is_large = requests.pages * (self._heads - 1) > MOST_REPEATED_IDS
+            requests.write(joined, expander if is_large else None)
             return
         entries = self._count_entries(requests.count, requests.pages, "budgets" in arrays)
         place = joined if joined.numel() == entries else joined[:entries]
         _plan_kernels.write(
             arrays, place, requests.count, self._heads, self._page_size, self._device
         )
-
-    def _may_expand(self) -> bool:
-        """Whether a kernel could spare the host any work."""
-        return self._device != "cpu" and self._heads > 1
-
-    def _choose_expander(self, requests: _native.Requests) -> _native.Expander | None:
-        if not self._may_expand():
-            return None
-        # A small plan compiles it too, so that none stalls when its requests have grown.
-        expander = get_expander(self._device)
-        return expander if requests.pages * (self._heads - 1) > MOST_REPEATED_IDS else None
 
     def _count_entries(self, requests: int, pages: int, has_budgets: bool) -> int:
         return (requests * (3 if has_budgets else 2) + pages) * self._heads + 1
