@@ -223,7 +223,7 @@ public:
     int captureStatus = 0;
     driver.cuStreamIsCapturing(stream, &captureStatus);
     if (captureStatus != 0)
-      refuse("a CUDA graph cannot capture an upload from the host");
+      refuse("a CUDA graph cannot capture data that comes from the host");
     staging.lend(bytes, use, stream);
   }
 

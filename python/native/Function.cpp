@@ -37,7 +37,9 @@ void Function::Capacities::includeShape(const VortexParameterInfo &parameter,
       symbols[symbol] = std::max(symbols[symbol], shape[axis]);
 }
 
-int64_t vortex::python::addHeadroom(int64_t size) {
+/// Rounds up to a power of two, so that growing sizes need few allocations. A
+/// size that is too large stays, for the runtime to refuse.
+static int64_t addHeadroom(int64_t size) {
   int64_t room = 1;
   while (room < size && room <= INT32_MAX)
     room *= 2;

@@ -21,10 +21,6 @@ struct Argument {
   std::optional<Array> array = std::nullopt;
 };
 
-/// Rounds up to a power of two, so that growing sizes need few allocations. A
-/// size that is too large stays, for the runtime to refuse.
-int64_t addHeadroom(int64_t size);
-
 /// A function of a module, with a profile for each stream and size that it has
 /// been called with.
 class Function {

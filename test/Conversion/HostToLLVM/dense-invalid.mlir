@@ -29,3 +29,15 @@ func.func @large_box(%x: memref<64xf32>, %workspace: memref<?xi8>, %status: memr
   %map = nvgpu.tma.create.descriptor %any box[%size] : memref<*xf32> -> !map
   return
 }
+
+// -----
+
+!map = !nvgpu.tensormap.descriptor<tensor = memref<32xi32, 3>, swizzle = none, l2promo = none, oob = zero, interleave = none>
+func.func @rounded_integers(%x: memref<64xi32>, %workspace: memref<?xi8>, %status: memref<5xi64>, %processors: index)
+    attributes {tile.signature = #tile.signature<parameters = [<"x", read, tensor<64xi32>, affine_map<() -> (64)>>]>} {
+  %any = memref.cast %x : memref<64xi32> to memref<*xi32>
+  %size = arith.constant 32 : index
+  // expected-error @below {{expected f32 to round to tf32, but got 'memref<64xi32>'}}
+  %map = nvgpu.tma.create.descriptor %any box[%size] {tile.rounds_to_tf32} : memref<*xi32> -> !map
+  return
+}

@@ -67,10 +67,10 @@ def Tile_StageMatmulOp
     holds a `tile.on_event` for each point of the product at which to run code.
 
     Sums in `i32` take two rings of `i8`. Sums in `f32` take two of `f32`, or any
-    mix of `i8`, fp8 and one 16-bit type. Products of `f32` are exact, unless
-    With `tf32`, each factor loses its low 13 bits: it is rounded to nearest even
-    in a ring that TMA fills, and is otherwise cut. `K x N` needs
-    elements of 16 bits, or exact `f32`.
+    mix of `i8`, fp8 and one 16-bit type. Products of `f32` are exact. With
+    `tf32`, each factor loses its low 13 bits: it is rounded to nearest even in a
+    ring that TMA fills, and is otherwise cut. `K x N` needs elements of 16 bits,
+    or exact `f32`.
 
     With `warpgroup`, four warps run the op together as `wgmma`, each with the
     next 16 rows and all columns. It then only starts the product: the result

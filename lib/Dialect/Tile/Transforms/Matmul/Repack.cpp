@@ -244,6 +244,7 @@ linalg::LinalgOp tile::repackOperands(KernelOp kernel,
   if (inputs == contraction.getDpsInputs())
     return contraction;
 
+  // The new body need not round: either the copies have, or TMA will.
   Value init = contraction.getDpsInits().front();
   auto repacked = linalg::GenericOp::create(
       b, init.getType(), inputs, init, maps,
