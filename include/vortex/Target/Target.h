@@ -14,6 +14,9 @@ namespace mlir::vortex {
 
 /// What the passes know about the machine that they compile for.
 struct Target {
+  /// Shared memory that the driver keeps for each block.
+  static constexpr int64_t kReservedSharedBytes = 1024;
+
   StringRef name;
   /// 80 for sm_80, and zero for the CPU.
   int computeCapability;

@@ -8,7 +8,7 @@
 #include "vortex/Conversion/KernelsToPTX/Passes.h"
 #include "vortex/Conversion/LLVMCommon/KernelABI.h"
 #include "vortex/Conversion/LLVMCommon/Lowering.h"
-#include "vortex/Dialect/Tile/IR/SelectionOps.h"
+#include "vortex/Dialect/Tile/IR/TileDialect.h"
 #include "vortex/Runtime/ABI.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -100,6 +100,13 @@ static LogicalResult convertSignature(gpu::GPUFuncOp kernel,
   if (failed(shape) || failed(types))
     return failure();
 
+  IntegerAttr registers;
+  kernel.walk([&](Operation *op) {
+    if (auto limit =
+            op->getAttrOfType<IntegerAttr>(tile::kMaxRegistersAttrName))
+      registers = limit;
+  });
+
   auto module = cast<gpu::GPUModuleOp>(kernel->getParentOp());
   kernel.walk([&](gpu::DynamicSharedMemoryOp op) {
     ImplicitLocOpBuilder b(op.getLoc(), op);
@@ -124,11 +131,8 @@ static LogicalResult convertSignature(gpu::GPUFuncOp kernel,
   // Otherwise ptxas spills a few registers to fit one more block.
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     b.getI32IntegerAttr(1));
-  kernel.walk([&](Operation *op) {
-    if (auto limit =
-            op->getAttrOfType<IntegerAttr>(tile::kMaxRegistersAttrName))
-      function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
-  });
+  if (registers)
+    function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), registers);
   // This one gives the thread's index a range.
   gpu::GPUDialect::KnownBlockSizeAttrHelper(b.getContext())
       .setAttr(function, kernel.getKnownBlockSizeAttr());

@@ -118,6 +118,10 @@ static void lowerRings(ImplicitLocOpBuilder &b, KernelOp kernel, Value warp,
         b, MemRefType::get({ShapedType::kDynamic}, b.getI8Type(),
                            MemRefLayoutAttrInterface(), type.getMemorySpace()));
     Value own = ib.mul(warp, isa<RingOp>(ring) ? getRingBytes(ring) : 0);
+    // A launch has the limit of its last phase.
+    if (Attribute limit = kernel->getDiscardableAttr(kMaxRegistersAttrName);
+        limit && !kernel.getContinued())
+      memory.getDefiningOp()->setDiscardableAttr(kMaxRegistersAttrName, limit);
     ring->replaceAllUsesWith(memref::ViewOp::create(
         b, type, memory, ib.add(own, start), ValueRange()));
     start += getBlockBytes(ring, warps);
@@ -142,6 +146,19 @@ static std::pair<Value, Value> buildGrid(ImplicitLocOpBuilder &b,
   if (cluster > 1)
     blocks = ib.mul(ib.max(ib.div(blocks, cluster), 1), cluster);
   return {blocks, ib.get(cluster)};
+}
+
+/// A launch that starts early would pile blocks on the processors that are free
+/// first, and leave others idle. So those that stream pages take enough shared
+/// memory that no more than their share fit.
+static int64_t countLeastSharedBytes(const Schedule &schedule) {
+  constexpr int64_t kGranuleBytes = 128;
+  const Target &target = *schedule.target;
+  if (!target.hasDependentLaunch() || schedule.blocks == 1 ||
+      schedule.stages == 0)
+    return 0;
+  return target.sharedBytesPerProcessor / (schedule.blocks + 1) -
+         Target::kReservedSharedBytes + kGranuleBytes;
 }
 
 /// Makes one launch of `phases`, which take turns in the same shared memory.
@@ -175,6 +192,8 @@ static LogicalResult lowerKernels(ArrayRef<KernelOp> phases,
     return kernel.emitOpError()
            << "needs " << sharedBytes << " bytes of shared memory, but "
            << target.name << " allows " << target.maxSharedBytesPerBlock;
+
+  sharedBytes = std::max(sharedBytes, countLeastSharedBytes(schedule));
 
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
   IndexBuilder ib(b);

@@ -46,6 +46,22 @@ func.func @rings(%x: f32, %status: memref<5xi64> {tile.status}, %processors: ind
 
 // -----
 
+// Where launches overlap, a third block must find no room beside the two.
+// CHECK-LABEL: @resident
+// CHECK: dynamic_shared_memory_size %c76928_i32
+// CHECK: gpu.dynamic_shared_memory {tile.max_registers = 128 : i32}
+func.func @resident(%x: f32, %status: memref<5xi64> {tile.status}, %processors: index {tile.processors}) {
+  tile.kernel attributes {target = "sm_90a", tile.max_registers = 128 : i32, schedule = #vortex.schedule<
+      tile = [1], lanes = 8, mma = false, stages = 2, warps = 8, blocks = 2>} {
+  ^bb0(%worker: index, %workers: index):
+    %ring = tile.ring : memref<2x32xf32, #gpu.address_space<workgroup>>
+    memref.store %x, %ring[%worker, %worker] : memref<2x32xf32, #gpu.address_space<workgroup>>
+  }
+  return
+}
+
+// -----
+
 // A continued kernel shares the launch of the next, and its memory.
 // CHECK-LABEL: @continued
 // CHECK-SAME: %[[WORKERS:[^: ]+]]: index, %[[PARTS:[^:]+]]: index,

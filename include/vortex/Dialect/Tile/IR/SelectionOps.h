@@ -11,10 +11,6 @@
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 
 namespace mlir::vortex::tile {
-/// On any op of a kernel, limits the registers of each lane. It stands in the
-/// body because outlining keeps no attribute of a launch.
-constexpr StringLiteral kMaxRegistersAttrName = "tile.max_registers";
-
 /// Whether a type is a buffer of 1x1 tiles.
 bool holdsNumbers(Type type);
 } // namespace mlir::vortex::tile

@@ -25,6 +25,11 @@ namespace mlir::vortex::tile {
 /// be the first to leave the L2 cache. It is only a hint.
 constexpr StringLiteral kEvictFirstAttrName = "tile.evict_first";
 
+/// On a kernel with a ring, or on any op of a kernel, limits the registers of
+/// each lane. It ends up in the body, since outlining keeps no attribute of a
+/// launch.
+constexpr StringLiteral kMaxRegistersAttrName = "tile.max_registers";
+
 /// Marks a tensor map of `f32` whose loads round to the nearest even `tf32`.
 constexpr StringLiteral kRoundsToTF32AttrName = "tile.rounds_to_tf32";
 

@@ -38,13 +38,14 @@ struct Budget {
 constexpr Budget kGpuBudget{4608, 120, 768};
 // Half as many warps with twice the registers, if that gets a kernel its ring.
 constexpr Budget kGpuWideBudget{8704, 176, 1024};
-constexpr int64_t kGpuStages = 2;
+constexpr int64_t kGpuStages = 2, kPairedStages = 3;
 constexpr int64_t kWarpsPerProcessor = 16;
-// A block of sixteen warps is sure to be resident as a whole, but holds each
-// lane to 128 registers, addresses and loop state included. Only a step within
-// these bounds never spills under that. Another with a ring takes one block of
-// twelve, which leaves a lane 168, and the rest take two blocks of eight.
+// Sixteen resident warps hold each lane to 128 registers, addresses and loop
+// state included. Only a step within these bounds never spills under that.
+// Another with a ring takes one block of twelve, which leaves a lane 168, and
+// the rest take two blocks of eight with no such limit.
 constexpr int64_t kMediumWarps = 12;
+constexpr int32_t kLightRegisterLimit = 128;
 constexpr double kLightRegisters = 80;
 /// The estimate is less tight without the fragments of an MMA.
 constexpr double kLightFmaRegisters = 96;
@@ -73,9 +74,6 @@ constexpr int64_t kCpuBlocks = 16;
 /// and many of them even out the multiprocessors' loads.
 constexpr int64_t kDenseWarps = 4;
 constexpr int64_t kDenseBlocks = 32;
-
-/// Shared memory that the driver keeps for each block.
-constexpr double kReservedSharedBytes = 1024;
 
 class Scheduler {
 public:
@@ -413,6 +411,13 @@ static bool multipliesPages(const KernelAxes &axes) {
   });
 }
 
+static bool writesOnlyRaggedResults(const KernelAxes &axes) {
+  return llvm::all_of(axes.stores, [](auto use) {
+    return use.op.getFormat() == Format::Ragged &&
+           isa<BlockArgument>(use.op.getBuffer());
+  });
+}
+
 void Scheduler::chooseGpuLaunch(const Tile &tile) {
   Footprint footprint = Footprint::get(axes, tile, schedule);
   double slotBytes = footprint.slotBytes;
@@ -436,6 +441,14 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
                      (schedule.mma ? kLightRegisters : kLightFmaRegisters) &&
                  footprint.instructions <= kLightInstructions;
   schedule.warps = kWarpsPerProcessor / (isLight ? 1 : 2);
+  // Of two blocks, the first to end makes room for one of the next launch,
+  // which finds its share while the other still reads. A selection needs the
+  // whole processor, and is slower after such a pair.
+  if (isLight && target.hasDependentLaunch() && writesOnlyRaggedResults(axes) &&
+      !given.getWarps()) {
+    schedule.warps /= 2;
+    schedule.stages = given.getStages().value_or(kPairedStages);
+  }
   if (!isLight && schedule.stages > 0 && !axes.fold.op &&
       getExcess(tile) == 0) {
     schedule.warps = kMediumWarps;
@@ -452,10 +465,15 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
 
   auto resident =
       static_cast<int64_t>(static_cast<double>(target.sharedBytesPerProcessor) /
-                           (getBlockBytes() + kReservedSharedBytes));
+                           (getBlockBytes() + Target::kReservedSharedBytes));
   int64_t wanted = kWarpsPerProcessor / (isHeavy ? 2 : 1) / schedule.warps;
   schedule.blocks = given.getBlocks().value_or(
       std::max<int64_t>(std::min(wanted, resident), 1));
+  if (isLight && schedule.blocks > 1 &&
+      schedule.warps * schedule.blocks <= kWarpsPerProcessor)
+    kernel->setDiscardableAttr(
+        kMaxRegistersAttrName,
+        Builder(kernel).getI32IntegerAttr(kLightRegisterLimit));
 }
 
 Scheduler::Tile Scheduler::schedulePaged() {
