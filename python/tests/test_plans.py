@@ -1,5 +1,7 @@
 """`SparseAttention.plan`: every form of table, wherever it is checked and expanded."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -329,13 +331,17 @@ def test_a_plan_knows_its_largest_page(engine):
 
 
 def test_a_table_that_grows_needs_no_compile(engine, monkeypatch):
-    plan = engine.layer.plan
+    plan, planner = engine.layer.plan, engine.layer._planner
     if engine.device == "cpu":
-        engine.layer._planner._expander = _expander.get_expander("cpu")
+        planner._expander = _expander.get_expander("cpu")
     plan([0, 1], [0])
     monkeypatch.delattr(_expander, "Module")
     for pages in 1, _planning.MOST_REPEATED_IDS + 1, 70_000, 20_000:
         ids = np.arange(pages)[::-1]
+        requests = mock.Mock(is_on_host=True, pages=pages)
+        planner.write(requests, {}, None)
+        _, expander = requests.write.call_args.args
+        assert (expander is None) == (pages == 1)
         assert plan([0, pages], ids).table.tolist() == [(2 * ids + h).tolist() for h in (0, 1)]
 
 

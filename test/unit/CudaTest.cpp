@@ -233,6 +233,13 @@ TEST_F(CudaTest, AnUploadReusesOnlyMemoryThatHasBeenCopied) {
   std::vector<std::string> calls = takeCalls();
   EXPECT_LE(std::count(calls.begin(), calls.end(), "cuEventQuery"), 5);
 
+  // That left a block idle, so nothing is asked. The event follows the copy.
+  void *filled = nullptr;
+  ASSERT_OK(send(context, &destination, 1, nullptr, filled));
+  EXPECT_EQ(takeCalls(), (std::vector<std::string>{
+                             "cuStreamIsCapturing", "cuMemcpyHtoDAsync",
+                             "cuStreamGetId", "cuEventRecord"}));
+
   mock.isBusy = true;
   blocks.clear();
   sendMany();
