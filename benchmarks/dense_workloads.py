@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dense_ir import Matmul
 
 PEER = "cuBLAS"
-EPILOGUES = ["none", "gelu", "fast-gelu"]
+EPILOGUES = ["none", "gelu", "fast-gelu", "erf-gelu", "silu"]
 
 
 class Shape(NamedTuple):
@@ -99,9 +99,9 @@ TYPES = {
 
 @dataclass(frozen=True)
 class Workload:
-    """A matmul. The epilogue "gelu" adds a bias, and applies the tanh form of GELU.
+    """A matmul. An epilogue adds a bias, and applies an activation.
 
-    In "fast-gelu" the `tanh` may be approximate, as it is in cuBLAS.
+    "gelu" is the tanh form. In "fast-gelu" the `tanh` may be approximate, as it is in cuBLAS.
     """
 
     shape: Shape
@@ -111,6 +111,10 @@ class Workload:
     @property
     def fused(self) -> bool:
         return self.epilogue != "none"
+
+    @property
+    def activation(self) -> str:
+        return self.epilogue.removeprefix("fast-")
 
     @property
     def has_peer(self) -> bool:
@@ -124,7 +128,7 @@ class Workload:
         return "x".join(map(str, self.shape)) + f" {self.epilogue}" * self.fused + types
 
     def source(self, config: str, dynamic_m: bool = False) -> str:
-        start, epilogue = ("row", "gelu") if self.fused else ("", "")
+        start, epilogue = ("row", self.activation) if self.fused else ("", "")
         types = TYPES[self.types]
         matmul = Matmul(
             *self.shape,

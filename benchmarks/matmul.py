@@ -55,7 +55,7 @@ def parse_options() -> argparse.Namespace:
         nargs="+",
         choices=EPILOGUES,
         default=["none", "gelu"],
-        help="by default none and gelu, which adds a bias too; fast-gelu has an approximate tanh",
+        help="by default none and gelu; each activation follows a bias, and fast-gelu approximates",
     )
     add(
         "--types",

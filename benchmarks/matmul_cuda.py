@@ -38,6 +38,12 @@ DTYPES = {
     "i8": torch.int8,
     "i32": torch.int32,
 }
+#: Each works in place.
+ACTIVATIONS = {
+    "gelu": functools.partial(torch.ops.aten.gelu_, approximate="tanh"),
+    "erf-gelu": torch.ops.aten.gelu_,
+    "silu": torch.ops.aten.silu_,
+}
 #: A graph's layers hold this many times the bytes of L2, unless that takes more than `LAYERS`.
 CACHE_MULTIPLE = 8
 
@@ -51,7 +57,7 @@ class Inputs:
         layer_bytes = (m * DTYPES[types.a].itemsize + n * DTYPES[types.b].itemsize) * k
         layers = -(-CACHE_MULTIPLE * cache_bytes // layer_bytes)
         self.layers, self.fused = min(max(layers, 2), LAYERS), workload.fused
-        self.types = workload.types
+        self.types, self.activation = workload.types, workload.activation
 
         def random(element: str, *shape: int, scale: float = 1) -> list[Any]:
             def draw() -> Any:
@@ -73,7 +79,7 @@ class Inputs:
         for scale in self.scales:
             sums *= scale
         if self.fused:
-            sums = torch.nn.functional.gelu(sums + self.bias[layer].double(), approximate="tanh")
+            ACTIVATIONS[self.activation](sums.add_(self.bias[layer]))
         return sums.float()
 
     def capture_checked(self, launch: Callable[[int], object]) -> Any:
@@ -119,7 +125,7 @@ def cublas_candidates(inputs: Inputs) -> Iterator[Candidate]:
 
     def unfused(i: int) -> None:
         torch.addmm(bias[i], a[i], b[i], out=results[i])
-        torch.ops.aten.gelu_(results[i], approximate="tanh")
+        ACTIVATIONS[inputs.activation](results[i])
 
     def scaled(i: int) -> None:
         torch._scaled_mm(a[i], b[i], *inputs.scales, out_dtype=torch.bfloat16, out=results[i])
@@ -128,7 +134,7 @@ def cublas_candidates(inputs: Inputs) -> Iterator[Candidate]:
         torch._int_mm(a[i], b[i], out=results[i])
 
     alone = {"fp8": scaled, "i8": integer}.get(inputs.types, plain)
-    for launch in [fused, unfused] if inputs.fused else [alone]:
+    for launch in {"none": [alone], "gelu": [fused, unfused]}.get(inputs.activation, [unfused]):
         yield Candidate(launch.__name__, inputs.capture_checked(launch), b)
 
 

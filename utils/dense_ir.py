@@ -24,6 +24,21 @@ EPILOGUES = {
     %tanh = math.tanh %inner{flags} : f32
     %halved = arith.mulf %sum, %half : f32
     %value = math.fma %halved, %tanh, %halved : f32""",
+    "erf-gelu": """
+    %one = arith.constant 1.0 : f32
+    %half = arith.constant 0.5 : f32
+    %root = arith.constant 1.414213562 : f32
+    %inner = arith.divf %sum, %root : f32
+    %erf = math.erf %inner : f32
+    %factor = arith.addf %one, %erf : f32
+    %halved = arith.mulf %sum, %half : f32
+    %value = arith.mulf %halved, %factor : f32""",
+    "silu": """
+    %one = arith.constant 1.0 : f32
+    %negated = arith.negf %sum : f32
+    %power = math.exp %negated : f32
+    %divisor = arith.addf %one, %power : f32
+    %value = arith.divf %sum, %divisor : f32""",
     "causal": """
     %masked = arith.constant -1.0 : f32
     %visible = arith.cmpi ule, %column, %row : index

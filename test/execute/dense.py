@@ -1,5 +1,6 @@
 """Runs functions of dense tensors, and evaluates a `dense_ir.Matmul` in float64."""
 
+import math
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -109,6 +110,8 @@ def evaluate(matmul, inputs):
         "": lambda: values,
         "relu": lambda: np.maximum(values, 0),
         "gelu": lambda: gelu(values),
+        "erf-gelu": lambda: values / 2 * (1 + np.vectorize(math.erf, "d")(values / np.sqrt(2))),
+        "silu": lambda: values * np.exp(-np.logaddexp(0, -values)),
         "causal": lambda: np.where(np.tri(matmul.m, matmul.n, dtype=bool), values, -1),
         "gate": lambda: values * inputs["gate"],
     }[matmul.epilogue]()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vortex_ctypes as vx
-from dense import DenseRun, check, make_inputs, run, verify
+from dense import DenseRun, check, evaluate, make_inputs, run, verify
 from dense_ir import EPILOGUES, SCALES, STARTS, Matmul
 from generate import pick
 from harness import same_bits
@@ -156,6 +156,23 @@ def test_scales_come_before_the_start_value_and_the_epilogue(device):
 @pytest.mark.parametrize("epilogue", EPILOGUES)
 def test_epilogues(device, rng, epilogue):
     check(device, rng, Matmul(75, 88, 40, dynamic="m", start="row", epilogue=epilogue))
+
+
+@pytest.mark.parametrize("epilogue", ["gelu", "erf-gelu", "silu"])
+def test_activations_hold_for_each_element(device, epilogue):
+    sizes = np.concatenate([np.linspace(0, 100, 801), np.logspace(-30, 12, 200), [np.inf, np.nan]])
+    x = np.concatenate([sizes, -sizes]).astype(np.float32)[:, None]
+    matmul = Matmul(len(x), 8, 1, a="f32", b="f32", epilogue=epilogue)
+    inputs = {"a": x, "b": np.ones((8, 1), np.float32)}
+    (got,) = run(device, matmul, inputs)
+    with np.errstate(all="ignore"):
+        want = evaluate(matmul, inputs)
+        # In f32, 1 + tanh and 1 + erf cancel. exp overflows where SiLU is nearly subnormal.
+        slack = 2e-36 if epilogue == "silu" else 3e-7 * np.abs(x)
+        is_close = np.abs(got - want) <= 1e-5 * np.abs(want) + slack
+    is_finite = np.isfinite(want)
+    np.testing.assert_array_equal(got[~is_finite], want[~is_finite])
+    assert not x[(is_finite & ~is_close).any(axis=1)].tolist()
 
 
 def test_an_approximate_tanh(device, rng):

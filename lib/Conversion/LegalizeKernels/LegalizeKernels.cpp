@@ -16,6 +16,7 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
 namespace mlir::vortex {
 #define GEN_PASS_DEF_LEGALIZEKERNELSPASS
@@ -161,6 +162,12 @@ struct LegalizeKernelsPass
         lookupTarget(target, [&] { return emitError(module.getLoc()); });
     if (!chip)
       return signalPassFailure();
+
+    if (chip->isGpu()) {
+      RewritePatternSet divisions(&getContext());
+      populateFastDivisionPatterns(divisions);
+      walkAndApplyPatterns(module, std::move(divisions));
+    }
 
     RewritePatternSet patterns(&getContext());
     populateNarrowFloatPatterns(patterns, *chip);

@@ -23,6 +23,11 @@ void populateNarrowFloatPatterns(RewritePatternSet &patterns,
 void populateFastMathPatterns(RewritePatternSet &patterns,
                               const Target &target);
 
+/// Adds patterns that multiply by a reciprocal, where a function beside the
+/// division is less exact than that. A GPU's own division has a branch for each
+/// element. They must run before such functions are expanded.
+void populateFastDivisionPatterns(RewritePatternSet &patterns);
+
 /// Adds patterns that build the functions for which upstream has no formula
 /// that holds over all of `f32`.
 void populateElementaryFunctionPatterns(RewritePatternSet &patterns);

@@ -26,7 +26,11 @@ def LegalizeKernelsPass
       a subnormal argument for the smallest normal one. `arith.remf` is exact. An
       op on `f64` that needs a library is an error.
     - A GPU builds `exp`, `tanh` and `erf` from its own `exp2` and reciprocal
-      instead, within the same limit.
+      instead, within the same limit. A `tanh` or `erf` that is only added to 1 is
+      within 3e-7 near zero, which spares a series.
+    - A GPU multiplies by a reciprocal where the divisor is `c + exp(x)` with
+      `c >= 1`, and where a quotient by a constant goes only to `tanh` or `erf`. In
+      the first case a divisor over 2^126 counts as infinite.
 
     Example: `test/Conversion/LegalizeKernels/floats.mlir`.
   }];
