@@ -183,6 +183,16 @@ def test_a_field_that_was_read_keeps_its_value_when_it_is_assigned(device, rng):
     Engine(Flow(), change, device, rng, dtype="float32").prefill().run()
 
 
+def test_a_flow_is_traced_once_when_its_layer_is_made(rng):
+    signs = [-1, 1]
+
+    class Flow(vx.flow.algorithms.BlockSparseAttention):
+        def forward_indexer(self, q, o, cache, ctx):
+            return cache["centroids"].dot(q.mean(1)) * signs.pop()
+
+    Engine(Flow(), Row.centroid, "cpu", rng).prefill().run(2, budgets=[2, 1, 1, 2])
+
+
 def test_a_tile_that_the_compiler_refuses_names_the_line(rng):
     flow = vx.flow.vFlow()
     flow.forward_indexer = lambda q, o, cache, ctx: q.tile(2**20, 2).max(2).max(1)

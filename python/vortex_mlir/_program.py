@@ -82,7 +82,7 @@ class _Cache(MutableMapping[str, Any]):
 
 
 class Program:
-    """A flow, traced for one layer."""
+    """A flow, traced once for one layer."""
 
     def __init__(self, flow: vFlow, shapes: Shapes, budget: Budget) -> None:
         self.shapes = shapes
@@ -92,17 +92,17 @@ class Program:
             name: Layout(field.dtype or (shapes.kv_dtype if name in ("k", "v") else shapes.dtype))
             for name, field in self.fields.items()
         }
-        self._flow, self._budget = flow, budget
         self._q = Value(FORMAT.BATCHED, shapes.group_size, shapes.head_dim, "q")
         self._pools = {
             name: Value(FORMAT.PAGED, *field[:2], _name_in_ir(name, i))
             for i, (name, field) in enumerate(self.fields.items())
         }
-        self._upkeep = self._trace_cache()
-        self._indexers = {False: self._trace_indexer(False)}
+        self._upkeep = self._trace_cache(flow)
+        self._indexer = self._trace_indexer(flow, budget)
+        self._choice, _ = self._get_choice(has_budgets=False)
         #: The fields that choosing pages writes.
         self.saved = self._find_pools(
-            [replace(x, operands=x.operands[-1:]) for x in self._indexers[False][1] if not x.result]
+            [replace(x, operands=x.operands[-1:]) for x in self._choice if not x.result]
         )
 
     def _make_cache(self, trace: Trace) -> _Cache:
@@ -110,7 +110,7 @@ class Program:
             {name: vTensor(x, trace, self.layouts[name].dtype) for name, x in self._pools.items()}
         )
 
-    def _trace_cache(self) -> list[Node]:
+    def _trace_cache(self, flow: vFlow) -> list[Node]:
         shapes, trace = self.shapes, Trace(None)
         ctx = cache_ops.Context(
             _trace=trace,
@@ -118,14 +118,13 @@ class Program:
             head_dim=shapes.head_dim,
             head_num=shapes.kv_heads,
         )
-        self._flow.forward_cache(self._make_cache(trace), object(), ctx)
+        flow.forward_cache(self._make_cache(trace), object(), ctx)
         return trace.finish([])
 
-    def _trace_indexer(self, has_budgets: bool) -> tuple[Trace, list[Node]]:
-        shapes, budget = self.shapes, self._budget
-        trace = Trace(replace(budget, is_dynamic=has_budgets))
+    def _trace_indexer(self, flow: vFlow, budget: Budget) -> Trace:
+        shapes, trace = self.shapes, Trace(budget)
         # Only this name tells the generations of flow files apart.
-        parameters = inspect.signature(self._flow.create_cache).parameters
+        parameters = inspect.signature(flow.create_cache).parameters
         trace.loads_see_old_values = "block_size" in parameters
         ctx = indexer.Context(
             _trace=trace,
@@ -140,24 +139,28 @@ class Program:
             page_reserved_eos=budget.last,
         )
         q, o = vTensor(self._q, trace, shapes.dtype), Output()
-        scores = self._flow.forward_indexer(q, o, self._make_cache(trace), ctx)
+        scores = flow.forward_indexer(q, o, self._make_cache(trace), ctx)
         if trace.selection is None:
-            origin = origin_of(self._flow.forward_indexer)
+            origin = origin_of(flow.forward_indexer)
             if not isinstance(scores, vTensor) or scores.shape[1:] != (1, 1):
                 raise FlowError(
                     "forward_indexer must return 1x1 scores or end with topK, approxTopK or Union, "
                     f"but returned {scores!r}",
                     origin,
                 )
+            traced = len(trace.nodes)
             indexer.topK()(scores, o, ctx=ctx)
-            trace.nodes[-1].origin = origin or trace.nodes[-1].origin
-        assert trace.selection is not None
-        return trace, trace.finish([trace.selection])
+            for node in trace.nodes[traced:]:
+                node.origin = origin or node.origin
+        return trace
 
-    def _get_indexer(self, has_budgets: bool) -> tuple[Trace, list[Node]]:
-        if has_budgets not in self._indexers:
-            self._indexers[has_budgets] = self._trace_indexer(has_budgets)
-        return self._indexers[has_budgets]
+    def _get_choice(self, has_budgets: bool) -> tuple[list[Node], Value]:
+        """The ops that choose pages, and the table of those that they keep."""
+        trace, kept = self._indexer, self._indexer.selection
+        assert kept is not None
+        if has_budgets:
+            kept = trace.with_budgets.get(kept, kept)
+        return trace.finish([kept], has_budgets), kept
 
     def _find_pools(self, nodes: list[Node], *always: str) -> tuple[str, ...]:
         used = {value for node in nodes for value in node.operands}
@@ -166,8 +169,8 @@ class Program:
     def get_pools(self, function: str) -> tuple[str, ...]:
         """The fields that a function takes, in order."""
         if function == "select":
-            return self._find_pools(self._indexers[False][1])
-        nodes = {"append": self._upkeep, "attend": [], "decode": self._indexers[False][1]}
+            return self._find_pools(self._choice)
+        nodes = {"append": self._upkeep, "attend": [], "decode": self._choice}
         return self._find_pools(nodes[function], "k", "v")
 
     def find_layout(self, name: str, pool: Array) -> Layout:
@@ -261,21 +264,21 @@ class Program:
         shapes, table = self.shapes, "%kv"
         arguments = [("kv", "!table", "kept" if function == "attend" else "ctx"), ("q", "!q", "q")]
         arguments += pools
-        trace, nodes = self._get_indexer(has_budgets)
         if has_budgets:
             arguments.append(("budgets", "tensor<?xi32>", "budgets"))
         if has_budgets and self.saved:
-            printer.define(trace.limits)
-            arguments.append((trace.limits.name, trace.limits.type, "limits"))
+            limits = self._indexer.limits
+            printer.define(limits)
+            arguments.append((limits.name, limits.type, "limits"))
         result = "!table", "kept"
         if function != "select":
             printer.define(replace(self._q, name="out"), MLIR_TYPES[shapes.dtype])
             result = "!out", "out"
         printer.begin(function, arguments, f'{result[0]} {{vortex.name = "{result[1]}"}}')
         if function != "attend":
-            assert trace.selection is not None
+            nodes, kept = self._get_choice(has_budgets)
             printer.nodes(nodes, "%kv")
-            table = printer.name(trace.selection)
+            table = printer.name(kept)
         if function == "select":
             printer.line(f"  return {table} : !table")
             return

@@ -88,8 +88,6 @@ class Budget:
     ratio: float = 0.0
     first: int = 0
     last: int = 0
-    #: Whether the function takes each row's k, as `%budgets` and as the bits of the tiles `limits`.
-    is_dynamic: bool = False
 
 
 class Trace:
@@ -98,7 +96,10 @@ class Trace:
     def __init__(self, budget: Budget | None) -> None:
         #: None for the cache's side.
         self.budget = budget
+        #: A plan may give each row its k, as `%budgets` and as the bits of these tiles.
         self.limits = Value(FORMAT.BATCHED, 1, 1, "limits")
+        #: For such a plan, the result that takes the place of each one that depends on k.
+        self.with_budgets: dict[Value, Value] = {}
         self.nodes: list[Node] = []
         self.selection: Value | None = None
         #: Whether `Load` sees a field as it was before this step's `Save`, and those values.
@@ -113,10 +114,10 @@ class Trace:
         """If nothing uses `result`, later ops read it in place of `operand`."""
         self._in_place[result] = operand
 
-    def finish(self, results: Iterable[Value]) -> list[Node]:
+    def finish(self, results: Iterable[Value], has_budgets: bool = False) -> list[Node]:
         """The ops that `results` and the writes depend on."""
         used = {value for node in self.nodes for value in node.operands}
-        current: dict[Value, Value] = {}
+        current = dict(self.with_budgets) if has_budgets else {}
         nodes = []
         for node in self.nodes:
             nodes.append(replace(node, operands=[current.get(x, x) for x in node.operands]))

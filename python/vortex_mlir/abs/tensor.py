@@ -165,7 +165,7 @@ class vTensor(Elementwise):
 
             def choose(new: Scalar, old: Scalar, k: Any) -> Scalar:
                 pages = element_index(new, "pages")
-                if budget.is_dynamic:
+                if isinstance(k, Scalar):
                     bits = k.region.emit(f"arith.bitcast {k.name} : f32 to i32", "i32")
                     k = k.region.emit(f"arith.sitofp {bits.name} : i32 to f32", "f32")
                     k = functions.minimum(k, budget.k)
@@ -175,8 +175,9 @@ class vTensor(Elementwise):
                     is_ranked &= pages > pages * budget.ratio
                 return functions.where(is_ranked, new, old)
 
-            k = vTensor(trace.limits, trace) if budget.is_dynamic else budget.k
-            value = self._apply(choose, self, field, k)
+            value = self._apply(choose, self, field, budget.k)
+            varying = self._apply(choose, self, field, vTensor(trace.limits, trace))
+            trace.with_budgets[value._value] = varying._value
         trace.add(Node("store", [value._value, field._value], None))
 
     # Elementwise

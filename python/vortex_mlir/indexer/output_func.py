@@ -30,10 +30,11 @@ def rank(scores: vTensor, k: int | None = None) -> Selection:
     if k is None and budget.ratio:
         attributes.append(f"ratio = {float_literal(budget.ratio)} : f32")
     attributes += [f"keep_first = {budget.first}", f"keep_last = {budget.last}"]
-    suffix = " budgets(%budgets : tensor<?xi32>)" if budget.is_dynamic else ""
-    selection = Selection(Value(), trace)
-    trace.add(Node("topk", [scores._value], selection.value, suffix, attributes))
-    return selection
+    fixed, varying = Value(), Value()
+    for result, suffix in (fixed, ""), (varying, " budgets(%budgets : tensor<?xi32>)"):
+        trace.add(Node("topk", [scores._value], result, suffix, attributes))
+    trace.with_budgets[fixed] = varying
+    return Selection(fixed, trace)
 
 
 class _Final(vOp):
