@@ -183,6 +183,54 @@ def test_a_field_that_was_read_keeps_its_value_when_it_is_assigned(device, rng):
     Engine(Flow(), change, device, rng, dtype="float32").prefill().run()
 
 
+@pytest.mark.parametrize(
+    ("place", "score"),
+    [(0, BUILT_IN["gqa_block_sparse_attention"]), (1, lambda r: (r.centroids @ r.q.T).max(1))],
+    ids=["on the transpose", "on the original"],
+)
+def test_an_op_in_place_between_two_transposes(place, score, rng):
+    class Flow(vx.flow.algorithms.BlockSparseAttention):
+        def forward_indexer(self, q, o, cache, ctx):
+            logits = cache["centroids"].dot(q * 100)
+            transposed = logits.mT
+            vx.indexer.Softmax(0, 0.09 / 100)([transposed, logits][place], ctx=ctx)
+            return transposed.mT.max(2)
+
+    Engine(Flow(), score, "cpu", rng, lengths=[150] * 8).prefill().run(1)
+
+
+def test_an_op_in_place_changes_its_own_operand_alone():
+    def twice_transposed(q, cache, ctx):
+        return (x := cache["running_score"] + 1).mT.mT, x
+
+    def loaded_twice(q, cache, ctx):
+        cache["running_score"] = 0
+        return (vx.indexer.Load()(cache["running_score"], ctx=ctx) for _ in range(2))
+
+    class Flow(vx.flow.algorithms.RunningAvgBlockSparse):
+        def create_cache(self, block_size, head_dim):
+            return super().create_cache(block_size, head_dim)
+
+        def forward_indexer(self, q, o, cache, ctx):
+            changed, other = make_pair(q, cache, ctx)
+            vx.indexer.Softmax()(changed, ctx=ctx)
+            return other
+
+    for make_pair in twice_transposed, loaded_twice:  # noqa: B007
+        assert "softmax" not in make_layer(Flow()).mlir()
+
+
+def test_an_op_acts_in_place_on_the_queries():
+    class Flow(vx.flow.algorithms.BlockSparseAttention):
+        def forward_indexer(self, q, o, cache, ctx):
+            vx.indexer.Normalize(2)(q, ctx=ctx)
+            return (q @ cache["centroids"].mT).max(1)
+
+    program = make_layer(Flow()).mlir()
+    assert "l2norm" in program
+    assert "transpose" not in program
+
+
 def test_a_flow_is_traced_once_when_its_layer_is_made(rng):
     signs = [-1, 1]
 
@@ -244,6 +292,7 @@ def make_layer(flow, **options):
         (lambda q, o, cache, ctx: vx.indexer.topK()(q, o, ctx=ctx), "1x1 .* got batched 4x32"),
         (lambda q, o, cache, ctx: vx.indexer.Save()(q, cache["k"], ctx=ctx), "4x32 .* paged 16x32"),
         (lambda q, o, cache, ctx: vx.cache.Fill()(cache["k"], ctx=ctx), "works only in the cache"),
+        (lambda q, o, cache, ctx: [vx.indexer.Softmax()(q, ctx), q.sum((1, 2))][1], "discarded"),
     ],
 )  # fmt: skip
 def test_an_error_names_the_line_and_the_shapes(indexer, message):

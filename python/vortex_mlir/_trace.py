@@ -52,6 +52,9 @@ class Value:
     columns: int = 0
     name: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.format.name.lower()} {self.lines}x{self.columns}" if self.format else "table"
+
     @property
     def type(self) -> str:
         """The alias of its type."""
@@ -116,20 +119,44 @@ class Trace:
 
     def finish(self, results: Iterable[Value], has_budgets: bool = False) -> list[Node]:
         """The ops that `results` and the writes depend on."""
-        used = {value for node in self.nodes for value in node.operands}
+        live = set(results)
+        used = live | {value for node in self.nodes for value in node.operands}
         current = dict(self.with_budgets) if has_budgets else {}
         nodes = []
         for node in self.nodes:
             nodes.append(replace(node, operands=[current.get(x, x) for x in node.operands]))
             if node.result in self._in_place and node.result not in used:
-                current[self._in_place[node.result]] = node.result
+                operand = self._in_place[node.result]
+                if operand.format is not node.result.format:
+                    raise FlowError(
+                        f"the result is discarded, but its {node.result} tiles cannot replace "
+                        f"{operand} tiles in place; assign it",
+                        node.origin,
+                    )
+                current[operand] = node.result
+        _bypass_double_transposes(nodes)
 
-        live, kept = set(results), []
+        kept = []
         for node in reversed(nodes):
             if node.result is None or node.result in live:
                 live.update(node.operands)
                 kept.append(node)
         return kept[::-1]
+
+
+def _bypass_double_transposes(nodes: Iterable[Node]) -> None:
+    """Lets ops read the original instead, as `x @ y.mT` then reads `y`."""
+    once: dict[Value, Value] = {}
+    twice: dict[Value, Value] = {}
+    for node in nodes:
+        node.operands = [twice.get(x, x) for x in node.operands]
+        if node.result is None:
+            # The original may be the field that this writes.
+            once, twice = {}, {}
+        elif node.op == "transpose":
+            once[node.result] = operand = node.operands[0]
+            if operand in once:
+                twice[node.result] = once[operand]
 
 
 class Printer:

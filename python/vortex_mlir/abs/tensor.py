@@ -59,7 +59,7 @@ class vTensor(Elementwise):
         return self.shape if dim is None else self.shape[self._axis(dim)]
 
     def __repr__(self) -> str:
-        return f"{self._format.name.lower()} {self.shape[1]}x{self.shape[2]}"
+        return str(self._value)
 
     # Recording
 
@@ -252,12 +252,6 @@ class vTensor(Elementwise):
     @property
     def mT(self) -> "vTensor":
         """Each tile, transposed."""
-        for node in self._active.nodes:
-            # A product reads its operand untransposed. A field may have been written since.
-            if node.result is self._value and node.op == "transpose":
-                later = self._active.nodes[self._active.nodes.index(node) :]
-                if all(other.result is not None for other in later):
-                    return vTensor(node.operands[0], self._trace)
         return self._record("transpose", [self], self.shape[:0:-1])
 
     T = mT

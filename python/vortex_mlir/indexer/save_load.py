@@ -13,7 +13,7 @@ class Load(vOp):
             raise FlowError(f"Load needs a field of the cache, but got {x} tiles")
         trace = x._active
         if trace.loads_see_old_values and x._value in trace.before_save:
-            return vTensor(trace.before_save[x._value], trace)
+            x = vTensor(trace.before_save[x._value], trace)
         return x.clone()
 
 

@@ -8,7 +8,7 @@ from .. import functions
 from .._arrays import NUMPY_DTYPES
 from .._options import DTypeLike, dtype_name
 from .._scalars import Scalar
-from ..abs import FORMAT, FlowError, vOp, vTensor
+from ..abs import FlowError, vOp, vTensor
 from ..abs.tensor import element_index
 
 
@@ -17,8 +17,7 @@ class _InPlaceIfDiscarded(vOp):
 
     def _record(self, values: dict[str, Any]) -> Any:
         result, x = super()._record(values), values["x"]
-        if x._format is FORMAT.RAGGED:
-            x._active.replace_if_discarded(result._value, x._value)
+        x._active.replace_if_discarded(result._value, x._value)
         return result
 
 

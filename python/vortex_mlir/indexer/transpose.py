@@ -7,4 +7,4 @@ class Transpose(vOp):
     """Swaps axes 1 and 2."""
 
     def compute(self, x: vTensor) -> vTensor:
-        return x._record("transpose", [x], x.shape[:0:-1])
+        return x.mT
