@@ -197,6 +197,25 @@ def test_an_epilogue_may_use_methods_and_torch(torch):
         assert_close(vx.matmul(a, a, epilogue=epilogue), get(epilogue(a @ a)), 1e-4)
 
 
+@pytest.mark.parametrize(
+    "index",
+    [
+        "(j & 3) + 4 * (i | j) + (5 ^ j) + (~j & 6) + ((i < 2) & j)",
+        "(j << 2) + (1 << i) + (j >> 1) + (99 >> j) + (1 << j + 64) + (-j >> i - 70)",
+        "abs(i - j) + xp.minimum(j, 3) + xp.maximum(i, j) + (-j + 7) + j**2 + (j > i)",
+        "40 + j // (i - 2) + 3 * (j % (i - 2)) + 9 // (j + 1) + j // -2 + j % -3",
+        "np.sign(i - j) + xp.floor(j) + np.square(i) + 2 * xp.where(~(i < j) ^ (j < 2), i, j) + 1",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_an_epilogue_computes_with_integers_as_numpy_does(index, device):
+    index = eval(f"lambda i, j, xp: {index}", {"np": np})
+    a, b = (put(np.zeros(shape, np.float32), device) for shape in [(5, 1), (1, 8)])
+    table = put(np.arange(256, dtype=np.float32), device)
+    got = vx.matmul(a, b, epilogue=lambda i, j, _, t: t[index(i, j, vx)], operands=[table])
+    assert get(got).tolist() == index(*np.indices((5, 8)), np).tolist()
+
+
 def test_odd_matmul(device):
     a, b = (
         put(np.arange(m * n, dtype=np.float16).reshape(m, n), device) for m, n in [(2, 3), (3, 4)]
@@ -250,6 +269,7 @@ def test_quantised_and_batched_matmul(device, rng):
         ({"epilogue": lambda total: None}, TypeError, "expected a number or a traced element"),
         ({"epilogue": lambda total: math.exp(total)}, TypeError, r"vx\.exp"),
         ({"epilogue": lambda total: max(total, 0)}, TypeError, r"vx\.maximum"),
+        ({"epilogue": lambda total: total >> 1}, vx.FlowError, "'>>' .* a float and an integer"),
         ({"epilogue": "gelu"}, TypeError, "'epilogue' must be a function"),
         ({"out_dtype": "float64"}, TypeError, "'out_dtype'"),
         ({"operands": np.zeros(2)}, TypeError, "'operands' must be a list"),

@@ -281,6 +281,7 @@ def make_layer(flow, **options):
         (lambda q, o, cache, ctx: q.max(1, group=3), "groups of 3 do not divide axis 1 of batched"),
         (lambda q, o, cache, ctx: q.reshape(-1, 3, 3), "cannot reshape batched 4x32"),
         (lambda q, o, cache, ctx: max(q, 0), r"4x32 tiles have no truth value.* vx\.maximum"),
+        (lambda q, o, cache, ctx: q.index("line") & 1, "'&' cannot work on the bits of floats"),
         (lambda q, o, cache, ctx: np.arctan(q), "NumPy's 'arctan' cannot be traced"),
         (lambda q, o, cache, ctx: np.add.reduce(q), "NumPy's 'add' cannot be traced"),
         (lambda q, o, cache, ctx: np.exp(q, out=np.ones(1)), "NumPy's 'exp' cannot be traced"),

@@ -1,5 +1,6 @@
 """Traces arithmetic on single elements into the region of a map or an epilogue."""
 
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -32,11 +33,14 @@ _NUMPY_NAMES = {
     "add": ("__add__", "__radd__"),
     "bitwise_and": ("__and__", "__rand__"),
     "bitwise_or": ("__or__", "__ror__"),
+    "bitwise_xor": ("__xor__", "__rxor__"),
     "divide": ("__truediv__", "__rtruediv__"),
     "equal": ("__eq__", "__eq__"),
     "floor_divide": ("__floordiv__", "__rfloordiv__"),
     "greater": ("__gt__", "__lt__"),
     "greater_equal": ("__ge__", "__le__"),
+    "invert": ("__invert__", None),
+    "left_shift": ("__lshift__", "__rlshift__"),
     "less": ("__lt__", "__gt__"),
     "less_equal": ("__le__", "__ge__"),
     "maximum": ("maximum", "maximum"),
@@ -46,6 +50,7 @@ _NUMPY_NAMES = {
     "not_equal": ("__ne__", "__ne__"),
     "power": ("__pow__", "__rpow__"),
     "remainder": ("__mod__", "__rmod__"),
+    "right_shift": ("__rshift__", "__rrshift__"),
     "subtract": ("__sub__", "__rsub__"),
 }
 
@@ -102,13 +107,18 @@ def _region(*operands: Operand) -> Region:
     return next(operand.region for operand in operands if isinstance(operand, Scalar))
 
 
-def _common_type(*operands: Operand) -> str:
-    def is_integer(x: Operand) -> bool:
-        if isinstance(x, Scalar):
-            return x.type == "index"
-        return isinstance(x, numbers.Integral) and abs(x) < 2**63
+def _type_of(x: Operand) -> str:
+    if isinstance(x, Scalar):
+        return x.type
+    if isinstance(x, bool):
+        return "i1"
+    return "index" if isinstance(x, numbers.Integral) and abs(x) < 2**63 else "f32"
 
-    return "index" if all(map(is_integer, operands)) else "f32"
+
+def _common_type(*operands: Operand) -> str:
+    """A truth value counts as an integer beside one."""
+    types = set(map(_type_of, operands))
+    return "index" if "index" in types and "f32" not in types else "f32"
 
 
 def primitive(op: str, *operands: Operand, type: str = "f32") -> "Scalar":
@@ -116,9 +126,13 @@ def primitive(op: str, *operands: Operand, type: str = "f32") -> "Scalar":
     return region.emit(f"{op} {', '.join(region.get(x, type) for x in operands)} : {type}", type)
 
 
-def arithmetic(op: str, a: Operand, b: Operand) -> "Scalar":
+def arithmetic(on_floats: str, on_integers: str, a: Operand, b: Operand) -> "Scalar":
     type = _common_type(a, b)
-    return primitive(f"arith.{op}{'f' if type == 'f32' else 'i'}", a, b, type=type)
+    return primitive(f"arith.{on_floats if type == 'f32' else on_integers}", a, b, type=type)
+
+
+maximum = partial(arithmetic, "maximumf", "maxsi")
+minimum = partial(arithmetic, "minimumf", "minsi")
 
 
 def compare(test: str, a: Operand, b: Operand) -> "Scalar":
@@ -137,23 +151,73 @@ def select(condition: Operand, a: Operand, b: Operand) -> "Scalar":
     return region.emit(f"arith.select {names} : {type}", type)
 
 
+def _trace(x: Operand, region: Region, type: str) -> "Scalar":
+    return Scalar(region, region.get(x, type), type)
+
+
+def _is_positive_number(x: Operand) -> bool:
+    return isinstance(x, numbers.Real) and 0 < float(x) < math.inf
+
+
 def _floor_divide(a: Operand, b: Operand) -> "Scalar":
-    # An integer division by zero would trap.
-    if _common_type(a, b) == "index" and not isinstance(b, Scalar) and b > 0:
+    if _common_type(a, b) == "f32":
+        return primitive("math.floor", primitive("arith.divf", a, b))
+    if _is_positive_number(b):
         return primitive("arith.floordivsi", a, b, type="index")
-    return primitive("math.floor", primitive("arith.divf", a, b))
+    b = _trace(b, _region(a, b), "index")
+    may_trap = (b == 0) | (b == -1)
+    quotient = primitive("arith.floordivsi", a, select(may_trap, 1, b), type="index")
+    return select(may_trap, a * b, quotient)
 
 
 def _remainder(a: Operand, b: Operand) -> "Scalar":
-    return a - _floor_divide(a, b) * b
+    rest = a - _floor_divide(a, b) * b
+    return rest if rest.type == "f32" or _is_positive_number(b) else select(b == 0, 0, rest)
 
 
 def _power(a: Operand, b: Operand) -> "Scalar":
     if not isinstance(b, Scalar) and b in (2, 3):
-        return primitive("arith.mulf", a, a if b == 2 else _power(a, 2))
+        type = _common_type(a, b)
+        x = _trace(a, _region(a), type)
+        return x * x if b == 2 else x * (x * x)
     if not isinstance(b, Scalar) and b == 0.5:
         return primitive("math.sqrt", a)
     return primitive("math.powf", a, b)
+
+
+def _negate(x: "Scalar") -> "Scalar":
+    return 0 - x if x.type == "index" else primitive("arith.negf", x)
+
+
+def _sign(x: "Scalar") -> "Scalar":
+    one = 1 if x.type == "index" else 1.0
+    return select(x > 0, one, select(x < 0, -one, 0 * one))
+
+
+def _require_integers(symbol: str, a: Operand, b: Operand) -> None:
+    if "f32" in map(_type_of, (a, b)):
+        kinds = {"f32": "a float", "index": "an integer", "i1": "a truth value"}
+        raise FlowError(
+            f"'{symbol}' cannot work on the bits of floats, but got {kinds[_type_of(a)]} and "
+            f"{kinds[_type_of(b)]}; use //, % or a comparison"
+        )
+
+
+def _bitwise(op: str, symbol: str, a: Operand, b: Operand) -> "Scalar":
+    """Logical unless an operand is an integer, since a flow's masks are floats."""
+    if "index" not in map(_type_of, (a, b)):
+        return primitive(f"arith.{op}", a, b, type="i1")
+    _require_integers(symbol, a, b)
+    return primitive(f"arith.{op}", a, b, type="index")
+
+
+def _shift(symbol: str, a: Operand, b: Operand) -> "Scalar":
+    """A distance outside 0 to 63, which MLIR leaves undefined, shifts every bit out."""
+    _require_integers(symbol, a, b)
+    distance = primitive("arith.minui", _trace(b, _region(a, b), "index"), 63, type="index")
+    if symbol == ">>":
+        return primitive("arith.shrsi", a, distance, type="index")
+    return select(distance == b, primitive("arith.shli", a, distance, type="index"), 0)
 
 
 def _math(name: str) -> Callable[[T], T]:
@@ -178,10 +242,10 @@ class Elementwise:
     def _apply(self, function: Callable[..., "Scalar"], *operands: Any) -> Self:
         raise NotImplementedError
 
-    __add__ = __radd__ = _binary(partial(arithmetic, "add"))
-    __mul__ = __rmul__ = _binary(partial(arithmetic, "mul"))
-    __sub__ = _binary(partial(arithmetic, "sub"))
-    __rsub__ = _reflected(partial(arithmetic, "sub"))
+    __add__ = __radd__ = _binary(partial(arithmetic, "addf", "addi"))
+    __mul__ = __rmul__ = _binary(partial(arithmetic, "mulf", "muli"))
+    __sub__ = _binary(partial(arithmetic, "subf", "subi"))
+    __rsub__ = _reflected(partial(arithmetic, "subf", "subi"))
     __truediv__ = _binary(partial(primitive, "arith.divf"))
     __rtruediv__ = _reflected(partial(primitive, "arith.divf"))
     __floordiv__ = _binary(_floor_divide)
@@ -190,9 +254,11 @@ class Elementwise:
     __rmod__ = _reflected(_remainder)
     __pow__ = pow = _binary(_power)
     __rpow__ = _reflected(_power)
-    __neg__ = _unary(partial(primitive, "arith.negf"))
+    __neg__ = _unary(_negate)
     __pos__ = _unary(lambda x: x)
-    __abs__ = abs = _math("absf")
+    __abs__ = abs = _unary(
+        lambda x: maximum(x, -x) if x.type == "index" else primitive("math.absf", x)
+    )
 
     __lt__ = _binary(partial(compare, "lt"))
     __le__ = _binary(partial(compare, "le"))
@@ -201,25 +267,30 @@ class Elementwise:
     __eq__: Any = _binary(partial(compare, "eq"))
     __ne__: Any = _binary(partial(compare, "ne"))
     __hash__ = object.__hash__
-    __and__ = __rand__ = _binary(partial(primitive, "arith.andi", type="i1"))
-    __or__ = __ror__ = _binary(partial(primitive, "arith.ori", type="i1"))
-    __invert__ = _unary(lambda x: primitive("arith.xori", x, True, type="i1"))
+    __and__ = __rand__ = _binary(partial(_bitwise, "andi", "&"))
+    __or__ = __ror__ = _binary(partial(_bitwise, "ori", "|"))
+    __xor__ = __rxor__ = _binary(partial(_bitwise, "xori", "^"))
+    __invert__ = _unary(lambda x: x ^ (-1 if x.type == "index" else True))
+    __lshift__ = _binary(partial(_shift, "<<"))
+    __rlshift__ = _reflected(partial(_shift, "<<"))
+    __rshift__ = _binary(partial(_shift, ">>"))
+    __rrshift__ = _reflected(partial(_shift, ">>"))
 
     cos = _math("cos")
     erf = _math("erf")
     exp = _math("exp")
-    floor = _math("floor")
+    floor = _unary(lambda x: x if x.type == "index" else primitive("math.floor", x))
     log = _math("log")
     rsqrt = _math("rsqrt")
     sin = _math("sin")
     sqrt = _math("sqrt")
     tanh = _math("tanh")
 
-    maximum = clamp_min = _binary(partial(primitive, "arith.maximumf"))
-    minimum = clamp_max = _binary(partial(primitive, "arith.minimumf"))
-    relu = _unary(lambda x: x.maximum(0.0))
+    maximum = clamp_min = _binary(maximum)
+    minimum = clamp_max = _binary(minimum)
+    relu = _unary(lambda x: x.maximum(0))
     sigmoid = _unary(lambda x: 1.0 / (1.0 + (-x).exp()))
-    sign = _unary(lambda x: select(x > 0, 1.0, select(x < 0, -1.0, 0.0)))
+    sign = _unary(_sign)
     silu = _unary(lambda x: x / (1.0 + (-x).exp()))
     square = _unary(lambda x: x**2)
 

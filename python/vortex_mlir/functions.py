@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from ._scalars import Elementwise, Scalar, primitive, select
+from . import _scalars
+from ._scalars import Elementwise, Scalar, select
 
 T = TypeVar("T", bound=Elementwise)
 
@@ -23,13 +24,13 @@ def _unary(function: Callable[[Scalar], Scalar]) -> Callable[[T], T]:
 
 def maximum(x: T | float, y: T | float) -> T:
     """The larger, or NaN if either is."""
-    result: T = _apply(partial(primitive, "arith.maximumf"), x, y)
+    result: T = _apply(_scalars.maximum, x, y)
     return result
 
 
 def minimum(x: T | float, y: T | float) -> T:
     """The smaller, or NaN if either is."""
-    result: T = _apply(partial(primitive, "arith.minimumf"), x, y)
+    result: T = _apply(_scalars.minimum, x, y)
     return result
 
 
