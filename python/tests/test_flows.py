@@ -154,6 +154,7 @@ def test_what_torch_does_to_q_is_what_a_flow_does(function, torch, rng):
         "np.maximum(q, 0.5) - np.minimum(0.25, q) + np.subtract(q, q * q) + np.power(q, 2)",
         "(two + q) * (two - q) + two * q + two / (q * q + 1) + two**q",
         "two // (q * q + 0.3) + two % (q * q + 0.3)",
+        "np.minimum(q % np.inf, 7) + q // np.inf + np.maximum(two % (q * np.inf), -5)",
         "(two < 3 * q) * 1 + (two <= 4 * q) * 2 + (two > 5 * q) * 4 + (two >= 6 * q) * 8",
         "(two == np.floor(3 * q)) * 1 + (two != np.floor(2 * q)) * 2",
         "np.bitwise_and(q > 0, q < 1) * 1 + np.bitwise_or(q > 1, q < -1) * 2",

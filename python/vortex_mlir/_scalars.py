@@ -161,7 +161,11 @@ def _is_positive_number(x: Operand) -> bool:
 
 def _floor_divide(a: Operand, b: Operand) -> "Scalar":
     if _common_type(a, b) == "f32":
-        return primitive("math.floor", primitive("arith.divf", a, b))
+        quotient = primitive("math.floor", primitive("arith.divf", a, b))
+        if _is_positive_number(b):
+            return quotient
+        # An infinite divisor leaves only the sign of a negative quotient.
+        return select((quotient == 0) & (primitive("arith.mulf", a, b) < 0), -1.0, quotient)
     if _is_positive_number(b):
         return primitive("arith.floordivsi", a, b, type="index")
     b = _trace(b, _region(a, b), "index")
@@ -171,8 +175,11 @@ def _floor_divide(a: Operand, b: Operand) -> "Scalar":
 
 
 def _remainder(a: Operand, b: Operand) -> "Scalar":
-    rest = a - _floor_divide(a, b) * b
-    return rest if rest.type == "f32" or _is_positive_number(b) else select(b == 0, 0, rest)
+    quotient = _floor_divide(a, b)
+    rest = a - quotient * b
+    if _is_positive_number(b):
+        return rest
+    return select(quotient == 0, a, rest) if rest.type == "f32" else select(b == 0, 0, rest)
 
 
 def _power(a: Operand, b: Operand) -> "Scalar":
