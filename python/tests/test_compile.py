@@ -264,6 +264,8 @@ def test_quantised_and_batched_matmul(device, rng):
         ({"scale_a": np.zeros(4)}, TypeError, "'scale_a' .* float64"),
         ({"config": {"tile": 4}}, ValueError, "'config'"),
         ({"config": {"stages": "2>"}}, TypeError, "'stages' must be an integer"),
+        ({"config": {"stages": [2]}}, TypeError, "'stages' must be an integer"),
+        ({"config": {"block": 64}}, TypeError, "'block' must be a list of integers, but is 64"),
         ({"config": {"stages": 0}}, vx.CompileError, "stages"),
         ({"epilogue": lambda row, total: total}, TypeError, "'epilogue' must take"),
         ({"epilogue": lambda total: None}, TypeError, "expected a number or a traced element"),
@@ -280,6 +282,13 @@ def test_quantised_and_batched_matmul(device, rng):
 def test_bad_matmul(options, error, message):
     with pytest.raises(error, match=message):
         vx.matmul(np.zeros((4, 8), np.float32), np.zeros((8, 2), np.float32), **options)
+
+
+@pytest.mark.parametrize("epilogue", [lambda s, x: s * x, lambda s, x: 2 * x, lambda s, x: x])
+def test_an_operand_must_be_indexed(epilogue):
+    a = np.zeros((2, 2), np.float32)
+    with pytest.raises(TypeError, match="'operand0', which must be indexed along its 2 axes"):
+        vx.matmul(a, a, epilogue=epilogue, operands=[a])
 
 
 def test_sizes_cause_one_compile_and_a_second_process_none(tmp_path, monkeypatch):

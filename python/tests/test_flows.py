@@ -1,6 +1,7 @@
 """Flows choose the pages that NumPy chooses, over decode steps that complete pages."""
 
 import inspect
+import pickle
 import sys
 from pathlib import Path
 
@@ -136,6 +137,7 @@ def run_alone(function, q):
         "torch.norm(q, dim=-1, keepdim=True) * q + q.norm(2, 1, keepdim=True)",
         "F.softmax(q, dim=-1) + F.relu(q) - F.silu(q) + F.gelu(q, approximate='tanh')",
         "torch.max(q, -q.sign()) + q.max(dim=1, keepdim=True)[0] * torch.min(q, 2, True).values",
+        "q.sum(dim=1, keepdim=True, dtype=torch.float32)",
         "q.sum(axis=2, keepdims=True) * q.mean(axis=(1, 2), keepdims=True)",
         "q.mean(dim=1).unsqueeze(1) + q.pow(2).sum((1, 2), keepdim=True) / q.size(-1)",
         "torch.where(q > 0, torch.sin(q), torch.mul(q.square(), 2)).clamp_min(0.5).detach()",
@@ -155,6 +157,7 @@ def test_what_torch_does_to_q_is_what_a_flow_does(function, torch, rng):
         "(two + q) * (two - q) + two * q + two / (q * q + 1) + two**q",
         "two // (q * q + 0.3) + two % (q * q + 0.3)",
         "np.minimum(q % np.inf, 7) + q // np.inf + np.maximum(two % (q * np.inf), -5)",
+        "np.sum(q, axis=1, keepdims=True) * np.mean(q, 2, keepdims=True)",
         "(two < 3 * q) * 1 + (two <= 4 * q) * 2 + (two > 5 * q) * 4 + (two >= 6 * q) * 8",
         "(two == np.floor(3 * q)) * 1 + (two != np.floor(2 * q)) * 2",
         "np.bitwise_and(q > 0, q < 1) * 1 + np.bitwise_or(q > 1, q < -1) * 2",
@@ -172,6 +175,9 @@ def test_what_torch_would_compute_otherwise_is_refused(torch):
         flow.forward_indexer = lambda q, o, cache, ctx, function=function: function(q)
         with pytest.raises(vx.FlowError, match=r"cast to torch\.int32|'p' is 1|'fft_fft' cannot"):
             make_layer(flow)
+    flow.forward_indexer = lambda q, o, cache, ctx: torch.add(q, q, alpha=2)
+    with pytest.raises(vx.FlowError, match=r"torch's 'add' cannot be traced: .* 'alpha'"):
+        make_layer(flow)
 
 
 def test_a_field_that_was_read_keeps_its_value_when_it_is_assigned(device, rng):
@@ -283,6 +289,8 @@ def make_layer(flow, **options):
         (lambda q, o, cache, ctx: q.reshape(-1, 3, 3), "cannot reshape batched 4x32"),
         (lambda q, o, cache, ctx: max(q, 0), r"4x32 tiles have no truth value.* vx\.maximum"),
         (lambda q, o, cache, ctx: q.index("line") & 1, "'&' cannot work on the bits of floats"),
+        (lambda q, o, cache, ctx: np.sum(q, 1, dtype=np.int32), "'dtype' is .*int32"),
+        (lambda q, o, cache, ctx: np.max(q, 1, initial=0), "4x32 tiles takes no 'initial'"),
         (lambda q, o, cache, ctx: np.arctan(q), "NumPy's 'arctan' cannot be traced"),
         (lambda q, o, cache, ctx: np.add.reduce(q), "NumPy's 'add' cannot be traced"),
         (lambda q, o, cache, ctx: np.exp(q, out=np.ones(1)), "NumPy's 'exp' cannot be traced"),
@@ -304,6 +312,7 @@ def test_an_error_names_the_line_and_the_shapes(indexer, message):
         make_layer(flow)
     assert str(error.value).startswith(f"{__file__}:{indexer.__code__.co_firstlineno}: ")
     assert "lambda q, o, cache, ctx" in str(error.value)
+    assert str(pickle.loads(pickle.dumps(error.value))) == str(error.value)
 
 
 @pytest.mark.parametrize("flow", ["block_sparse_attention", "gqa_quest_sparse_attention"])

@@ -1,9 +1,10 @@
 """The dense tensors of a generated function, and traced reads of their elements."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
 
 from ._arrays import FLOATS, MLIR_TYPES
-from ._scalars import Region, Scalar
+from ._scalars import Elementwise, Region, Scalar
 
 
 class Argument(NamedTuple):
@@ -20,11 +21,18 @@ class Argument(NamedTuple):
         return f"tensor<{sizes}{MLIR_TYPES[self.dtype]}>"
 
 
-class Readable:
+class Readable(Elementwise):
     """A tensor that a region may index. A read outside it gives zero."""
 
     def __init__(self, region: Region, argument: Argument) -> None:
         self._region, self._argument = region, argument
+
+    def __repr__(self) -> str:
+        name, _, shape = self._argument
+        return f"the whole of '{name}', which must be indexed along its {len(shape)} axes"
+
+    def _apply(self, function: Callable[..., Scalar], *operands: Any) -> NoReturn:
+        raise TypeError(f"expected a traced element, but got {self}")
 
     def __getitem__(self, index: Any) -> Scalar:
         region, argument = self._region, self._argument

@@ -1,5 +1,6 @@
 """Traces arithmetic on single elements into the region of a map or an epilogue."""
 
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -330,6 +331,10 @@ class Elementwise:
         # torch passes these on even where the caller left them out.
         unset = ("_stacklevel", 3), ("dtype", None), ("inplace", False), ("out", None)
         options = dict(option for option in (kwargs or {}).items() if option not in unset)
+        try:
+            inspect.signature(method).bind(*args[1:], **options)
+        except TypeError as error:
+            raise FlowError(f"this use of torch's '{name}' cannot be traced: {error}") from None
         return method(*args[1:], **options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, **options: Any) -> Any:

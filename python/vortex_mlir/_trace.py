@@ -13,6 +13,7 @@ Origin: TypeAlias = tuple[str, int]
 
 #: Modules of this package whose lines count as the user's.
 _FLOW_MODULES = ("vortex_mlir.flow.algorithms", "vortex_mlir.flow.baselines")
+_LIBRARIES = ("vortex_mlir", "numpy", "torch")
 
 
 class FORMAT(enum.Enum):
@@ -28,7 +29,7 @@ def find_origin() -> Origin:
     frame: FrameType = sys._getframe(1)
     while frame.f_back:
         module = frame.f_globals.get("__name__", "")
-        if module in _FLOW_MODULES or module.partition(".")[0] not in ("vortex_mlir", "torch"):
+        if module in _FLOW_MODULES or module.partition(".")[0] not in _LIBRARIES:
             break
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
@@ -41,6 +42,10 @@ class FlowError(ValueError):
         file, line = origin or find_origin()
         source = linecache.getline(file, line).strip()
         super().__init__(f"{file}:{line}: {message}" + (f"\n    {source}" if source else ""))
+        self._arguments = message, (file, line)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._arguments, vars(self)
 
 
 @dataclass(eq=False)

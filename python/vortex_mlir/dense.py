@@ -8,11 +8,12 @@ from . import _native, functions
 from ._arrays import FLOATS, MLIR_TYPES, Array, Description
 from ._epilogue import trace_epilogue
 from ._operands import Argument
-from ._options import DTypeLike, dtype_name, integer
+from ._options import DTypeLike, dtype_name, integer, integers
 from .compiler import Function, Module, PathLike, Tuning
 from .tuning import tune
 
-_CONFIG_FIELDS = ("block", "warp", "mma", "stages", "k_partitions", "cluster", "tile_order")
+_CONFIG_LISTS = ("block", "warp", "mma", "cluster")
+_CONFIG_FIELDS = (*_CONFIG_LISTS, "stages", "k_partitions", "tile_order")
 _ALL_TYPES = tuple(MLIR_TYPES)
 _PURE = (functions.gelu, functions.relu, functions.sigmoid, functions.silu, functions.tanh)
 _MOST_RECENT = 4096
@@ -27,9 +28,7 @@ def _format_config(config: Mapping[str, Any]) -> str:
             f"'config' must be a dict with keys among {_CONFIG_FIELDS}: got {config!r}"
         )
     fields = [
-        f"{key} = {[integer(size, key) for size in value]}"
-        if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-        else f"{key} = {integer(value, key)}"
+        f"{key} = {(integers if key in _CONFIG_LISTS else integer)(value, key)}"
         for key, value in config.items()
     ]
     return f"config = #vortex.matmul_config<{', '.join(fields)}>"

@@ -129,8 +129,14 @@ class vTensor(Elementwise):
         *,
         axis: Any = None,
         keepdims: bool = True,
+        dtype: Any = None,
+        **others: Any,
     ) -> "vTensor":
-        """The last two are NumPy's names."""
+        """`axis` and `keepdims` are NumPy's names."""
+        if dtype is not None and "float" not in str(dtype):
+            raise FlowError(f"a reduction of {self} tiles is in float32, but 'dtype' is {dtype}")
+        if refused := [name for name, x in others.items() if name != "out" or x is not None]:
+            raise FlowError(f"a reduction of {self} tiles takes no '{refused[0]}'")
         dim, keepdim = axis if dim is None else dim, keepdim and keepdims
         if isinstance(dim, tuple | list) and dim:
             result = self
