@@ -48,6 +48,15 @@ def test_an_engines_pools_are_used_in_place(layout, engine):
     assert not get(summaries)[:, :, ::2].any()
 
 
+def test_pools_of_jax_are_never_copied(rng):
+    jax = pytest.importorskip("jax")
+    layer = Engine(QUEST, None, "cpu", rng, dtype="float32").layer
+    k, v = (jax.numpy.zeros((3, 2, 16, 32), device=jax.devices("cpu")[0]) for _ in "kv")
+    assert layer.wrap_cache(k, v, "HND")["k"] is k
+    with pytest.raises(TypeError, match=r"'k' must be an array of NumPy, .* use 'HND'"):
+        layer.wrap_cache(k.swapaxes(1, 2), v.swapaxes(1, 2))
+
+
 #: For an array of [n, heads, d], the shape of a larger one and the view of it that holds the array.
 VIEWS = {
     "fused": lambda n, h, d: ((n, h + 4, d), lambda x: x[:, 3 : h + 3]),
@@ -229,6 +238,12 @@ def test_bad_arguments_write_nothing(engine):
 def test_bad_options(name, value, error, rng):
     with pytest.raises(error, match=f"'{name}' must be"):
         Engine(QUEST, None, "cpu", rng, **{name: value})
+
+
+@pytest.mark.parametrize("name", ["v_scale", "topk_val", "flow"])
+def test_options_are_fixed(name, rng):
+    with pytest.raises(AttributeError, match=f"'{name}' is fixed when a layer is made"):
+        setattr(Engine(QUEST, None, "cpu", rng).layer, name, 5)
 
 
 def test_a_layer_can_be_pickled(engine):

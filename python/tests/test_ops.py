@@ -133,6 +133,18 @@ def test_ops_chain_and_follow_the_mode_of_their_context():
     assert o.tolist() == [10, 14, 6, 11, 5, 7, -1]
 
 
+def test_a_selection_on_a_plan_needs_a_budget():
+    shapes = {"num_kv_heads": 1, "group_size": 1, "head_dim": 4, "device": "cpu"}
+    ctx = vx.SparseAttention("block_sparse_attention", **shapes).plan([0, 3], [4, 5, 6])
+    x, o = as_vtensor(np.float32([1, 3, 2]).reshape(3, 1, 1), FORMAT.RAGGED), np.zeros(1, np.int32)
+    topk = indexer.topK()
+    with pytest.raises(vx.FlowError, match="topK would keep no page, as topk_val"):
+        topk.profile(x, o, ctx)
+    ctx.topk_val = 1
+    topk.profile(x, o, ctx)
+    assert topk.execute(x, o, ctx).tolist() == [5]
+
+
 def test_cache_ops_act_on_completed_pages(device, rng):
     ctx, loc = cache.Context(page_size=4, head_num=2), [6, 7, 8, 19, -1]
     keys = rng.standard_normal((10, 4, 3), np.float32)

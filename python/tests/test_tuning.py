@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import vortex_mlir as vx
+from engine import Engine
 
 SELECT = """
 !table = !vortex.page_table<page_size = 4>
@@ -64,6 +65,38 @@ def test_a_layer_uses_its_tuning(layout, tmp_path, rng):
     assert any("kernel is tuned" in remark for remark in tuned.remarks)
 
 
+@pytest.mark.parametrize("flow", ["block_sparse_attention", "running_avg_block_sparse"])
+@pytest.mark.parametrize("method", ["decode", "append"])
+def test_budgets_and_int32_slots_can_be_tuned_for(method, flow, tmp_path, rng):
+    path = tmp_path / "layer.tuning"
+    options = {"method": method, "budgets": True, "loc_dtype": np.int32, "progress": False}
+    Engine(flow, None, "cpu", rng).layer.tune(path, requests=99, tokens=64, seconds=0.01, **options)
+    force(path, "kernel 99 (paged): #vortex.schedule<blocks = 3>")
+
+    engine = Engine(flow, None, "cpu", rng, tuning=path).prefill()
+    layer, (q, k, v, loc) = engine.layer, engine.advance()
+    arguments = {
+        "append": (engine.cache, k, v, loc.astype(np.int32)),
+        "decode": (q, engine.cache, layer.plan(*engine.csr(), budgets=[1] * 4)),
+    }
+    with pytest.warns(UserWarning, match="it names kernel 99"):
+        getattr(layer, method)(*arguments[method])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_matmul_reads_its_file_again_only_after_a_search(tmp_path):
+    path, a = tmp_path / "matmul.tuning", np.ones((8, 8), np.float32)
+    options = {"static_m": True, "tuning": path}
+    path.write_text("vortex tuning, version 1\n")
+    vx.matmul(a, a, **options)
+    path.write_text("vortex tuning, version 1\n\ngarbage\n")
+    vx.matmul(a[:4], a, **options)
+    with pytest.warns(UserWarning, match="damaged"):
+        vx.matmul(a[:2], a, **options, tune_seconds=0.01)
+    with pytest.warns(UserWarning, match="damaged"):
+        vx.matmul(a, a, **options)
+
+
 def test_a_matmul_uses_its_tuning(tmp_path, rng):
     path = tmp_path / "matmul.tuning"
     a, b = rng.standard_normal((2, 16, 16), np.float32)
@@ -88,6 +121,8 @@ def test_bad_requests_are_refused(tmp_path):
         vx.tune(SELECT[:-1], path, "cpu")
     with pytest.raises(ValueError, match="'seconds' must be positive"):
         vx.tune(SELECT, path, "cpu", seconds=0)
+    with pytest.raises(RuntimeError, match="choose one with function=: "):
+        vx.tune(SELECT + "func.func @other() { return }", path, "cpu", progress=False)
     path.write_text("Not a tuning file")
     with pytest.raises(RuntimeError, match="expected 'vortex tuning, version 1'"):
         vx.tune(SELECT, path, "cpu", progress=False)

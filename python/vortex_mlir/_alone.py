@@ -5,7 +5,7 @@ from typing import Any
 from . import cache, indexer
 from ._arrays import MLIR_TYPES, Array, Description, empty_like
 from ._options import integer
-from ._trace import FORMAT, FlowError, Printer, Trace, Value
+from ._trace import FORMAT, Budget, FlowError, Printer, Trace, Value
 from .abs import ContextBase, as_vtensor, vOp, vTensor
 from .compiler import Module
 from .indexer.output_func import Output, topK
@@ -22,6 +22,11 @@ class Kernel:
         if isinstance(op, indexer.TopK | indexer.Union):
             raise NotImplementedError(f"{self._name} works only inside a flow")
         trace = Trace(ctx._get_budget() if isinstance(ctx, indexer.Context) else None)
+        if self._selects and trace.budget == Budget():
+            raise FlowError(
+                f"{self._name} would keep no page, as topk_val, topk_ratio and the reserved pages "
+                "of 'ctx' are all 0; set them, since a plan does not have its layer's"
+            )
         tensors = self._get_tensors(values)
         self._formats = {name: x._format for name, x in tensors.items()}
         traced = {

@@ -60,6 +60,15 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def _is_cupy(value: object) -> bool:
+    return type(value).__module__.startswith("cupy")
+
+
+def has_views(array: Array) -> bool:
+    """Whether its transpose is known to share its memory, as JAX's does not."""
+    return isinstance(array, np.ndarray) or is_torch(array) or _is_cupy(array)
+
+
 def is_compiling() -> bool:
     """Whether `torch.compile` is tracing the caller."""
     torch = sys.modules.get("torch")
@@ -90,7 +99,7 @@ def empty_like(like: Array | str, shape: Sequence[int], dtype: str) -> Array:
         return torch.empty(shape, dtype=getattr(torch, dtype), device=like)
     if isinstance(like, str | np.ndarray) or not hasattr(like, "dtype"):
         return zeros(shape, dtype, "cpu", "numpy")
-    if type(like).__module__.startswith("cupy"):
+    if _is_cupy(like):
         with like.device:
             return _namespace(like).empty(shape, NUMPY_DTYPES[dtype])
     return _namespace(like).empty(shape, dtype=NUMPY_DTYPES[dtype], device=like.device)
@@ -204,7 +213,7 @@ def current_stream(array: Array) -> int | None:
     """The stream on which the library of a CUDA array works now, if it has such a thing."""
     if is_torch(array):
         return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
-    if type(array).__module__.startswith("cupy"):
+    if _is_cupy(array):
         return int(sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr)
     return None
 

@@ -1,5 +1,6 @@
 """A layer of attention that decodes over the pages that a flow chooses."""
 
+import inspect
 import itertools
 import weakref
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from . import _arrays, _native, _sharing
 from ._arrays import Array, Description, is_compiling
 from ._options import DTypeLike, dtype_name, integer, real
 from ._planning import Planner
-from ._program import FUNCTIONS, Program, Shapes
+from ._program import FUNCTIONS, Layout, Program, Shapes
 from .compiler import Module, PathLike, Tuning, choose_device, table_parts
 from .flow import build_vflow, vFlow
 from .indexer import Context
@@ -103,6 +104,11 @@ class SparseAttention:
         self._saved = self._program.saved
         self.__setstate__({})
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _OPTIONS and hasattr(self, "_program"):
+            raise AttributeError(f"'{name}' is fixed when a layer is made; make another layer")
+        super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_variants": None}
 
@@ -147,6 +153,11 @@ class SparseAttention:
             if shape[1:] != wanted or shape[0] != k.shape[0]:
                 raise ValueError(
                     f"'{name}' must have shape {[*k.shape[:1], *wanted]}, but has {shape}"
+                )
+            if layout == "NHD" and not _arrays.has_views(pool):
+                raise TypeError(
+                    f"with layout 'NHD', '{name}' must be an array of NumPy, torch or CuPy, but is "
+                    f"of type {type(pool).__name__}, whose transpose may be a copy; use 'HND'"
                 )
             pools[name] = _arrays.isolate(pool.swapaxes(1, 2) if layout == "NHD" else pool)
         return self._create_fields(k.shape[0], "torch" if _arrays.is_torch(k) else None, pools)
@@ -334,6 +345,8 @@ class SparseAttention:
         tokens: int,
         method: str = "decode",
         cache: Mapping[str, Array] | None = None,
+        budgets: bool = False,
+        loc_dtype: DTypeLike = "int64",
         seconds: float = 60,
         progress: bool = True,
     ) -> None:
@@ -342,15 +355,18 @@ class SparseAttention:
 
         For "attend", `tokens` are those that are kept, and for "append" those that are new. The
         inputs are random. `cache` gives only its layout, which is otherwise that of `create_cache`.
+        `budgets` says that plans will have budgets, and `loc_dtype` is that of `append`'s slots.
         """
         if method not in FUNCTIONS:
             raise ValueError(f"'method' must be one of {FUNCTIONS}, but is {method!r}")
         rows = integer(requests, "requests", 1) * self.num_kv_heads
         pages = rows * -(-integer(tokens, "tokens", 1) // self.page_size)
-        if cache is None:
-            source, _ = self._program.print((method,), self._program.layouts)
-        else:
-            source, _ = self._print(method, False, False, cache)
+        if not isinstance(budgets, bool):
+            raise TypeError(f"'budgets' must be True or False, but is {budgets!r}")
+        has_int32_slots = dtype_name(loc_dtype, "loc_dtype", ["int32", "int64"]) == "int32"
+        option = has_int32_slots if method == "append" else budgets and method != "attend"
+        layouts = self._program.layouts if cache is None else self._find_layouts(method, cache)
+        source, _ = self._print(method, option, False, layouts)
         sizes: dict[str, Any] = {"rows": rows, "pages": pages}
         if method == "append":
             sizes = {"tokens": requests * tokens}
@@ -372,7 +388,7 @@ class SparseAttention:
         self, name: str, option: bool, is_strided: bool, cache: Mapping[str, Array]
     ) -> _native.Function:
         """`option` says whether `append` has int32 slots, or whether a step has budgets."""
-        source, origins = self._print(name, option, is_strided, cache)
+        source, origins = self._print(name, option, is_strided, self._find_layouts(name, cache))
         shared = source, self.device, self.num_kv_heads, self._tuning
         if shared not in _compiled:
             module = Module(source, self.device, None, name, origins, self._tuning)
@@ -384,13 +400,18 @@ class SparseAttention:
     def _forget_functions(self) -> None:
         self._variants = {name: _native.Variants(fields) for name, fields in self._pools.items()}
 
-    def _print(
-        self, name: str, option: bool, is_strided: bool, cache: Mapping[str, Array]
-    ) -> tuple[str, dict[int, str]]:
+    def _find_layouts(self, name: str, cache: Mapping[str, Array]) -> dict[str, Layout]:
         fields = zip(self._pools[name], self._get_pools(name, cache), strict=True)
-        layouts = {field: self._program.find_layout(field, pool) for field, pool in fields}
+        return {field: self._program.find_layout(field, pool) for field, pool in fields}
+
+    def _print(
+        self, name: str, option: bool, is_strided: bool, layouts: Mapping[str, Layout]
+    ) -> tuple[str, dict[int, str]]:
         has_budgets, slots = option and name != "append", "i32" if option else "i64"
         return self._program.print((name,), layouts, has_budgets, slots, is_strided)
+
+
+_OPTIONS = frozenset(inspect.signature(SparseAttention).parameters)
 
 
 def _find_group_size(kv_heads: int, group_size: int | None, query_heads: int | None) -> int:

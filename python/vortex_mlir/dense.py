@@ -1,6 +1,7 @@
 """Dense matmul, as a Python function."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ _MOST_RECENT = 4096
 
 #: The results of `_specialise`, by the options and the operands' dtypes, shapes and strides.
 _recent: dict[object, tuple[Function, bool]] = {}
+#: Most calls have no time to look at the file, so none does but the first.
+_read_tuning = functools.cache(Tuning.read)
 
 
 def _format_config(config: Mapping[str, Any]) -> str:
@@ -99,7 +102,8 @@ def matmul(
 
     One compile serves every M, unless `static_m` asks for a kernel that is made for this one. Such
     a kernel takes its config from the file `tuning`. With `tune_seconds`, the call first searches
-    for that long, and saves the fastest config there.
+    for that long, and saves the fastest config there. The file is read at the first call that names
+    it, and again only after such a search.
     """
     if not isinstance(operands, list | tuple):
         raise TypeError(f"'operands' must be a list, but is of type {type(operands).__name__}")
@@ -233,4 +237,7 @@ def _specialise(
     if tuning is not None and tune_seconds is not None:
         sizes = [size for x in operands for size in Description(x, "operand", _ALL_TYPES).shape]
         tune(source, tuning, left.device, seconds=tune_seconds, sizes=sizes)
-    return _compile(source, left.device, Tuning.read(tuning)), is_swapped
+        _read_tuning.cache_clear()
+        _recent.clear()
+    file = None if tuning is None else _read_tuning(os.fspath(tuning))
+    return _compile(source, left.device, file), is_swapped

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,9 @@ from pathlib import Path
 from . import _native
 from ._options import integer
 from .compiler import Module, PathLike, Tuning, choose_device
+
+#: A flag that stands for an argument of `tune`.
+_FLAG = re.compile(r"(?<!\S)--(function|target|rows|pages|tokens|sizes)\b=?")
 
 
 def _select_gpu(device: str) -> dict[str, str]:
@@ -43,7 +47,8 @@ def _run(command: Sequence[str], device: str, progress: bool) -> None:
             raise
     if process.returncode:
         errors = [line.partition("error: ")[2].strip() for line in lines if "error: " in line]
-        raise RuntimeError("\n".join(errors) or f"the tuner ended with status {process.returncode}")
+        message = _FLAG.sub(r"\1=", "\n".join(errors))
+        raise RuntimeError(message or f"the tuner ended with status {process.returncode}")
 
 
 def tune(
