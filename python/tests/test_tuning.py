@@ -121,8 +121,9 @@ def test_bad_requests_are_refused(tmp_path):
         vx.tune(SELECT[:-1], path, "cpu")
     with pytest.raises(ValueError, match="'seconds' must be positive"):
         vx.tune(SELECT, path, "cpu", seconds=0)
+    other = SELECT[SELECT.index("func.func") :].replace("@select", "@other")
     with pytest.raises(RuntimeError, match="choose one with function=: "):
-        vx.tune(SELECT + "func.func @other() { return }", path, "cpu", progress=False)
+        vx.tune(SELECT + other, path, "cpu", progress=False)
     path.write_text("Not a tuning file")
     with pytest.raises(RuntimeError, match="expected 'vortex tuning, version 1'"):
         vx.tune(SELECT, path, "cpu", progress=False)
