@@ -288,6 +288,28 @@ def test_torch_compile_has_no_graph_break(flow, score, device, torch, rng):
         engine.check(*result, budgets=budgets)
 
 
+def test_equal_layers_share_compiled_code(torch, rng):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    @torch.compile(fullgraph=True, backend=backend)
+    def decode(layer, q, cache, ctx):
+        return layer.decode(q, cache, ctx)
+
+    # Each layer outlives the one before it.
+    for options in [{}] * 10 + [{"v_scale": 2.0}, {"v_scale": 4.0}, {"topk_val": 3}]:
+        engine = Engine(QUEST, Row.quest, "cpu", rng, **options)
+        layer, engine.library = engine.layer, "torch"
+        cache = engine.cache = layer.create_cache(48, "torch")
+        q, k, v, loc = engine.prefill().advance()
+        layer.append(cache, k, v, loc)
+        engine.check(decode(layer, q, cache, layer.plan(*engine.csr())))
+    assert len(graphs) == 4
+
+
 def test_compiling_refuses_pools_that_torch_would_copy(torch):
     from vortex_mlir import _torch_ops
 

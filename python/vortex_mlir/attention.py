@@ -1,7 +1,7 @@
 """A layer of attention that decodes over the pages that a flow chooses."""
 
+import hashlib
 import inspect
-import itertools
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -22,9 +22,8 @@ from .tuning import tune
 #: By source and device. Equal layers share code and workspace, which a captured graph may use for
 #: as long as the process runs.
 _compiled: dict[tuple[str, str, int, Tuning | None], tuple[Module, _native.Function]] = {}
-#: Each layer by the name that the custom ops know it by.
+#: The layers that the custom ops call, by a name that equal layers share.
 layers: weakref.WeakValueDictionary[str, "SparseAttention"] = weakref.WeakValueDictionary()
-_numbers = itertools.count()
 
 
 class SparseAttention:
@@ -110,17 +109,33 @@ class SparseAttention:
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_variants": None}
+        return vars(self) | {"_variants": None, "_stand_in": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Also sets what holds in one process alone."""
         vars(self).update(state)
-        self._forget_functions()
         _sharing.is_needed |= bool(self._saved)
-        #: Why any code that has been compiled so far misses a fast path.
-        self.remarks: list[str] = []
-        self._name = f"layer{next(_numbers)}"
-        layers[self._name] = self
+        self._remarks: list[str] = []
+        self._reset()
+
+    def _reset(self) -> None:
+        """Forgets the compiled functions, and finds the layer that runs under `torch.compile`.
+
+        Compiled code holds the name, so it serves every equal layer. They share a copy, which lives
+        as long as any of them and is never tuned anew.
+        """
+        program, scales = self._program, (self.k_scale, self.v_scale)
+        identity = self.mlir(), program.fields, program.shapes, scales, self.device, self._tuning
+        self._name = hashlib.sha256(repr(identity).encode()).hexdigest()
+        self._variants = self._make_variants()
+        copy = object.__new__(SparseAttention)
+        vars(copy).update(self.__getstate__(), _variants=self._make_variants(), _remarks=[])
+        self._stand_in = layers.setdefault(self._name, copy)
+
+    @property
+    def remarks(self) -> list[str]:
+        """Why any code that has been compiled so far misses a fast path."""
+        return list(dict.fromkeys(self._remarks + self._stand_in._remarks))
 
     def __deepcopy__(self, memo: object) -> "SparseAttention":
         return self
@@ -372,7 +387,7 @@ class SparseAttention:
             sizes = {"tokens": requests * tokens}
         tune(source, path, self.device, seconds=seconds, progress=progress, **sizes)
         self._tuning = Tuning.read(path)
-        self._forget_functions()
+        self._reset()
 
     def _get_pools(self, function: str, cache: Mapping[str, Array]) -> tuple[Array, ...]:
         try:
@@ -394,11 +409,11 @@ class SparseAttention:
             module = Module(source, self.device, None, name, origins, self._tuning)
             _compiled[shared] = module, _native.Function(module._native, 0, self.num_kv_heads)
         module, function = _compiled[shared]
-        self.remarks += [remark for remark in module.remarks if remark not in self.remarks]
+        self._remarks += module.remarks
         return function
 
-    def _forget_functions(self) -> None:
-        self._variants = {name: _native.Variants(fields) for name, fields in self._pools.items()}
+    def _make_variants(self) -> dict[str, _native.Variants]:
+        return {name: _native.Variants(fields) for name, fields in self._pools.items()}
 
     def _find_layouts(self, name: str, cache: Mapping[str, Array]) -> dict[str, Layout]:
         fields = zip(self._pools[name], self._get_pools(name, cache), strict=True)
