@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import subprocess
 import sys
 from pathlib import Path
 
@@ -110,6 +111,21 @@ def test_a_file_needs_no_torch_and_leaves_built_in_flows_alone(monkeypatch):
     assert vx.flow.registry.get("block_sparse_attention") is vx.flow.algorithms.BlockSparseAttention
     assert vx.flow.registry.has("in_place")
     assert "vortex_torch" not in sys.modules
+
+
+def test_another_process_unpickles_a_flow_from_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = Path("größe: 1.0%.py")
+    file.write_bytes((FILES / "current.py").read_bytes())
+    flows = [vx.flow.build_vflow("smoothed", user_file=file) for _ in range(2)]
+    script = (
+        "import pickle, sys\n"
+        "flow, layer = pickle.load(sys.stdin.buffer)\n"
+        "from test_flows import make_layer\n"
+        "assert make_layer(flow).mlir() == layer.mlir()"
+    )
+    data = pickle.dumps((flows[0], make_layer(flows[1])))
+    subprocess.run([sys.executable, "-c", script], input=data, cwd=FILES.parent, check=True)
 
 
 def test_torch_functions_of_q_are_traced(torch):

@@ -13,6 +13,8 @@ Origin: TypeAlias = tuple[str, int]
 
 #: Modules of this package whose lines count as the user's.
 _FLOW_MODULES = ("vortex_mlir.flow.algorithms", "vortex_mlir.flow.baselines")
+#: Starts the name of the module of each flow file, whose lines are the user's too.
+FILE_MODULE_PREFIX = "vortex_mlir.file:"
 _LIBRARIES = ("vortex_mlir", "numpy", "torch")
 
 
@@ -29,7 +31,9 @@ def find_origin() -> Origin:
     frame: FrameType = sys._getframe(1)
     while frame.f_back:
         module = frame.f_globals.get("__name__", "")
-        if module in _FLOW_MODULES or module.partition(".")[0] not in _LIBRARIES:
+        if module.startswith((*_FLOW_MODULES, FILE_MODULE_PREFIX)):
+            break
+        if module.partition(".")[0] not in _LIBRARIES:
             break
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno

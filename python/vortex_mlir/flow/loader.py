@@ -1,6 +1,7 @@
 """Builds flows, also from files that were written for vortex_torch."""
 
 import builtins
+import importlib.abc
 import importlib.util
 import itertools
 import os
@@ -8,16 +9,15 @@ import sys
 import traceback
 import types
 from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote_to_bytes
 
 from .._arrays import MLIR_TYPES, import_torch
-from .._trace import Origin
+from .._trace import FILE_MODULE_PREFIX, Origin
 from . import registry
 from .flow import vFlow
-
-_MODULE_PREFIX = "vortex_flow_"
-_counter = itertools.count()
 
 
 class _AbsentTorch(types.ModuleType):
@@ -52,10 +52,8 @@ def _import(
         return _AbsentTorch(name if fromlist else package)
 
 
-def load_flows(path: str | os.PathLike[str]) -> dict[str, type]:
-    """Runs a Python file, and returns the flows that it registers."""
+def _run(module: types.ModuleType, path: str | os.PathLike[str]) -> dict[str, type]:
     code = compile(Path(path).read_bytes(), path, "exec")
-    module = types.ModuleType(f"{_MODULE_PREFIX}{next(_counter)}")
     vars(module).update(
         __file__=os.fspath(path), __builtins__=vars(builtins) | {"__import__": _import}
     )
@@ -65,11 +63,33 @@ def load_flows(path: str | os.PathLike[str]) -> dict[str, type]:
     return flows
 
 
+def load_flows(path: str | os.PathLike[str]) -> dict[str, type]:
+    """Runs a Python file, and returns the flows that it registers."""
+    # A dot would part a package from its module.
+    place = quote(bytes(Path(path).absolute())).replace(".", "%2E")
+    names = (f"{FILE_MODULE_PREFIX}{place}:{run}" for run in itertools.count())
+    return _run(types.ModuleType(next(x for x in names if x not in sys.modules)), path)
+
+
+class _Importer(importlib.abc.Loader):
+    """Imports a module that `load_flows` named in another process, as unpickling its flows does."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name.startswith(FILE_MODULE_PREFIX) else None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        _, place, _ = module.__name__.split(":")
+        _run(module, os.fsdecode(unquote_to_bytes(place)))
+
+
+sys.meta_path.append(_Importer())
+
+
 def locate(error: BaseException) -> Origin | None:
     """The innermost line of a file from `load_flows` through which `error` passed."""
     origin = None
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__", "").startswith(_MODULE_PREFIX):
+        if frame.f_globals.get("__name__", "").startswith(FILE_MODULE_PREFIX):
             origin = frame.f_code.co_filename, line
     return origin
 
