@@ -162,6 +162,28 @@ def test_evaluate_measures_what_decoding_does(device):
     assert last[1].divergence == pytest.approx(0, abs=1e-5)
 
 
+def test_a_row_of_evaluate_does_not_depend_on_the_other_budgets():
+    class Half(vx.flow.algorithms.BlockSparseAttention):
+        def forward_indexer(self, q, o, cache, ctx):
+            x, top = q.dot(cache["centroids"]).max(1), vx.indexer.TopK(ctx.topk_val // 2)
+            vx.indexer.Union()(top(x, ctx=ctx), top(x.index("position"), ctx=ctx), o, ctx=ctx)
+
+    given = make_model(), make_prompts("cpu")[0], {"half": Half()}
+    alone, among_others = (
+        vx.evaluate.evaluate(*given, budgets, steps=4, page_size=4, baselines=False)[1]
+        for budgets in ([2], [2, 8])
+    )
+    assert alone.weight_kept == among_others.weight_kept
+
+
+def test_the_best_pages_do_not_depend_on_k_scale():
+    given = make_model(), make_prompts("cpu")[0], [], [2]
+    plain, scaled = (
+        vx.evaluate.evaluate(*given, steps=8, page_size=4, k_scale=scale)[-1] for scale in (1, 64)
+    )
+    assert scaled.weight_kept == pytest.approx(plain.weight_kept)
+
+
 def test_a_real_model_generates_the_same_tokens(real_model, device):
     tokenizer = transformers.AutoTokenizer.from_pretrained(real_model, padding_side="left")
     model = transformers.AutoModelForCausalLM.from_pretrained(real_model, dtype="float32").to(

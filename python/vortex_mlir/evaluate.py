@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ._options import integers
+from ._options import integers, real
 from .attention import SparseAttention
 from .flow import vFlow
 from .flow.baselines import BestPages, RecentPages
@@ -47,14 +47,12 @@ class _Run:
     decoding would, which gives the same numbers far sooner.
     """
 
-    def __init__(self, layers: Mapping[int, SparseAttention], budget: int, tokens: range) -> None:
+    def __init__(self, layers: Mapping[int, SparseAttention], tokens: range) -> None:
         self._layers, self._tokens = layers, tokens
         layer = next(iter(layers.values()))
         self._pages = -(-tokens.stop // layer.page_size)
         table = torch.arange(self._pages)[None]
-        self._plans = [
-            layer.plan(block_table=table, seq_lens=[i + 1], budgets=[budget]) for i in tokens
-        ]
+        self._plans = [layer.plan(block_table=table, seq_lens=[i + 1]) for i in tokens]
         self._last_steps: list[tuple[SparseAttention, Tensor, Any]] = []
         self.weights_kept: list[float] = []
 
@@ -157,22 +155,28 @@ def evaluate(
         raise ValueError("'budgets' must hold at least one number of pages")
     if not sizes:
         raise ValueError("'dense_layers' leaves no layer to evaluate")
-    if baselines:
-        flows = {
-            **flows,
-            RECENT: RecentPages(),
-            BEST: BestPages(next(iter(sizes.values()))["scale"]),
-        }
-    if not flows:
+    names = [*flows, RECENT, BEST] if baselines else list(flows)
+    if not names:
         raise ValueError("there is no flow to evaluate")
 
-    @functools.cache
-    def make_layer(name: str, **size: Any) -> SparseAttention:
-        place = {"dtype": model.dtype, "device": model.device}
-        return SparseAttention(flows[name], topk_val=max(budgets), **place, **size, **options)
+    def get_flow(name: str, scale: float) -> vFlow | str:
+        if name in flows:
+            return flows[name]
+        # A flow sees the keys as they are stored.
+        k_scale = real(options.get("k_scale", 1), "k_scale")
+        return RecentPages() if name == RECENT else BestPages(scale * k_scale)
 
-    layers = {name: {i: make_layer(name, **size) for i, size in sizes.items()} for name in flows}
-    first, total = count - steps, len(flows) * len(budgets) * len(sizes)
+    @functools.cache
+    def make_layer(name: str, budget: int, **size: Any) -> SparseAttention:
+        flow, place = get_flow(name, size["scale"]), {"dtype": model.dtype, "device": model.device}
+        return SparseAttention(flow, topk_val=budget, **place, **size, **options)
+
+    layers = {
+        (name, budget): {i: make_layer(name, budget, **size) for i, size in sizes.items()}
+        for name in names
+        for budget in budgets
+    }
+    first, total = count - steps, len(names) * len(budgets) * len(sizes)
     cache_name = _models.find_cache_name(model)
     previous = _models.set_attention(model, "vortex_evaluate", _attend)
     try:
@@ -195,10 +199,10 @@ def evaluate(
 
             dense = predict(None)
             results: list[Result] = []
-            for name in flows:
+            for name in names:
                 for budget in budgets:
                     bar.set_description(f"{name}, {budget} pages")
-                    run = _Run(layers[name], budget, range(first, count))
+                    run = _Run(layers[name, budget], range(first, count))
                     sparse = predict(run)
                     if not run.weights_kept:
                         raise NotImplementedError(
