@@ -134,6 +134,29 @@ def test_a_cache_that_escapes_the_flow_is_refused():
         model.get_decoder().forward(ids[:, :1], **{name: cache})
 
 
+def test_another_process_goes_on_with_a_saved_model_and_cache(tmp_path):
+    model, ids = make_model(), make_prompts("cpu")[:1]
+    vx.huggingface.use_flow(model, QUEST, page_size=4, topk_val=2)
+    output, name = generate(model, ids)[0], find_cache_name(model)
+    step = {"input_ids": output.sequences[:, -1:], name: output[name]}
+    torch.save((model, step, model(**copy.deepcopy(step)).logits), tmp_path / "saved.pt")
+    script = (
+        "import torch\n"
+        "model, step, want = torch.load('saved.pt', weights_only=False)\n"
+        "torch.testing.assert_close(model(**step).logits, want)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_decoding_with_another_attention_is_refused():
+    model = make_model()
+    with vx.huggingface.use_flow(model, QUEST):
+        model.set_attn_implementation("eager")
+        with pytest.raises(ValueError, match="was set to 'eager' after use_flow"):
+            generate(model, make_prompts("cpu"))
+    assert model.config._attn_implementation == "eager"
+
+
 def test_autocast(device):
     model, ids = make_model(device=device), make_prompts(device)
     with torch.autocast(device, torch.float16):

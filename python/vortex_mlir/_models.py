@@ -97,10 +97,13 @@ def find_cache_name(model: Any) -> str:
     raise NotImplementedError(f"{type(model).__name__} takes no {' or '.join(CACHE_NAMES)}")
 
 
-def set_attention(model: Any, name: str, function: Callable[..., Any]) -> str:
-    """Returns the name of the implementation that the model had."""
+def register_attention(name: str, function: Callable[..., Any]) -> None:
     AttentionInterface.register(name, function)
     AttentionMaskInterface.register(name, sdpa_mask)
+
+
+def set_attention(model: Any, name: str) -> str:
+    """Returns the name of the implementation that the model had."""
     previous: str = model.config._attn_implementation
     model.set_attn_implementation(name)
     if model.config._attn_implementation != name:

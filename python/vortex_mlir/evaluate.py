@@ -178,7 +178,8 @@ def evaluate(
     }
     first, total = count - steps, len(names) * len(budgets) * len(sizes)
     cache_name = _models.find_cache_name(model)
-    previous = _models.set_attention(model, "vortex_evaluate", _attend)
+    _models.register_attention("vortex_evaluate", _attend)
+    previous = _models.set_attention(model, "vortex_evaluate")
     try:
         with (
             torch.no_grad(),

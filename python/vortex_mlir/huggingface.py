@@ -1,8 +1,8 @@
 """Makes a Hugging Face model decode with a flow."""
 
 import functools
-import weakref
-from collections.abc import Callable, Container, Iterable
+import uuid
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, Self
 
 from . import _models  # isort: split
@@ -17,8 +17,14 @@ from .indexer import Context
 
 __all__ = ["FlowHandle", "use_flow"]
 
-#: The attention of each layer that decodes with a flow.
-_sparse_modules: weakref.WeakSet[Any] = weakref.WeakSet()
+_ATTENTION = "vortex"
+#: Marks the attention of each layer that decodes with a flow.
+_IS_SPARSE = "_vortex_is_sparse"
+
+
+def _is_step(new: int, earlier: int) -> bool:
+    """Whether a call with so many tokens of each request decodes, rather than reads a prompt."""
+    return new == 1 and earlier > 0
 
 
 class _Batch:
@@ -27,9 +33,9 @@ class _Batch:
     Padding takes no room, so a request has the same pages in a batch as it has alone.
     """
 
-    def __init__(self, requests: int, page_size: int, owner: object) -> None:
+    def __init__(self, requests: int, page_size: int, owner: uuid.UUID) -> None:
         self.page_size = page_size
-        #: Stands for the call of `use_flow`. A function, which a deep copy of the cache shares.
+        #: Stands for the call of `use_flow`.
         self.owner = owner
         self.lengths = torch.zeros(requests, dtype=torch.int64)
         #: The slot of each token so far, or -1 for padding.
@@ -63,7 +69,7 @@ class _Batch:
         """The slots of the new tokens and, unless they are a prompt, the plan."""
         if layer.device not in self._on_device:
             ctx = None
-            if self._new == 1 and self.slots.shape[1] > 1:
+            if _is_step(self._new, self.slots.shape[1] - self._new):
                 pages = torch.arange(self.pages_each * len(self.lengths))
                 ctx = layer.plan(
                     block_table=pages.view(self.pages_each, -1).T, seq_lens=self.lengths
@@ -168,7 +174,7 @@ def _attend(module: Any, query: Tensor, key: Any, *arguments: Any, **options: An
     _models.refuse_unsupported(options.get)
     if isinstance(key, _Pages):
         return key.decode(query), None
-    if query.shape[2] == 1 < key.shape[2] and module in _sparse_modules:
+    if _is_step(query.shape[2], key.shape[2] - query.shape[2]) and hasattr(module, _IS_SPARSE):
         raise NotImplementedError(
             f"{type(module).__name__} decodes from a cache that the flow was not given, "
             "so it would attend densely"
@@ -176,23 +182,96 @@ def _attend(module: Any, query: Tensor, key: Any, *arguments: Any, **options: An
     return _models.dense_attention(module, query, key, *arguments, **options)
 
 
+# Registered here, since an unpickled model names it without a call of `use_flow`.
+_models.register_attention(_ATTENTION, _attend)
+
+
+class _Hook:
+    """Runs before the decoder: gives its cache pages, and places the new tokens in them."""
+
+    def __init__(
+        self, model: Any, flow: vFlow, dense_layers: Iterable[int], options: dict[str, Any]
+    ) -> None:
+        self.sparse = _models.find_sparse_layers(model, dense_layers)
+        self._flow, self._options, self._id = flow, options, uuid.uuid4()
+        self._cache_name = _models.find_cache_name(model)
+        self._layers: dict[tuple[Any, ...], SparseAttention] = {}
+        # Faults of the flow and of the options show now, rather than inside `generate`.
+        for index in self.sparse:
+            self._page_size = self._get_layer(index, model.dtype, model.device).page_size
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def _get_layer(self, index: int, dtype: Any, device: Any) -> SparseAttention:
+        key = dtype, device, *self.sparse[index].values()
+        if key not in self._layers:
+            self._layers[key] = SparseAttention(
+                self._flow, dtype=dtype, device=device, **self.sparse[index], **self._options
+            )
+        return self._layers[key]
+
+    def _convert(self, cache: Any, requests: int) -> None:
+        if type(cache) is not DynamicCache or cache.offloading or cache.get_seq_length():
+            raise NotImplementedError(
+                f"a flow needs an empty DynamicCache, or one that it filled, but got a "
+                f"{type(cache).__name__} of {int(cache.get_seq_length())} tokens"
+            )
+        batch = _Batch(requests, self._page_size, self._id)
+        cache.layers += [DynamicLayer() for _ in range(max(self.sparse) + 1 - len(cache.layers))]
+        for index in self.sparse:
+            cache.layers[index] = _PagedLayer(batch, functools.partial(self._get_layer, index))
+
+    def __call__(self, decoder: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if "vortex_attention" in named:  # `evaluate` brings its own flows.
+            return None
+        if len(arguments) > 1:
+            raise TypeError("with a flow, give all arguments but input_ids by keyword")
+        cache = next((named[x] for x in _models.CACHE_NAMES if named.get(x) is not None), None)
+        if cache is None:
+            use_cache = named.get("use_cache")
+            if not (decoder.config.use_cache if use_cache is None else use_cache):
+                return None
+            cache = named[self._cache_name] = DynamicCache(config=decoder.config)
+        inputs = [*arguments, named.get("input_ids"), named.get("inputs_embeds")]
+        shape = next((x.shape[:2] for x in inputs if x is not None), None)
+        if not self.sparse or shape is None:
+            return None
+        if not any(isinstance(layer, _PagedLayer) for layer in cache.layers):
+            self._convert(cache, shape[0])
+        batch = next(layer.batch for layer in cache.layers if isinstance(layer, _PagedLayer))
+        if batch.owner != self._id:
+            raise ValueError(f"'{self._cache_name}' was filled under an earlier call of use_flow")
+        attention = decoder.config._attn_implementation
+        if attention != _ATTENTION and _is_step(shape[1], batch.slots.shape[1]):
+            raise ValueError(
+                f"a flow decodes with its own attention, but the model's was set to '{attention}' "
+                "after use_flow; remove the flow, or call use_flow again"
+            )
+        batch.advance(shape[0], shape[1], named.get("attention_mask"))
+        return arguments, named
+
+
 class FlowHandle:
     """Undoes `use_flow`, by `remove` or at the end of a `with` block."""
 
-    def __init__(self, model: Any, hook: Callable[..., Any], sparse: Container[int]) -> None:
-        self._model, modules = model, model.get_decoder().modules()
-        self._modules = [x for x in modules if getattr(x, "layer_idx", None) in sparse]
-        self._previous = _models.set_attention(model, "vortex", _attend)
-        self._hook = model.get_decoder().register_forward_pre_hook(hook, with_kwargs=True)
-        _sparse_modules.update(self._modules)
-        model._vortex_flow = self
+    def __init__(self, model: Any, hook: _Hook) -> None:
+        self._model, decoder = model, model.get_decoder()
+        self._previous = _models.set_attention(model, _ATTENTION)
+        self._hook = decoder.register_forward_pre_hook(hook, with_kwargs=True)
+        sparse = [x for x in decoder.modules() if getattr(x, "layer_idx", None) in hook.sparse]
+        #: Each attribute that is added, with its object.
+        self._added = [(model, "_vortex_flow", self), *((x, _IS_SPARSE, True) for x in sparse)]
+        for owner, name, value in self._added:
+            setattr(owner, name, value)
 
     def remove(self) -> None:
         if getattr(self._model, "_vortex_flow", None) is self:
             self._hook.remove()
-            _sparse_modules.difference_update(self._modules)
-            self._model.set_attn_implementation(self._previous)
-            del self._model._vortex_flow
+            if self._model.config._attn_implementation == _ATTENTION:
+                self._model.set_attn_implementation(self._previous)
+            for owner, name, _ in self._added:
+                delattr(owner, name)
 
     def __enter__(self) -> Self:
         return self
@@ -211,50 +290,7 @@ def use_flow(
     """
     built = build_vflow(flow) if isinstance(flow, str) else flow
     _models.check_options(options)
-    sparse = _models.find_sparse_layers(model, dense_layers)
-    cache_name = _models.find_cache_name(model)
-
-    @functools.cache
-    def make_layer(dtype: Any, device: Any, /, **sizes: Any) -> SparseAttention:
-        return SparseAttention(built, dtype=dtype, device=device, **sizes, **options)
-
-    # Faults of the flow and of the options show now, rather than inside `generate`.
-    page_sizes = [make_layer(model.dtype, model.device, **x).page_size for x in sparse.values()]
-
-    def convert(cache: Any, requests: int) -> None:
-        if type(cache) is not DynamicCache or cache.offloading or cache.get_seq_length():
-            raise NotImplementedError(
-                f"a flow needs an empty DynamicCache, or one that it filled, but got a "
-                f"{type(cache).__name__} of {int(cache.get_seq_length())} tokens"
-            )
-        batch = _Batch(requests, page_sizes[0], convert)
-        cache.layers += [DynamicLayer() for _ in range(max(sparse) + 1 - len(cache.layers))]
-        for index, sizes in sparse.items():
-            cache.layers[index] = _PagedLayer(batch, functools.partial(make_layer, **sizes))
-
-    def before_forward(decoder: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        if "vortex_attention" in named:  # `evaluate` brings its own flows.
-            return None
-        if len(arguments) > 1:
-            raise TypeError("with a flow, give all arguments but input_ids by keyword")
-        cache = next((named[x] for x in _models.CACHE_NAMES if named.get(x) is not None), None)
-        if cache is None:
-            use_cache = named.get("use_cache")
-            if not (decoder.config.use_cache if use_cache is None else use_cache):
-                return None
-            cache = named[cache_name] = DynamicCache(config=decoder.config)
-        inputs = [*arguments, named.get("input_ids"), named.get("inputs_embeds")]
-        shape = next((x.shape[:2] for x in inputs if x is not None), None)
-        if not sparse or shape is None:
-            return None
-        if not any(isinstance(layer, _PagedLayer) for layer in cache.layers):
-            convert(cache, shape[0])
-        batch = next(layer.batch for layer in cache.layers if isinstance(layer, _PagedLayer))
-        if batch.owner is not convert:
-            raise ValueError(f"'{cache_name}' was filled under an earlier call of use_flow")
-        batch.advance(shape[0], shape[1], named.get("attention_mask"))
-        return arguments, named
-
+    hook = _Hook(model, built, dense_layers, options)
     if earlier := getattr(model, "_vortex_flow", None):
         earlier.remove()
-    return FlowHandle(model, before_forward, sparse)
+    return FlowHandle(model, hook)
