@@ -93,6 +93,14 @@ def test_a_small_budget_changes_decoding_alone_and_ignores_padding(device):
     assert_same(generate(model, ids[1:, 13:])[1], runs[2][1:])
 
 
+@pytest.mark.parametrize("chunk", [1, 15])
+def test_every_chunk_of_a_prompt_is_dense(chunk):
+    model, ids = make_model(), make_prompts("cpu")
+    with vx.huggingface.use_flow(model, QUEST, page_size=4, topk_val=1):
+        assert_same(generate(model, ids, prefill_chunk_size=chunk)[1], generate(model, ids)[1])
+    assert "_prefill" not in vars(model)
+
+
 def test_what_is_not_supported_is_refused_by_name():
     with pytest.raises(NotImplementedError, match="sliding window"):
         vx.huggingface.use_flow(make_model("Mistral", sliding_window=8), QUEST)

@@ -1,5 +1,6 @@
 """Makes a Hugging Face model decode with a flow."""
 
+import contextvars
 import functools
 import uuid
 from collections.abc import Callable, Iterable
@@ -20,11 +21,23 @@ __all__ = ["FlowHandle", "use_flow"]
 _ATTENTION = "vortex"
 #: Marks the attention of each layer that decodes with a flow.
 _IS_SPARSE = "_vortex_is_sparse"
+_is_in_chunks = contextvars.ContextVar("is_in_chunks", default=False)
+
+
+def _prefill(
+    original: Callable[..., Any], ids: Tensor, config: Any, *rest: Any, **named: Any
+) -> Any:
+    """Wraps `generate`'s reading of a prompt, since a chunk of one token looks like a step."""
+    token = _is_in_chunks.set(config.prefill_chunk_size is not None)
+    try:
+        return original(ids, config, *rest, **named)
+    finally:
+        _is_in_chunks.reset(token)
 
 
 def _is_step(new: int, earlier: int) -> bool:
     """Whether a call with so many tokens of each request decodes, rather than reads a prompt."""
-    return new == 1 and earlier > 0
+    return new == 1 and earlier > 0 and not _is_in_chunks.get()
 
 
 class _Batch:
@@ -261,7 +274,15 @@ class FlowHandle:
         self._hook = decoder.register_forward_pre_hook(hook, with_kwargs=True)
         sparse = [x for x in decoder.modules() if getattr(x, "layer_idx", None) in hook.sparse]
         #: Each attribute that is added, with its object.
-        self._added = [(model, "_vortex_flow", self), *((x, _IS_SPARSE, True) for x in sparse)]
+        self._added: list[tuple[Any, str, object]] = [
+            (model, "_vortex_flow", self),
+            *((x, _IS_SPARSE, True) for x in sparse),
+        ]
+        self._added += [
+            (x, "_prefill", functools.partial(_prefill, x._prefill))
+            for x in model.modules()
+            if hasattr(type(x), "_prefill")
+        ]
         for owner, name, value in self._added:
             setattr(owner, name, value)
 
