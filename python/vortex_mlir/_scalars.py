@@ -116,9 +116,9 @@ def _type_of(x: Operand) -> str:
     return "index" if isinstance(x, numbers.Integral) and abs(x) < 2**63 else "f32"
 
 
-def _common_type(*operands: Operand) -> str:
+def _common_type(a: Operand, b: Operand) -> str:
     """A truth value counts as an integer beside one."""
-    types = set(map(_type_of, operands))
+    types = _type_of(a), _type_of(b)
     return "index" if "index" in types and "f32" not in types else "f32"
 
 
