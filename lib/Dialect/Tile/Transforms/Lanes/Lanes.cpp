@@ -114,5 +114,11 @@ void tile::buildLaunchWait(ImplicitLocOpBuilder &b, const Target &target) {
   if (!target.hasDependentLaunch())
     return;
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
-  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
+  buildLaunchTrigger(b, target);
+}
+
+void tile::buildLaunchTrigger(ImplicitLocOpBuilder &b, const Target &target) {
+  if (target.hasDependentLaunch())
+    NVVM::GriddepcontrolOp::create(b,
+                                   NVVM::GridDepActionKind::launch_dependents);
 }

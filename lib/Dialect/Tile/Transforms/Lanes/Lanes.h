@@ -46,6 +46,10 @@ Value buildIfOrElse(ImplicitLocOpBuilder &b, Value condition, Value otherwise,
 /// Waits for the kernel before this one, and lets the next one start.
 void buildLaunchWait(ImplicitLocOpBuilder &b, const Target &target);
 
+/// Does the second alone. The next kernel starts once every block has allowed
+/// it, so one block at least must wait first.
+void buildLaunchTrigger(ImplicitLocOpBuilder &b, const Target &target);
+
 } // namespace mlir::vortex::tile
 
 #endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_LANES_LANES_H

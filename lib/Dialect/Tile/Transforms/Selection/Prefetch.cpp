@@ -37,34 +37,55 @@ bool Prefetcher::isWorthwhile(TopKOp op) {
   return bytes > 0 && bytes <= kMostPageBytes;
 }
 
-/// Asks Hopper's copy engine for a page, or for its lines if they lie apart.
-static void buildPagePrefetch(BlockBuilder &block, Value pool, Value id) {
+/// Whether a tile is one run of bytes that Hopper's copy engine can fetch.
+static bool isOnePiece(MemRefType pool, const Target &target) {
+  TileBuffer tiles(pool);
+  return tiles.getAlignment() >= target.accessBytes &&
+         pool.getStridesAndOffset().first[pool.getRank() - 2] ==
+             tiles.getColumns();
+}
+
+/// Asks the copy engine for tile `id`, which is in one piece.
+static void buildBulkPrefetch(BlockBuilder &block, Value pool, Value id) {
   ImplicitLocOpBuilder &b = block.b;
   IndexBuilder ib(b);
   auto type = cast<MemRefType>(pool.getType());
   TileBuffer tiles(type);
-  if (tiles.getAlignment() < block.target.accessBytes)
-    return;
   SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  int64_t lineStride = strides[type.getRank() - 2];
-  int64_t pieces = lineStride == tiles.getColumns() ? 1 : tiles.getLines();
   auto global = b.getType<LLVM::LLVMPointerType>(
       static_cast<unsigned>(NVVM::NVVMMemorySpace::Global));
 
-  block.buildIf(ib.isInside(id, buildNumTiles(b, pool)), [&] {
-    Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, pool);
-    Value head = ib.mul(ib.rem(id, tiles.getHeads()), strides[1]);
-    Value page = ib.add(ib.mul(ib.div(id, tiles.getHeads()), strides[0]), head);
-    block.buildFor(0, ib.get(pieces), 1, [&](Value line) {
-      Value element = ib.add(page, ib.mul(line, lineStride));
-      Value address = ib.add(base, ib.mul(element, getElementBytes(type)));
-      Value pointer =
-          LLVM::IntToPtrOp::create(b, global, ib.cast(address, b.getI64Type()));
-      NVVM::CpAsyncBulkPrefetchOp::create(
-          b, pointer, block.get(tiles.getTileBytes() / pieces),
-          /*l2CacheHint=*/Value());
-    });
-  });
+  Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, pool);
+  Value head = ib.mul(ib.rem(id, tiles.getHeads()), strides[1]);
+  Value page = ib.add(ib.mul(ib.div(id, tiles.getHeads()), strides[0]), head);
+  Value address = ib.add(base, ib.mul(page, getElementBytes(type)));
+  Value pointer =
+      LLVM::IntToPtrOp::create(b, global, ib.cast(address, b.getI64Type()));
+  NVVM::CpAsyncBulkPrefetchOp::create(
+      b, pointer, block.get(tiles.getTileBytes()), /*l2CacheHint=*/Value());
+}
+
+/// Has a group of `lanes` ask for the cache lines of tile `id`, side by side.
+/// The copy engine would take its lines one after another.
+static void buildLinePrefetches(BlockBuilder &block, Value pool, Value id,
+                                int64_t lanes) {
+  IndexBuilder ib(block.b);
+  auto type = cast<MemRefType>(pool.getType());
+  TileBuffer tiles(type);
+  int64_t width = block.target.cacheLineBytes / getElementBytes(type);
+  int64_t perLine = llvm::divideCeilSigned(tiles.getColumns(), width);
+  SmallVector<Value> at{ib.div(id, tiles.getHeads())};
+  if (tiles.hasHeads())
+    at.push_back(ib.rem(id, tiles.getHeads()));
+  block.buildFor(
+      block.bitAnd(block.lane, lanes - 1),
+      block.get(tiles.getLines() * perLine), lanes, [&](Value word) {
+        Value piece = block.toIndex(word);
+        at.append(
+            {ib.div(piece, perLine), ib.mul(ib.rem(piece, perLine), width)});
+        memref::PrefetchOp::create(block.b, pool, at, /*isWrite=*/false,
+                                   /*localityHint=*/3, /*isDataCache=*/true);
+      });
 }
 
 static Value buildQuotient(BlockBuilder &block, BlockBuilder::Word x,
@@ -175,7 +196,22 @@ Value Prefetcher::buildOwnTurn(BlockBuilder &block) {
       block.get(kTurns));
 }
 
-void Prefetcher::buildRequest(BlockBuilder &block, TopKOp op, Value guess) {
-  for (Value pool : op.getPools())
-    buildPagePrefetch(block, pool, block.ib.fromInteger(guess));
+void Prefetcher::buildRequest(Value guess) {
+  ImplicitLocOpBuilder &b = block.b;
+  IndexBuilder ib(b);
+  Value shared;
+  for (Value pool : op.getPools()) {
+    bool isBulk = isOnePiece(cast<MemRefType>(pool.getType()), block.target);
+    if (!isBulk && !shared) {
+      shared = guess;
+      for (int32_t distance = 1; distance < groupLanes; distance *= 2)
+        shared = ib.max(shared, buildShuffle(b, shared, block.get(distance),
+                                             gpu::ShuffleMode::XOR));
+    }
+    Value id = ib.fromInteger(isBulk ? guess : shared);
+    block.buildIf(ib.isInside(id, buildNumTiles(b, pool)), [&] {
+      isBulk ? buildBulkPrefetch(block, pool, id)
+             : buildLinePrefetches(block, pool, id, groupLanes);
+    });
+  }
 }

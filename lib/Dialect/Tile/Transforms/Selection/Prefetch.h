@@ -54,8 +54,8 @@ public:
   /// Builds which of the `kTurns` is this warp's.
   static Value buildOwnTurn(BlockBuilder &block);
 
-  /// Asks for the page `guess`.
-  static void buildRequest(BlockBuilder &block, TopKOp op, Value guess);
+  /// Asks for the page `guess`. The whole warp must come here.
+  void buildRequest(Value guess);
 
   static constexpr int64_t kTurns = 6;
 

@@ -54,6 +54,7 @@ protected:
   Overlap overlap;
   TableOpInterface table;
   Value capacity;
+  std::optional<Prefetcher> prefetcher;
   /// When this warp asks for its guesses.
   Value turn;
 
@@ -120,9 +121,9 @@ void TopKBuilder::buildKeep(const Output &output, Value rank, Value position) {
 
 void TopKBuilder::buildTurns(Value guess, BlockBuilder::Word first,
                              BlockBuilder::Word last) {
-  if (overlap.prefetches)
+  if (prefetcher)
     block.buildIf(block.bitAnd(block.le(first, turn), block.le(turn, last)),
-                  [&] { Prefetcher::buildRequest(block, op, guess); });
+                  [&] { prefetcher->buildRequest(guess); });
 }
 
 void TopKBuilder::buildPages(const Output &output,
@@ -245,7 +246,6 @@ TableBuilder::Output TableBuilder::buildOutput(Value number,
 /// Waits for the scores, and builds the id of a page to prefetch, or else -1.
 Value TableBuilder::buildWaitAndGuess() {
   constexpr int64_t kWarpBytes = 8192;
-  std::optional<Prefetcher> prefetcher;
   if (overlap.prefetches)
     prefetcher.emplace(block, op, Prefetcher::buildTeam(block), kWarpBytes,
                        [&](Row row) { return buildCount(row); });
@@ -321,8 +321,10 @@ void RowBuilder::buildWait(const Output &output) {
   Value needsScores =
       block.bitAnd(block.lt(tail, length), block.lt(output.count, length));
   Value isLast = ib.eq(ib.add(block.block, 1), block.numBlocks);
-  block.buildIf(block.bitOr(needsScores, isLast),
-                [&] { buildLaunchWait(b, block.target); });
+  Value waits = block.bitOr(needsScores, isLast);
+  block.buildIf(waits, [&] { buildLaunchWait(b, block.target); });
+  block.buildIf(ib.bitXor(waits, ib.cast(1, waits.getType())),
+                [&] { buildLaunchTrigger(b, block.target); });
 }
 
 void RowBuilder::build(const RowPlace &place) {
@@ -337,7 +339,6 @@ void RowBuilder::build(const RowPlace &place) {
     block.store(output.lastPageLen, kept.getSizes(), output.lengthAt);
     table.buildRowCheck(b, place.row, /*poolTiles=*/Value());
   });
-  std::optional<Prefetcher> prefetcher;
   if (overlap.prefetches) {
     constexpr int64_t kWarpBytes = 16384;
     Value parts = block.shiftLeft(1, block.toWord(place.partBits));

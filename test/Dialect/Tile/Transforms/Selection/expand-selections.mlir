@@ -59,13 +59,14 @@ func.func @union(%kv: !table, %a: !table, %b: !table) -> !table {
   return %both : !table
 }
 
-// Likely pages of the pools that are read next go to L2, a line at a time where lines lie apart. That starts
-// before the first keys are counted, and goes on in each round.
+// Likely pages of the pools that are read next go to L2, by a group of lanes where lines lie apart. That
+// starts before the first keys are counted, and goes on in each round.
 // CHECK-LABEL: @prefetch
 // GPU:         nvvm.griddepcontrol wait
 // GPU-NOT:     memref.atomic_rmw
 // GPU:         nvvm.cp.async.bulk.prefetch %{{.+}}, %c1024_i32
-// GPU:         nvvm.cp.async.bulk.prefetch %{{.+}}, %c64_i32
+// GPU-COUNT-3: gpu.shuffle xor
+// GPU:         memref.prefetch {{.+}} strided<
 // GPU:         memref.atomic_rmw
 // GPU:         nvvm.cp.async.bulk.prefetch
 // PTX:         cp.async.bulk.prefetch.L2.global
