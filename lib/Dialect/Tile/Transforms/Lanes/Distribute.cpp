@@ -350,7 +350,9 @@ void Distributor::deliver(const Fragment &sums, Fragment &result,
     result = sums;
     return;
   }
-  if (remarked.insert(b.getLoc()).second)
+  // So few, such as attention's weights, cost little beside the MMA.
+  constexpr int64_t kFewElements = MmaPlan::kM * MmaPlan::kK / kWarpLanes;
+  if (result.size() > kFewElements && remarked.insert(b.getLoc()).second)
     emitRemark(b.getLoc()) << role
                            << " of this contraction is shuffled between lanes, "
                               "to change its layout";

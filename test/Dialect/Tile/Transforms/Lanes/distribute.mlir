@@ -86,7 +86,6 @@ func.func @transposed_sum(%array: !array, %pool: !pool, %queries: memref<?x8x128
         %x, %y, %zeros : vector<16x16xbf16>, vector<8x16xbf16> into vector<16x8xf32>
     %narrow = arith.truncf %first : vector<16x8xf32> to vector<16x8xbf16>
     %turned = vector.transpose %narrow, [1, 0] : vector<16x8xbf16> to vector<8x16xbf16>
-    // expected-remark @below {{an operand of this contraction is shuffled between lanes, to change its layout}}
     %logits = vector.contract {iterator_types = ["parallel", "parallel", "reduction"], indexing_maps = [
         affine_map<(p, g, d) -> (p, d)>, affine_map<(p, g, d) -> (g, d)>, affine_map<(p, g, d) -> (p, g)>]}
         %x, %turned, %zeros : vector<16x16xbf16>, vector<8x16xbf16> into vector<16x8xf32>

@@ -4,6 +4,7 @@
 // RUN: %{plan} --tile-schedule=target=sm_80 %{join} | FileCheck %s --check-prefix=AMPERE --implicit-check-not=row_blocks
 // RUN: vortex-compile %s --target=sm_90a --remarks --emit=ptx -o %t 2>&1 | FileCheck %s --check-prefix=REMARK
 // RUN: FileCheck %s --check-prefix=PTX < %t
+// RUN: vortex-opt %s --vortex-lower-to-gpu=target=sm_90a | FileCheck %s --check-prefix=START
 
 !table = !vortex.page_table<page_size = 16>
 !query = !vortex.vtensor<?x1x128xbf16, batched>
@@ -14,10 +15,6 @@
 
 // AMPERE: tile.topk
 
-// Both sizes of block have the attention, which is remarked on once.
-// REMARK:     :[[#LINE:]]:10: remark: an operand of this contraction is shuffled
-// REMARK-NOT: :[[#LINE]]:10: remark
-
 // A barrier lies between an mbarrier's initialisation and its arrival.
 // PTX:     .version 8.1
 // PTX:     mbarrier.init
@@ -27,6 +24,15 @@
 // PTX:     bar.sync
 // PTX:     mbarrier.arrive.expect_tx
 // PTX:     st.async.shared::cluster
+
+// A block that need not wait lets the next kernel start all the same.
+// START:      nvvm.griddepcontrol launch_dependents
+// START:      nvvm.griddepcontrol wait
+// START-NEXT: nvvm.griddepcontrol launch_dependents
+// START-NEXT: }
+// START-NEXT: arith.xori
+// START-NEXT: scf.if
+// START-NEXT: nvvm.griddepcontrol launch_dependents
 
 // The scorer leaves the tails to the blocks of the next launch.
 // CHECK-LABEL: @step

@@ -4,9 +4,7 @@
 // RUN: %{split} | vortex-opt | FileCheck %s --check-prefix=SPLIT
 // RUN: %{split} --tile-and-fuse --tile-vectorize --tile-pipeline | FileCheck %s --check-prefix=RING
 // RUN: vortex-compile %s --target=sm_90a --remarks --emit=ptx -o %t 2>&1 \
-// RUN:   | FileCheck %s --check-prefix=ONCE --implicit-check-not="is shuffled"
-
-// ONCE: remark: an operand of this contraction is shuffled between lanes
+// RUN:   | count 0
 
 !table = !vortex.page_table<page_size = 16>
 !queries = !vortex.vtensor<?x4x128xbf16, batched>
