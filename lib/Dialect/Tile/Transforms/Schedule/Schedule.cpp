@@ -37,13 +37,15 @@ struct Budget {
 // A small pool may come on top.
 constexpr Budget kGpuBudget{4608, 120, 768};
 // Half as many warps with twice the registers, if that gets a kernel its ring.
-constexpr Budget kGpuWideBudget{8704, 176, 1024};
+constexpr Budget kGpuWideBudget{8704, 200, 1200};
 constexpr int64_t kGpuStages = 2, kPairedStages = 3;
+/// Longer steps would leave most warps of a small launch without one.
+constexpr int64_t kMaxGpuPages = 128;
 constexpr int64_t kWarpsPerProcessor = 16;
 // Sixteen resident warps hold each lane to 128 registers, addresses and loop
 // state included. Only a step within these bounds never spills under that.
-// Another with a ring takes one block of twelve, which leaves a lane 168, and
-// the rest take two blocks of eight with no such limit.
+// Another with a ring takes one block of twelve, which leaves a lane 168, or of
+// eight if it is wide. The rest take two blocks of eight with no such limit.
 constexpr int64_t kMediumWarps = 12;
 constexpr int32_t kLightRegisterLimit = 128;
 constexpr double kLightRegisters = 80;
@@ -58,8 +60,9 @@ constexpr double kMaxExcess = 1;
 // warps each keep twice the bytes in flight. The products of a step change
 // layout between its contractions, which holds each several times over.
 constexpr Budget kGpuFoldBudget{8192, 224, 1280, 256};
-constexpr double kGpuFoldRingBytes = 16384;
-constexpr int64_t kMaxFoldStages = 4;
+/// The ring of a warp that has so many registers.
+constexpr double kDeepRingBytes = 16384;
+constexpr int64_t kMaxDeepStages = 4;
 constexpr Budget kCpuFoldBudget{4096, 4096, 4096};
 
 constexpr Budget kCpuBudget{256, 1024, 1280};
@@ -102,6 +105,7 @@ private:
   KernelAxes axes;
   const Target &target;
   bool isHeavy;
+  bool hasWideStep = false;
   Budget budget;
   ScheduleAttr given;
   Schedule schedule;
@@ -144,15 +148,15 @@ static double countStaticPoints(linalg::LinalgOp op) {
   return points;
 }
 
-/// Whether another op does as much for each page as `contraction`. It would
-/// have to work at an MMA's tile sizes, padding included, for a gain of less
-/// than half.
+/// Whether an op on FMA units does as much for each page as `contraction`. It
+/// would have to work at an MMA's tile sizes, padding included, for a gain of
+/// less than half.
 static bool isOutweighed(const KernelAxes &axes, linalg::LinalgOp contraction) {
   return !axes.isDense() &&
          llvm::any_of(axes.computations, [&](const auto &use) {
            linalg::LinalgOp other = use.op;
            return other.hasDynamicShape() && other.getNumReductionLoops() > 0 &&
-                  !isSumOfProducts(other) &&
+                  !(isSumOfProducts(other) && getMmaOperandType(other)) &&
                   countStaticPoints(other) >= countStaticPoints(contraction);
          });
 }
@@ -349,7 +353,8 @@ Scheduler::Tile Scheduler::chooseTile() const {
   for (;;) {
     Tile larger = tile;
     larger[KernelAxes::kPages] *= 2;
-    if ((!target.isGpu() && larger[KernelAxes::kPages] > kMaxCpuPages) ||
+    if (larger[KernelAxes::kPages] >
+            (target.isGpu() ? kMaxGpuPages : kMaxCpuPages) ||
         getExcess(larger) > 0 ||
         Footprint::get(axes, larger, schedule).streamedBytes >
             budget.streamedBytes)
@@ -391,12 +396,12 @@ void Scheduler::tryWideStep(Tile &tile) {
   double slotBytes = Footprint::get(axes, candidate, wide.schedule).slotBytes;
   double ringBytes = slotBytes * kGpuStages * kWarpsPerProcessor / 2;
   if (axes.countInnerSteps(candidate) > 1 || wide.getExcess(candidate) > 0 ||
-      slotBytes <= kGpuBudget.streamedBytes ||
-      slotBytes > wide.budget.streamedBytes ||
+      slotBytes == 0 || slotBytes > wide.budget.streamedBytes ||
       ringBytes > static_cast<double>(target.maxSharedBytesPerBlock))
     return;
   tile = candidate;
   schedule.lanes = wide.schedule.lanes;
+  hasWideStep = true;
 }
 
 /// Whether both factors of a product are read from pages. FMA units keep both
@@ -423,10 +428,14 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
   double slotBytes = footprint.slotBytes;
   // A ring in an inner loop would drain at every page.
   bool wantsRing = slotBytes > 0 && axes.countInnerSteps(tile) == 1;
+  // These take all the registers that a lane can have; a fold does so to merge.
+  // A second block would wait for the first.
+  bool isWide = isHeavy || hasWideStep || (axes.fold.op && wantsRing);
   schedule.stages = given.getStages().value_or(wantsRing ? kGpuStages : 0);
-  if (isHeavy && wantsRing && !given.getStages())
-    schedule.stages = std::clamp<int64_t>(
-        static_cast<int64_t>(kGpuFoldRingBytes / slotBytes), 1, kMaxFoldStages);
+  if (isWide && wantsRing && !given.getStages())
+    schedule.stages =
+        std::clamp<int64_t>(static_cast<int64_t>(kDeepRingBytes / slotBytes),
+                            isHeavy ? 1 : kGpuStages, kMaxDeepStages);
   auto getBlockBytes = [&] {
     return slotBytes * static_cast<double>(schedule.stages) *
            static_cast<double>(schedule.warps);
@@ -449,14 +458,14 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
     schedule.warps /= 2;
     schedule.stages = given.getStages().value_or(kPairedStages);
   }
-  if (!isLight && schedule.stages > 0 && !axes.fold.op &&
+  if (!isLight && !isWide && !axes.fold.op && schedule.stages > 0 &&
       getExcess(tile) == 0) {
     schedule.warps = kMediumWarps;
     if (overflows())
       schedule.warps = kWarpsPerProcessor / 2;
   }
   schedule.warps = given.getWarps().value_or(schedule.warps);
-  while (isHeavy && !given.getStages() && schedule.stages > 1 && overflows())
+  while (isWide && !given.getStages() && schedule.stages > 1 && overflows())
     --schedule.stages;
   while (!given.getWarps() && schedule.warps > 1 && overflows())
     schedule.warps /= 2;
@@ -466,7 +475,7 @@ void Scheduler::chooseGpuLaunch(const Tile &tile) {
   auto resident =
       static_cast<int64_t>(static_cast<double>(target.sharedBytesPerProcessor) /
                            (getBlockBytes() + Target::kReservedSharedBytes));
-  int64_t wanted = kWarpsPerProcessor / (isHeavy ? 2 : 1) / schedule.warps;
+  int64_t wanted = kWarpsPerProcessor / (isWide ? 2 : 1) / schedule.warps;
   schedule.blocks = given.getBlocks().value_or(
       std::max<int64_t>(std::min(wanted, resident), 1));
   if (isLight && schedule.blocks > 1 &&

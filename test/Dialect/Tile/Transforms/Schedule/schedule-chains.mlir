@@ -25,3 +25,40 @@ func.func @outweighed(%kv: !table, %q: !queries, %mean: !summary, %spread: !summ
   }
   return %bounds : !heads
 }
+
+// So does a product that cannot use them itself.
+// CHECK-LABEL: @beside_f32
+// CHECK: mma = false, stages = 2
+!wide = !vortex.vtensor<?x4x128xf32, batched>
+func.func @beside_f32(%kv: !table, %q: !queries, %w: !wide, %x: !summary, %y: !summary) -> (!heads, !heads) {
+  // expected-remark @below {{its kernel does as much other work}}
+  %first = vortex.gemm %x, %q over %kv : !summary, !queries, !table -> !heads
+  // expected-remark @below {{no 16-bit type holds both}}
+  %second = vortex.gemm %y, %w over %kv : !summary, !wide, !table -> !heads
+  return %first, %second : !heads, !heads
+}
+
+// Sixteen heads in f32 take the registers of two warps, which keeps the ring.
+// CHECK-LABEL: @wide_step
+// CHECK: <tile = [{{[0-9]+}}, 16, 128], {{.+}} stages = 4, warps = 8, blocks = 1>
+!sixteen = !vortex.vtensor<?x16x128xf32, batched>
+!logits = !vortex.vtensor<?x16x1xf32, ragged>
+func.func @wide_step(%kv: !table, %q: !sixteen, %x: !summary) -> !logits {
+  // expected-remark @below {{no 16-bit type holds both}}
+  %logits = vortex.gemm %x, %q over %kv : !summary, !sixteen, !table -> !logits
+  return %logits : !logits
+}
+
+// A second block of a fold would find no registers. The loop after it reads
+// little for each page, but keeps its steps short.
+// CHECK-LABEL: @small_fold
+// CHECK: mma = true, stages = 4, warps = 8, blocks = 1>
+// CHECK: <tile = [128],
+!scores = !vortex.vtensor<?x1x1xf32, ragged>
+func.func @small_fold(%kv: !table, %q: !queries, %x: !summary) -> !scores {
+  %logits = vortex.gemm %x, %q over %kv : !summary, !queries, !table -> !heads
+  %best = vortex.reduce max %logits axis 1 over %kv : !heads, !table -> !scores
+  // expected-remark @below {{it needs a result over the whole row}}
+  %shares = vortex.softmax %best over %kv : !scores, !table -> !scores
+  return %shares : !scores
+}
