@@ -51,6 +51,20 @@ def test_fused_temporaries_are_rounded(device, rng, element):
     check_integers(device, rng, f)
 
 
+@pytest.mark.parametrize("element", ["bf16", "f16"])
+@pytest.mark.parametrize(
+    "factor", ["absf(a)", "where(column < 8, 0.0, -a)", "maximumf(a, 0.1)", "a * 1.001"]
+)
+def test_a_factor_made_of_the_queries_keeps_its_precision(device, rng, factor, element):
+    f = formula(q=("batched", 16, 128, element), k=("paged", 1, 128, element))
+    f.returns(f.product("gemm", "logits", f.map("factors", factor, "q"), "k"))
+    check(device, f, make_inputs(rng, f, mixed_table(rng)), exact=False)
+
+
+def test_sixteen_heads_without_tensor_cores(device, rng):
+    check_integers(device, rng, quest(16))
+
+
 def test_a_fused_product_is_rounded_before_its_sum(device, rng):
     f = formula(x=("paged", 1, 2, "f32"), y=("paged", 1, 2, "f32"))
     f.returns(f.reduce("sum", "sum", f.map("products", "a * b", "x", "y"), 2))

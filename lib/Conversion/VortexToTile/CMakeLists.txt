@@ -4,6 +4,7 @@ vortex_add_library(VortexToTile
   Elements.cpp
   FoldBuilder.cpp
   MatmulToLinalg.cpp
+  NarrowFactors.cpp
   PoolWrites.cpp
   RowsBuilder.cpp
   Tables.cpp

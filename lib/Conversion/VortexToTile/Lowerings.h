@@ -33,6 +33,10 @@ void lower(UnionOp op);
 /// The same for a reduction on axis 0.
 void lowerAlongRow(ReduceOp op);
 
+/// Gives a batched `f32` map the 16-bit type of what a `gemm` multiplies it by,
+/// if that rounds nothing. The product can then use the tensor cores.
+void narrowFactors(Block &block);
+
 /// Replaces a dense matmul by linalg ops.
 LogicalResult lowerToLinalg(MatmulOp op);
 

@@ -9,6 +9,7 @@
 #include "Elements.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -130,6 +131,7 @@ private:
   Value contract(MatmulConfigAttr config);
   Value scaleAndStart(Value sums);
   SmallVector<int64_t> findPlainAxes(tensor::ExtractOp extract, Value sums);
+  void requireSizes(Value tensor, ArrayRef<int64_t> axes, Value sums);
   Value applyEpilogue(Value sums);
   SmallVector<Value> requantise(Value values, Type quantised);
 
@@ -285,6 +287,20 @@ SmallVector<int64_t> MatmulLowering::findPlainAxes(tensor::ExtractOp extract,
   return axes;
 }
 
+/// A generic asks for the same. But one that only yields `tensor` folds to it,
+/// and the result would then have its shape.
+void MatmulLowering::requireSizes(Value tensor, ArrayRef<int64_t> axes,
+                                  Value sums) {
+  for (auto [own, axis] : llvm::enumerate(axes))
+    if (cast<ShapedType>(sums.getType()).isDynamicDim(axis) ||
+        cast<ShapedType>(tensor.getType()).isDynamicDim(own))
+      cf::AssertOp::create(
+          b,
+          tile::IndexBuilder(b).eq(buildSize(tensor, static_cast<int64_t>(own)),
+                                   buildSize(sums, axis)),
+          "the epilogue reads a tensor of another size than the product");
+}
+
 Value MatmulLowering::applyEpilogue(Value sums) {
   Region &region = op.getEpilogue();
   if (region.empty())
@@ -301,6 +317,7 @@ Value MatmulLowering::applyEpilogue(Value sums) {
       continue;
     inputs.push_back(alongAxes(extract.getTensor(), axes, rank));
     reads.push_back(extract);
+    requireSizes(extract.getTensor(), axes, sums);
   }
 
   // A generic on tensors needs a result, even if its work is to store.

@@ -10,6 +10,7 @@
 #include "RowsBuilder.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -191,6 +192,7 @@ static LogicalResult convertFunction(func::FuncOp function) {
 
   // Once it is a loop that stores, an unused op no longer looks dead.
   eraseDeadOps(body, isVortexOp);
+  narrowFactors(body);
   for (Operation &op : llvm::make_early_inc_range(body))
     if (isVortexOp(&op) && failed(lowerToTile(&op)))
       return failure();

@@ -18,6 +18,10 @@ def ConvertVortexToTilePass
     `linalg` on tensors, rounds once and stores. Tile axes of size 1 are left
     out. An op whose result is unused is dropped.
 
+    A batched `f32` map that only chooses among 16-bit values or changes their
+    signs, such as `abs(q)`, takes their type if a `vortex.gemm` multiplies it by
+    that type. No value changes, and the product can use the tensor cores.
+
     A `vortex.matmul` becomes plain `linalg` on tensors: one contraction that
     starts from zero and has the op's config as `vortex.config`, with stage
     conversions before it, and scales, start value, epilogue and rounding after.
@@ -35,6 +39,7 @@ def ConvertVortexToTilePass
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::bufferization::BufferizationDialect",
+    "::mlir::cf::ControlFlowDialect",
     "::mlir::linalg::LinalgDialect",
     "::mlir::math::MathDialect",
     "::mlir::memref::MemRefDialect",
