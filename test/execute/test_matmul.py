@@ -196,6 +196,22 @@ def test_requantised_results(device, rng, result):
     verify(matmul, inputs, run(device, matmul, inputs))
 
 
+@pytest.mark.parametrize(
+    "matmul",
+    [
+        Matmul(150, 400, 64, result="f8E4M3FN", requantise=True),
+        Matmul(70, 144, 64, 2, dynamic="m", result="i8", requantise=True),
+        Matmul(70, 176, 64, result="f8E5M2", config="block = [64, 176, 64]"),
+        Matmul(70, 300, 64, dynamic="n", result="f8E4M3FN", config="block = [128, 256, 64]"),
+    ],
+    ids=["fp8", "i8", "overlapping", "unaligned"],
+)
+def test_results_of_bytes_leave_in_whole_lines(device, rng, matmul):
+    if device.name in ("emulated", "cuda-sm_80"):
+        matmul = replace(matmul, config="")
+    check(device, rng, matmul)
+
+
 @large
 def test_split_k_gives_the_same_bits_each_time(device, rng):
     matmul = Matmul(4, 128, 4096, a="f16", b="f16", config="k_partitions = 8")
@@ -216,6 +232,16 @@ def test_sizes_that_disagree_or_pass_the_profile_are_refused(device, rng):
     with pytest.raises(vx.VortexError, match=r"(?=.*\b9\b)(?=.*\b8\b)(?=.*'a')"):
         function(make_inputs(rng, replace(matmul, m=9)))
     verify(matmul, inputs, function(inputs))
+
+
+@pytest.mark.devices("cpu")
+def test_an_epilogue_that_ignores_the_sum_cannot_change_the_shape(device):
+    matmul = Matmul(7, 8, 8, dynamic="m", a="f32", b="f32", epilogue="gate")
+    source = str(matmul).replace("yield %value", "yield %factor")
+    inputs = {name: np.ones((m, 8), np.float32) for name, m in (("a", 7), ("b", 8), ("gate", 9))}
+    with pytest.raises(vx.VortexError, match=r"(?=.*\b9\b)(?=.*\b7\b)(?=.*'gate')"):
+        run(device, source, inputs)
+    assert run(device, source, inputs | {"gate": inputs["a"]})[0].shape == (7, 8)
 
 
 @pytest.mark.seeds(12)

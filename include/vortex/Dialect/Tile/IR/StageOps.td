@@ -152,7 +152,8 @@ def Tile_SaveAsyncOp : Tile_Op<"save_async"> {
     `destination` is a tensor map whose box is a slot, or else a buffer that TMA
     cannot address. The lanes then store each line of a slot side by side.
   }];
-  let arguments = (ins FixedVectorOfRankAndType<[2, 3], [BF16, F16, F32, I32]>:$value,
+  let arguments = (ins FixedVectorOfRankAndType<[2, 3],
+                           [BF16, F16, F32, F8E4M3FN, F8E5M2, I8, I32]>:$value,
                        AnyType:$destination, Variadic<Index>:$offsets,
                        Tile_StageRing:$ring, Index:$first_slot);
   let assemblyFormat = [{

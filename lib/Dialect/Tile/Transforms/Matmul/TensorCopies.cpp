@@ -173,8 +173,10 @@ void tile::stageSave(KernelOp kernel, Value warp, int64_t warps, Operation *end,
     return;
   SaveOp save = saves.front();
   MemRefType type = save.getBuffer().getType();
-  if (!(isa<BFloat16Type, Float16Type, Float32Type>(type.getElementType()) ||
-        type.getElementType().isInteger(32)) ||
+  Type element = type.getElementType();
+  if (!(isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
+            Float8E5M2Type>(element) ||
+        element.isInteger(8) || element.isInteger(32)) ||
       !type.getLayout().isIdentity() || type.getRank() > 3)
     return;
   int64_t width = StageRing::kMaxPanelBytes / getElementBytes(type);
@@ -183,8 +185,7 @@ void tile::stageSave(KernelOp kernel, Value warp, int64_t warps, Operation *end,
 
   auto b =
       ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), kernel.getBody());
-  MemRefType ringType =
-      StageRing::getType(2 * warps, 16, width, type.getElementType());
+  MemRefType ringType = StageRing::getType(2 * warps, 16, width, element);
   Value ring = StageRingOp::create(b, ringType);
   Value destination = save.getBuffer();
   if (isStageable(type)) {
