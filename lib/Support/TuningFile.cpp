@@ -36,6 +36,15 @@ std::string Entry::print() const {
   return result;
 }
 
+/// What a line says, without its comment. An attribute starts with `#` too, but
+/// has no space after it.
+static StringRef getContent(StringRef line) {
+  line = line.trim();
+  if (line.starts_with("#"))
+    return "";
+  return line.starts_with("kernel") ? line.split("# ").first.rtrim() : line;
+}
+
 /// Adds what a line says to `entry`, or says why it cannot.
 static std::string parseLine(StringRef text, unsigned line, Entry &entry) {
   auto [key, value] = text.split(':');
@@ -62,11 +71,12 @@ static void parseParagraph(ArrayRef<StringRef> lines, unsigned first,
                            File &file) {
   Entry entry;
   for (auto [offset, text] : enumerate(lines)) {
-    if (text.ltrim().starts_with("#"))
+    StringRef content = getContent(text);
+    if (content.empty())
       continue;
     unsigned line = first + offset;
     entry.line = entry.line ? entry.line : line;
-    std::string reason = parseLine(text.trim(), line, entry);
+    std::string reason = parseLine(content, line, entry);
     if (!reason.empty())
       return file.damage.push_back({line, reason});
   }
