@@ -459,7 +459,7 @@ void Call::execute(VortexProfile *profile) {
   VortexStatus status = VORTEX_SUCCESS;
   {
     nb::gil_scoped_release release;
-    std::lock_guard lock(function.running);
+    std::lock_guard lock(*function.running);
     status = launch();
   }
   check(status);

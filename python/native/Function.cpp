@@ -7,6 +7,7 @@
 #include "Function.h"
 
 #include <algorithm>
+#include <pthread.h>
 
 using namespace vortex::python;
 
@@ -46,7 +47,24 @@ static int64_t addHeadroom(int64_t size) {
   return room <= INT32_MAX ? room : size;
 }
 
+/// A thread that was executing at a fork does not exist in the child, and never
+/// ends its turn. What it held there is abandoned.
+void Function::recoverFromFork() {
+  static int64_t forks = 0;
+  [[maybe_unused]] static int watches =
+      pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  if (std::exchange(knownForks, forks) == forks ||
+      std::unique_lock(*running, std::try_to_lock))
+    return;
+  std::ignore =
+      std::exchange(running, std::make_unique<std::mutex>()).release();
+  for (Profile &profile : profiles)
+    std::ignore = profile.handle.release();
+  profiles.clear();
+}
+
 VortexProfile *Function::getProfile(void *stream, const Capacities &needed) {
+  recoverFromFork();
   for (const Profile &profile : profiles)
     if (profile.stream == stream && profile.capacities.covers(needed))
       return profile.handle.get();

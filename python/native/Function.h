@@ -64,6 +64,8 @@ public:
 private:
   friend class Call;
 
+  void recoverFromFork();
+
   struct Profile {
     void *stream;
     Capacities capacities;
@@ -75,7 +77,9 @@ private:
   /// None is ever released, since a captured graph may use its workspace.
   std::deque<Profile> profiles;
   /// Held by an execution on the CPU, which lets other Python threads run.
-  std::mutex running;
+  std::unique_ptr<std::mutex> running = std::make_unique<std::mutex>();
+  /// How many forks had led to this process at the last call.
+  int64_t knownForks = 0;
 };
 
 } // namespace vortex::python

@@ -1,7 +1,11 @@
 """Small inputs of kinds that often break attention, top-k and JIT libraries."""
 
+import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -169,3 +173,29 @@ def test_changing_sizes_compile_each_function_once(device, tmp_path, monkeypatch
     plans = ["plan from the host", "plan from the GPU"] if device == "cuda" else []
     assert len(entries[0]) == len(["append", *plans, "select", "attend", "decode", "matmul"])
     assert entries[0] == entries[1]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_can_call_what_another_thread_was_running_at_the_fork():
+    ones, stop = np.ones((512, 512), np.float32), threading.Event()
+    vx.matmul(ones, ones)
+
+    def multiply():
+        while not stop.is_set():
+            vx.matmul(ones, ones)
+
+    thread = threading.Thread(target=multiply)
+    thread.start()
+    try:
+        for _ in range(4):
+            time.sleep(0.02)
+            if not (child := os.fork()):
+                try:
+                    signal.alarm(20)
+                    os._exit(int((vx.matmul(ones, ones) != 512).any()))
+                finally:
+                    os._exit(2)
+            assert os.waitpid(child, 0)[1] == 0
+    finally:
+        stop.set()
+        thread.join()
