@@ -47,6 +47,11 @@ static int64_t getMostPages(const Signature &signature) {
   return most;
 }
 
+static Error blame(const VortexParameterInfo &argument, Error error) {
+  return createStringError("cannot make '" + Twine(argument.name) +
+                           "': " + toString(std::move(error)));
+}
+
 namespace {
 class Generator {
 public:
@@ -54,10 +59,11 @@ public:
       : signature(signature), options(options), engine(options.seed) {}
 
   Expected<TensorMap> run() {
+    if (Error error = checkMemory())
+      return error;
     for (auto [index, argument] : enumerate(signature.getArguments()))
       if (Error error = addArgument(static_cast<int64_t>(index), argument))
-        return createStringError("cannot make '" + Twine(argument.name) +
-                                 "': " + toString(std::move(error)));
+        return blame(argument, std::move(error));
     return std::move(inputs);
   }
 
@@ -96,6 +102,8 @@ private:
   int64_t getTiles(const VortexParameterInfo &argument,
                    const VortexTableInfo &table) const;
   SmallVector<int64_t> getDenseShape(const VortexParameterInfo &argument) const;
+  SmallVector<int64_t> getShape(const VortexParameterInfo &argument) const;
+  Error checkMemory() const;
   Error addArgument(int64_t index, const VortexParameterInfo &argument);
   Error addTable(const VortexParameterInfo &argument);
   Error addSlots(const VortexParameterInfo &argument, int64_t pageSize);
@@ -232,7 +240,8 @@ Generator::getDenseShape(const VortexParameterInfo &argument) const {
   return shape;
 }
 
-Error Generator::addTensor(const VortexParameterInfo &argument) {
+SmallVector<int64_t>
+Generator::getShape(const VortexParameterInfo &argument) const {
   int64_t tiles = 0;
   for (int64_t table : ArrayRef(argument.tables, argument.numTables))
     tiles = std::max(tiles, getTiles(argument, signature.tables[table]));
@@ -245,6 +254,32 @@ Error Generator::addTensor(const VortexParameterInfo &argument) {
   if (argument.kind == VORTEX_PARAMETER_DENSE ||
       argument.kind == VORTEX_PARAMETER_SCALAR)
     shape = getDenseShape(argument);
+  return shape;
+}
+
+/// Shuffling a large table takes minutes, so its tensors must be known to fit.
+Error Generator::checkMemory() const {
+  int64_t total = 0;
+  for (const VortexParameterInfo &argument : signature.getArguments()) {
+    if (argument.kind == VORTEX_PARAMETER_TABLE ||
+        argument.kind == VORTEX_PARAMETER_SLOTS)
+      continue;
+    auto bytes =
+        static_cast<int64_t>(ElementType::get(argument.elementType).bytes);
+    for (int64_t size : getShape(argument))
+      bytes = multiplyAdd(bytes, std::max<int64_t>(size, 0));
+    if (Error error = reserveHostMemory(bytes)) {
+      releaseHostMemory(total);
+      return blame(argument, std::move(error));
+    }
+    total += bytes;
+  }
+  releaseHostMemory(total);
+  return Error::success();
+}
+
+Error Generator::addTensor(const VortexParameterInfo &argument) {
+  SmallVector<int64_t> shape = getShape(argument);
   if (is_contained(shape, -1))
     return createStringError(
         "its size is computed from those of other arguments; give --inputs");
@@ -252,6 +287,14 @@ Error Generator::addTensor(const VortexParameterInfo &argument) {
       add(argument.name, argument.elementType, shape);
   if (!tensor)
     return tensor.takeError();
+
+  // These are budgets, by which rows would differ again.
+  if (options.evenRows && argument.kind == VORTEX_PARAMETER_DENSE &&
+      argument.numTables > 0 && argument.elementType == VORTEX_TYPE_I32) {
+    for (int64_t row = 0; row < tensor->getNumElements(); ++row)
+      tensor->setInteger(row, INT32_MAX);
+    return Error::success();
+  }
 
   // Rounding each element would take seconds on a large pool, so elements are
   // drawn from a few thousand rounded values.

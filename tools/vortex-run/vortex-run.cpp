@@ -91,10 +91,10 @@ struct Options {
       "pages", cl::init(1024),
       cl::desc("Random inputs: the pages of each table, in all (default 1024)"),
       cl::cat(category)};
-  cl::opt<bool> evenRows{
-      "even-rows",
-      cl::desc("Random inputs: rows have one length, and full last pages"),
-      cl::cat(category)};
+  cl::opt<bool> evenRows{"even-rows",
+                         cl::desc("Random inputs: rows have one length, full "
+                                  "last pages and no limiting budgets"),
+                         cl::cat(category)};
   cl::opt<int64_t> tokens{
       "tokens", cl::init(64),
       cl::desc("Random inputs: the number of slots (default 64)"),
