@@ -131,6 +131,16 @@ def test_start_values(device, rng, start, start_type):
     check(device, rng, Matmul(35, 42, 48, 2, start=start, start_type=start_type))
 
 
+@pytest.mark.devices("cuda")
+@pytest.mark.parametrize("width", [32, 80, 256])
+@pytest.mark.parametrize(("start", "start_type"), [("matrix", "bf16"), ("batch", "f16")])
+def test_residuals_of_16_bits(device, rng, width, start, start_type):
+    if device.target != "sm_90a":
+        pytest.skip("the configs are for wgmma")
+    matmul = Matmul(150, 296, 64, 2, dynamic="m", start=start, start_type=start_type)
+    check(device, rng, replace(matmul, config=f"block = [128, {width}, 64]"))
+
+
 @pytest.mark.parametrize(
     ("a", "b", "scale_a", "scale_b"),
     [
