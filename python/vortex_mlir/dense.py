@@ -239,5 +239,5 @@ def _specialise(
         tune(source, tuning, left.device, seconds=tune_seconds, sizes=sizes)
         _read_tuning.cache_clear()
         _recent.clear()
-    file = None if tuning is None else _read_tuning(os.fspath(tuning))
+    file = None if tuning is None else _read_tuning(os.path.abspath(tuning))
     return _compile(source, left.device, file), is_swapped

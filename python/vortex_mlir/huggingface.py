@@ -292,7 +292,7 @@ class FlowHandle:
             if self._model.config._attn_implementation == _ATTENTION:
                 self._model.set_attn_implementation(self._previous)
             for owner, name, _ in self._added:
-                delattr(owner, name)
+                vars(owner).pop(name, None)
 
     def __enter__(self) -> Self:
         return self

@@ -72,3 +72,25 @@ def test_each_result_has_its_own_memory(device, rng):
     x = random_array(rng, [5, 11], "f32")
     for got, want in zip(call(device, source, x), (-x, x, -x), strict=True):
         np.testing.assert_array_equal(got, want)
+
+
+def test_an_epilogue_reads_a_tensor_as_long_as_a_slice(device, rng):
+    source = """
+      !rows = tensor<?x8xf32>
+      func.func @main(%x: !rows, %w: tensor<8x8xf32>, %gate: !rows) -> !rows {
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %all = tensor.dim %x, %c0 : !rows
+        %rest = arith.subi %all, %c1 : index
+        %a = tensor.extract_slice %x[1, 0] [%rest, 8] [1, 1] : !rows to !rows
+        %y = vortex.matmul %a, %w : !rows, tensor<8x8xf32> -> !rows epilogue {
+        ^bb0(%row: index, %column: index, %sum: f32):
+          %factor = tensor.extract %gate[%row, %column] : !rows
+          %value = arith.mulf %sum, %factor : f32
+          vortex.yield %value : f32
+        }
+        return %y : !rows
+      }"""
+    x, w, gate = (random_array(rng, [rows, 8], "f32") for rows in (6, 8, 5))
+    (got,) = call(device, source, x, w, gate)
+    assert_matches(got, x[1:].astype(np.float64) @ w * gate, "f32")

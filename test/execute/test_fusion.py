@@ -61,6 +61,14 @@ def test_a_factor_made_of_the_queries_keeps_its_precision(device, rng, factor, e
     check(device, f, make_inputs(rng, f, mixed_table(rng)), exact=False)
 
 
+@pytest.mark.parametrize("quotient", ["exp(a) / (1 + exp(a))", "(exp(a) - 1) / (exp(a) + 1)"])
+def test_a_quotient_of_exponentials_holds_until_they_overflow(device, quotient):
+    f = formula(x=("paged", 1, 64, "f32"))
+    f.returns(f.map("y", quotient, "x"))
+    x = np.linspace(85, 88.7, 64, dtype=np.float32).reshape(1, 1, 64)
+    device.check(f, {"kv": Table([0, 1], [0]), "x": x})
+
+
 def test_sixteen_heads_without_tensor_cores(device, rng):
     check_integers(device, rng, quest(16))
 

@@ -123,6 +123,13 @@ static LogicalResult expandElements(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
+static Value multiply(ImplicitLocOpBuilder &b, Value x, float factor) {
+  TypedAttr constant = b.getF32FloatAttr(factor);
+  if (auto type = dyn_cast<VectorType>(x.getType()))
+    constant = DenseElementsAttr::get(type, factor);
+  return arith::MulFOp::create(b, x, arith::ConstantOp::create(b, constant));
+}
+
 /// The value of an f32 constant or splat, and otherwise NaN.
 static float getConstant(Value value) {
   APFloat constant(0.0F);
@@ -161,7 +168,7 @@ static LogicalResult expandErf(math::ErfOp op, PatternRewriter &rewriter) {
 }
 
 /// A divisor of `c + exp(x)` has a larger error than its reciprocal adds. With
-/// `c >= 1` it is never subnormal.
+/// `c >= 1` it is never subnormal. Nor is the reciprocal of an eighth of it.
 static LogicalResult divideByExponential(arith::DivFOp op,
                                          PatternRewriter &rewriter) {
   auto sum = op.getRhs().getDefiningOp<arith::AddFOp>();
@@ -174,8 +181,10 @@ static LogicalResult divideByExponential(arith::DivFOp op,
                     [](Value term) { return getConstant(term) >= 1; }))
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  constexpr float kEighth = 0.125F;
+  Value reciprocal = mapElements(b, multiply(b, sum, kEighth), buildReciprocal);
   rewriter.replaceOpWithNewOp<arith::MulFOp>(
-      op, op.getLhs(), mapElements(b, sum, buildReciprocal));
+      op, multiply(b, op.getLhs(), kEighth), reciprocal);
   return success();
 }
 
@@ -188,20 +197,21 @@ static LogicalResult divideArgument(arith::DivFOp op,
   float reciprocal = 1 / getConstant(op.getRhs());
   if (!std::isnormal(reciprocal))
     return failure();
-  TypedAttr factor = rewriter.getF32FloatAttr(reciprocal);
-  if (auto type = dyn_cast<VectorType>(op.getType()))
-    factor = DenseElementsAttr::get(type, reciprocal);
-  rewriter.replaceOpWithNewOp<arith::MulFOp>(
-      op, op.getLhs(),
-      arith::ConstantOp::create(rewriter, op.getLoc(), factor));
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  rewriter.replaceOp(op, multiply(b, op.getLhs(), reciprocal));
   return success();
 }
 
-/// The lane emulator runs GPU kernels on the CPU.
-static LogicalResult divideExactly(NVVM::RcpApproxFtzF32Op op,
-                                   PatternRewriter &rewriter) {
+/// The lane emulator runs GPU kernels on the CPU, and flushes as they do.
+static LogicalResult emulateReciprocal(NVVM::RcpApproxFtzF32Op op,
+                                       PatternRewriter &rewriter) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  rewriter.replaceOpWithNewOp<arith::DivFOp>(op, getFloat(b, 1), op.getArg());
+  Value exact = arith::DivFOp::create(b, getFloat(b, 1), op.getArg());
+  Value isSubnormal = arith::CmpFOp::create(
+      b, arith::CmpFPredicate::OLT, math::AbsFOp::create(b, exact),
+      getFloat(b, std::numeric_limits<float>::min()));
+  rewriter.replaceOpWithNewOp<arith::SelectOp>(op, isSubnormal, getFloat(b, 0),
+                                               exact);
   return success();
 }
 
@@ -218,7 +228,7 @@ void mlir::vortex::populateFastDivisionPatterns(RewritePatternSet &patterns) {
 void mlir::vortex::populateFastMathPatterns(RewritePatternSet &patterns,
                                             const Target &target) {
   if (!target.isGpu()) {
-    patterns.add(divideExactly);
+    patterns.add(emulateReciprocal);
     return;
   }
   // These win over the polynomials that serve every target.

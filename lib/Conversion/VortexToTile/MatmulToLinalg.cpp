@@ -287,8 +287,8 @@ SmallVector<int64_t> MatmulLowering::findPlainAxes(tensor::ExtractOp extract,
   return axes;
 }
 
-/// A generic asks for the same. But one that only yields `tensor` folds to it,
-/// and the result would then have its shape.
+/// A generic asks for the same. But one that ignores `sums` may fold to
+/// `tensor`, and the result would then have its shape.
 void MatmulLowering::requireSizes(Value tensor, ArrayRef<int64_t> axes,
                                   Value sums) {
   for (auto [own, axis] : llvm::enumerate(axes))
@@ -317,7 +317,8 @@ Value MatmulLowering::applyEpilogue(Value sums) {
       continue;
     inputs.push_back(alongAxes(extract.getTensor(), axes, rank));
     reads.push_back(extract);
-    requireSizes(extract.getTensor(), axes, sums);
+    if (llvm::all_of(block.getArguments().back().getUsers(), isOpTriviallyDead))
+      requireSizes(extract.getTensor(), axes, sums);
   }
 
   // A generic on tensors needs a result, even if its work is to store.

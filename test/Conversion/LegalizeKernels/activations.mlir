@@ -41,7 +41,8 @@ gpu.module @kernels {
   // CHECK-LABEL:   func @logistic
   // CHECK-COUNT-2: nvvm.rcp.approx.ftz.f
   // CHECK-NOT:     arith.divf
-  // CHECK:         arith.mulf %arg0, %{{.*}} : vector<2xf32>
+  // CHECK:         %[[EIGHTH:.*]] = arith.mulf %arg0, %{{.*}} : vector<2xf32>
+  // CHECK:         arith.mulf %[[EIGHTH]], %{{.*}} : vector<2xf32>
   gpu.func @logistic(%x: vector<2xf32>, %y: vector<2xf32>) -> vector<2xf32> {
     %one = arith.constant dense<1.0> : vector<2xf32>
     %0 = math.exp %y : vector<2xf32>

@@ -29,8 +29,7 @@ def LegalizeKernelsPass
       instead, within the same limit. A `tanh` or `erf` that is only added to 1 is
       within 3e-7 near zero, which spares a series.
     - A GPU multiplies by a reciprocal where the divisor is `c + exp(x)` with
-      `c >= 1`, and where a quotient by a constant goes only to `tanh` or `erf`. In
-      the first case a divisor over 2^126 counts as infinite.
+      `c >= 1`, and where a quotient by a constant goes only to `tanh` or `erf`.
 
     Example: `test/Conversion/LegalizeKernels/floats.mlir`.
   }];

@@ -495,6 +495,7 @@ Scheduler::Tile Scheduler::schedulePaged() {
   tieAxes();
   Tile tile = chooseLanesAndTile();
   if (target.isGpu() && !axes.fold.op && given.getTile().empty() &&
+      given.getWarps().value_or(1) <= kWarpsPerProcessor / 2 &&
       axes.countInnerSteps(tile) > 1)
     tryWideStep(tile);
   if (target.isGpu()) {

@@ -10,6 +10,7 @@
 #include "RadixSelect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "vortex/Dialect/Tile/Utils/Layout.h"
 
 using namespace mlir;
@@ -310,9 +311,9 @@ private:
 };
 } // namespace
 
-/// A block that has all the scores it needs goes ahead. The last block always
-/// waits, so that the kernel ends, and lets the next one start, only after the
-/// one before has ended.
+/// A block that has all the scores it needs goes ahead, and does not hold the
+/// next kernel back. The last block always waits, so that the kernel ends, and
+/// lets the next one start, only after the one before has ended.
 void RowBuilder::buildWait(const Output &output) {
   if (!op.getTailRows())
     return buildLaunchWait(b, block.target);
@@ -321,10 +322,13 @@ void RowBuilder::buildWait(const Output &output) {
   Value needsScores =
       block.bitAnd(block.lt(tail, length), block.lt(output.count, length));
   Value isLast = ib.eq(ib.add(block.block, 1), block.numBlocks);
-  Value waits = block.bitOr(needsScores, isLast);
-  block.buildIf(waits, [&] { buildLaunchWait(b, block.target); });
-  block.buildIf(ib.bitXor(waits, ib.cast(1, waits.getType())),
-                [&] { buildLaunchTrigger(b, block.target); });
+  OpBuilder::InsertionGuard guard(b);
+  auto waits = scf::IfOp::create(b, block.bitOr(needsScores, isLast),
+                                 /*withElseRegion=*/true);
+  b.setInsertionPoint(waits.thenYield());
+  buildLaunchWait(b, block.target);
+  b.setInsertionPoint(waits.elseYield());
+  buildLaunchTrigger(b, block.target);
 }
 
 void RowBuilder::build(const RowPlace &place) {

@@ -49,6 +49,15 @@ func.func @wide_step(%kv: !table, %q: !sixteen, %x: !summary) -> !logits {
   return %logits : !logits
 }
 
+// More warps would spill them.
+// CHECK-LABEL: @too_many_for_a_wide_step
+// CHECK: stages = 0, warps = 16
+func.func @too_many_for_a_wide_step(%kv: !table, %q: !sixteen, %x: !summary) -> !logits {
+  // expected-remark @below {{no 16-bit type holds both}}
+  %logits = vortex.gemm %x, %q over %kv {schedule = #vortex.schedule<warps = 16>} : !summary, !sixteen, !table -> !logits
+  return %logits : !logits
+}
+
 // A second block of a fold would find no registers. The loop after it reads
 // little for each page, but keeps its steps short.
 // CHECK-LABEL: @small_fold

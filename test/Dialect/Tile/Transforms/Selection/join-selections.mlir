@@ -29,9 +29,7 @@
 // START:      nvvm.griddepcontrol launch_dependents
 // START:      nvvm.griddepcontrol wait
 // START-NEXT: nvvm.griddepcontrol launch_dependents
-// START-NEXT: }
-// START-NEXT: arith.xori
-// START-NEXT: scf.if
+// START-NEXT: } else {
 // START-NEXT: nvvm.griddepcontrol launch_dependents
 
 // The scorer leaves the tails to the blocks of the next launch.
