@@ -44,11 +44,6 @@ public:
   LogicalResult run();
 
 private:
-  bool usesWgmma() {
-    std::optional<MatmulConfig> config =
-        MatmulConfig::get(kernel.getConfigAttr());
-    return config && config->usesWgmma();
-  }
   const Fragment &lookup(Value vector, const Layout &layout);
   /// An operand's elements; a scalar is its own only element.
   Fragment getOperand(OpOperand &operand, const Layout &result);
@@ -71,7 +66,6 @@ private:
   void distributeWrite(OpTy op, LaneTransfer transfer);
   void distribute(CopyAsyncOp op);
   void distribute(vector::ScatterOp op);
-  void computeLoad(LoadOp op, Fragment &result);
   void computeGather(vector::GatherOp op, Fragment &result);
   Value buildSingleton(Value scalar) {
     return vector::BroadcastOp::create(b, VectorType::get(1, scalar.getType()),
@@ -199,7 +193,9 @@ void Distributor::distributeWrite(OpTy op, LaneTransfer transfer) {
   auto order = llvm::to_vector(llvm::seq(pieces.size()));
   // A wgmma epilogue is ordered by its stores, and is done with a column's bias
   // and scale once all its rows have left.
-  if (usesWgmma())
+  std::optional<MatmulConfig> config =
+      MatmulConfig::get(kernel.getConfigAttr());
+  if (config && config->usesWgmma())
     llvm::sort(order, [&](size_t x, size_t y) {
       return std::pair(pieces[x].position.back(), x) <
              std::pair(pieces[y].position.back(), y);
@@ -243,29 +239,6 @@ void Distributor::distribute(vector::ScatterOp op) {
     Value isWritten = buildSingleton(ib.bitAnd(mask, isOwner));
     vector::MaskedStoreOp::create(b, op.getBase(), position, isWritten,
                                   buildSingleton(value));
-  }
-}
-
-/// In an accumulator's layout, a load of 16-bit elements would ask L2 for half
-/// a sector of each row. So four lanes load a piece each, and then exchange
-/// pairs.
-void Distributor::computeLoad(LoadOp op, Fragment &result) {
-  constexpr int64_t kQuad = 4, kPiece = 2 * kQuad;
-  auto type = cast<VectorType>(op.getType());
-  Layout layout = result.layout;
-  bool exchanges =
-      usesWgmma() && type.getRank() >= 2 && getElementBytes(type) == 2 &&
-      layout.back() == AxisLayout::get(kQuad, 1, 2) &&
-      result.shape.back() % kPiece == 0 &&
-      getDenseAccessWidth(op.getBuffer().getType(), type.getShape(),
-                          target.accessBytes) == kPiece;
-  if (exchanges)
-    layout.back().run = kPiece;
-  LaneTransfer transfer = getDenseTransfer(op, layout);
-  for (const LaneTransfer::Piece &piece : transfer.getPieces()) {
-    Value loaded = transfer.buildLoad(piece);
-    appendElements(result,
-                   exchanges ? buildQuadTranspose(b, loaded, lane) : loaded);
   }
 }
 
@@ -411,7 +384,9 @@ LogicalResult Distributor::compute(OpResult value, Fragment &result) {
     for (const LaneTransfer::Piece &piece : transfer.getPieces())
       appendElements(result, transfer.buildLoad(piece));
   } else if (auto load = dyn_cast<LoadOp>(op)) {
-    computeLoad(load, result);
+    LaneTransfer transfer = getDenseTransfer(load, layout);
+    for (const LaneTransfer::Piece &piece : transfer.getPieces())
+      appendElements(result, transfer.buildLoad(piece));
   } else if (auto gather = dyn_cast<vector::GatherOp>(op)) {
     computeGather(gather, result);
   } else if (auto stage = dyn_cast<ReadStageOp>(op)) {

@@ -215,27 +215,6 @@ void tile::sinkToFirstUses(ArrayRef<Operation *> ops) {
             [&](Operation *user) { sinkOperands(user, &position, pending); });
 }
 
-Value tile::buildQuadTranspose(ImplicitLocOpBuilder &b, Value piece,
-                               Value lane) {
-  IndexBuilder ib(b);
-  auto type = VectorType::get(4, b.getI32Type());
-  SmallVector<Value> words =
-      vector::ToElementsOp::create(b, vector::BitCastOp::create(b, type, piece))
-          .getElements();
-  for (int64_t bit : {1, 2}) {
-    Value isFirst = ib.eq(ib.bitAnd(lane, bit), 0);
-    for (int64_t i : {int64_t{0}, 3 - bit}) {
-      Value &low = words[i], &high = words[i + bit];
-      Value other = buildShuffle(b, ib.select(isFirst, high, low), ib.get(bit),
-                                 gpu::ShuffleMode::XOR);
-      low = ib.select(isFirst, low, other);
-      high = ib.select(isFirst, other, high);
-    }
-  }
-  return vector::BitCastOp::create(
-      b, piece.getType(), vector::FromElementsOp::create(b, type, words));
-}
-
 void tile::buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
                              Fragment &result, Value lane) {
   IndexBuilder ib(b);

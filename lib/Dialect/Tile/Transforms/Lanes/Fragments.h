@@ -58,10 +58,6 @@ Fragment buildOuterProducts(ImplicitLocOpBuilder &b, vector::ContractionOp op,
 /// otherwise hold all the elements of each vector at once.
 void sinkToFirstUses(ArrayRef<Operation *> ops);
 
-/// `piece` is a vector of four 32-bit words. In each four neighbouring lanes,
-/// word i of lane j changes places with word j of lane i.
-Value buildQuadTranspose(ImplicitLocOpBuilder &b, Value piece, Value lane);
-
 /// Moves elements between lanes, to fill `result` in its own layout.
 void buildLayoutChange(ImplicitLocOpBuilder &b, const Fragment &source,
                        Fragment &result, Value lane);

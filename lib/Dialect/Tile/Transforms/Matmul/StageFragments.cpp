@@ -72,8 +72,8 @@ void tile::orderByStores(Block &block) {
              llvm::none_of(load.getBase().getUsers(), [](Operation *user) {
                return hasEffect<MemoryEffects::Write>(user);
              });
-    return (isPure(&op) || isa<gpu::ShuffleOp>(op)) &&
-           op.getNumRegions() == 0 && !op.hasTrait<OpTrait::IsTerminator>();
+    return isPure(&op) && op.getNumRegions() == 0 &&
+           !op.hasTrait<OpTrait::IsTerminator>();
   };
 
   SmallVector<Operation *> ops(llvm::make_pointer_range(block));
