@@ -1,8 +1,8 @@
 """Dense matmul, as a Python function."""
 
 import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from . import _native, functions
@@ -239,5 +239,5 @@ def _specialise(
         tune(source, tuning, left.device, seconds=tune_seconds, sizes=sizes)
         _read_tuning.cache_clear()
         _recent.clear()
-    file = None if tuning is None else _read_tuning(os.path.abspath(tuning))
+    file = None if tuning is None else _read_tuning(Path(tuning).absolute())
     return _compile(source, left.device, file), is_swapped
