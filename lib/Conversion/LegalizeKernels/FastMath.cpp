@@ -7,6 +7,7 @@
 #include "Patterns.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -124,10 +125,9 @@ static LogicalResult expandElements(Op op, PatternRewriter &rewriter) {
 }
 
 static Value multiply(ImplicitLocOpBuilder &b, Value x, float factor) {
-  TypedAttr constant = b.getF32FloatAttr(factor);
-  if (auto type = dyn_cast<VectorType>(x.getType()))
-    constant = DenseElementsAttr::get(type, factor);
-  return arith::MulFOp::create(b, x, arith::ConstantOp::create(b, constant));
+  return arith::MulFOp::create(
+      b, x,
+      createScalarOrSplatConstant(b, b.getLoc(), x.getType(), APFloat(factor)));
 }
 
 /// The value of an f32 constant or splat, and otherwise NaN.
