@@ -137,6 +137,8 @@ class vTensor(Elementwise):
             raise FlowError(f"a reduction of {self} tiles is in float32, but 'dtype' is {dtype}")
         if refused := [name for name, x in others.items() if name != "out" or x is not None]:
             raise FlowError(f"a reduction of {self} tiles takes no '{refused[0]}'")
+        if dim is not None and axis is not None:
+            raise FlowError(f"a reduction of {self} tiles takes 'dim' or 'axis', but got both")
         dim, keepdim = axis if dim is None else dim, keepdim and keepdims
         if isinstance(dim, tuple | list) and dim:
             result = self
@@ -222,7 +224,7 @@ class vTensor(Elementwise):
     def norm(self, *arguments: Any, p: object = 2, **options: Any) -> "vTensor":
         """The L2 norm, as `norm(dim)` or as torch's `norm(2, dim)`."""
         has_second = len(arguments) > 1 and not isinstance(arguments[1], bool)
-        if has_second or (arguments and "dim" in options):
+        if has_second or (arguments and ("dim" in options or "axis" in options)):
             p, arguments = arguments[0], arguments[1:]
         if p not in (2, "fro"):
             raise FlowError(f"only the L2 norm is supported, but 'p' is {p!r}")
@@ -301,7 +303,8 @@ class vTensor(Elementwise):
 
     def to(self, *arguments: Any, **options: Any) -> "vTensor":
         for value in *arguments, options.get("dtype"):
-            if not getattr(value, "is_floating_point", True):
+            # Where torch is not installed, its dtypes are their names.
+            if not getattr(value, "is_floating_point", "int" not in str(value)):
                 raise FlowError(f"{self} tiles cannot be cast to {value}; use `floor`")
         return self
 
@@ -338,7 +341,9 @@ class vTensor(Elementwise):
         self.data[index] = value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self[...], dtype, copy=copy)
+        if self.data is None:
+            raise FlowError(f"{self} tiles are not an array; use methods, or the functions of vx")
+        return np.array(self.data, dtype, copy=copy)
 
 
 class _Extremes(vTensor):
