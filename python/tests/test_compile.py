@@ -284,7 +284,22 @@ def test_bad_matmul(options, error, message):
         vx.matmul(np.zeros((4, 8), np.float32), np.zeros((8, 2), np.float32), **options)
 
 
-@pytest.mark.parametrize("epilogue", [lambda s, x: s * x, lambda s, x: 2 * x, lambda s, x: x])
+def test_an_operand_takes_numpy_integers_as_indices():
+    a, y = np.zeros((2, 2), np.float32), np.float32([1, 2, 4])
+    got = vx.matmul(a, a, epilogue=lambda s, y: sum(y[i] for i in np.arange(4)), operands=[y])
+    assert (got == 7).all()
+
+
+@pytest.mark.parametrize(
+    "epilogue",
+    [
+        lambda s, x: s * x,
+        lambda s, x: 2 * x,
+        lambda s, x: x,
+        lambda s, x: s * sum(x),
+        lambda s, x: s if x else 0,
+    ],
+)
 def test_an_operand_must_be_indexed(epilogue):
     a = np.zeros((2, 2), np.float32)
     with pytest.raises(TypeError, match="'operand0', which must be indexed along its 2 axes"):

@@ -1,6 +1,6 @@
 """The dense tensors of a generated function, and traced reads of their elements."""
 
-from collections.abc import Callable
+import numbers
 from typing import Any, NamedTuple, NoReturn
 
 from ._arrays import FLOATS, MLIR_TYPES
@@ -31,8 +31,11 @@ class Readable(Elementwise):
         name, _, shape = self._argument
         return f"the whole of '{name}', which must be indexed along its {len(shape)} axes"
 
-    def _apply(self, function: Callable[..., Scalar], *operands: Any) -> NoReturn:
+    def _apply(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(f"expected a traced element, but got {self}")
+
+    # Python would take it as true, and iterate by indexing until a read failed.
+    __bool__ = __iter__ = _apply
 
     def __getitem__(self, index: Any) -> Scalar:
         region, argument = self._region, self._argument
@@ -41,7 +44,8 @@ class Readable(Elementwise):
             raise IndexError(
                 f"'{argument.name}' has {len(argument.shape)} axes, but got {len(indices)} indices"
             )
-        if not all(isinstance(i, Scalar) or (isinstance(i, int) and i >= 0) for i in indices):
+        constants = [i for i in indices if not isinstance(i, Scalar)]
+        if not all(isinstance(i, numbers.Integral) and int(i) >= 0 for i in constants):
             raise IndexError(f"'{argument.name}' takes traced or non-negative integers as indices")
         place = ", ".join(region.get(i, "index") for i in indices)
         type = MLIR_TYPES[argument.dtype]
