@@ -80,6 +80,21 @@ def test_written_pools_and_dense_tensors(device):
         assert_close(inputs.get(output, result), get(want), 1e-4)
 
 
+@pytest.mark.parametrize("bits", [8, 32, 64])
+def test_an_integer_scalar_is_a_python_number(bits):
+    fill = vx.compile(
+        f"""func.func @fill(%x: i{bits} {{vortex.name = "x"}}) -> tensor<2xi{bits}> {{
+          %filled = tensor.splat %x : tensor<2xi{bits}>
+          return %filled : tensor<2xi{bits}>
+        }}""",
+        "cpu",
+    ).fill
+    least = -(2 ** (bits - 1))
+    assert fill(least).tolist() == [least, least]
+    with pytest.raises(ValueError, match=f"'x' holds {-least}, which does not fit in int{bits}"):
+        fill(-least)
+
+
 def test_strided_inputs_are_copied_and_pools_are_not(device, rng):
     score = vx.compile(SCORE, device).score
     wide, pool = put(random(rng, 2, 1, 192), device), put(random(rng, 5, 1, 128), device)

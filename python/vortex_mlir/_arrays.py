@@ -32,8 +32,8 @@ NUMPY_DTYPES = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in MLIR_
 NUMPY_CODES = {dtype: code for code, dtype in enumerate(NUMPY_DTYPES.values())}
 INT32_MAX = 2**31 - 1
 
-
 _ALIGNMENT = 64
+_INTEGER_LIMITS = {f"int{n}": (-(2 ** (n - 1)), 2 ** (n - 1) - 1) for n in (8, 32, 64)}
 
 
 class Description:
@@ -158,12 +158,12 @@ def to_device(array: Array, device: str, name: str) -> Array:
 
 
 def to_integers(value: Any, name: str, dtype: str) -> Array:
-    """Converts a list, or an array of other integers, to int32 or int64 where it is.
+    """Converts a list, or an array of other integers, to `dtype` where it is.
 
     An entry that does not fit is refused on the host. On a GPU, where it cannot be seen without
     waiting, it becomes the nearest that does, which the kernels then find out of range.
     """
-    limits = (-(2**31), INT32_MAX) if dtype == "int32" else (-(2**63), 2**63 - 1)
+    limits = _INTEGER_LIMITS[dtype]
     if is_torch(value):
         torch = sys.modules["torch"]
         if value.dtype == getattr(torch, dtype):
@@ -184,7 +184,7 @@ def to_integers(value: Any, name: str, dtype: str) -> Array:
     elif not isinstance(value, np.ndarray | np.generic):
         if Description(value, name, ["int32", "int64"]).dtype == dtype:
             return value
-        return (value.clip(*limits) if dtype == "int32" else value).astype(dtype)
+        return (value if dtype == "int64" else value.clip(*limits)).astype(dtype)
     elif value.dtype.kind not in "iu":
         refuse_type(value, name, "integers")
     if value.dtype != dtype and value.size:
@@ -197,7 +197,7 @@ def to_integers(value: Any, name: str, dtype: str) -> Array:
 def convert(value: Any, name: str, dtype: str, device: str, any_integers: bool) -> Array:
     """Converts an argument that is not an array of `dtype`, if it is safe to."""
     is_plain = isinstance(value, list | tuple | range | int | float)
-    if dtype in ("int32", "int64") and (is_plain or any_integers):
+    if dtype in _INTEGER_LIMITS and (is_plain or any_integers):
         array = to_integers(value, name, dtype)
     elif dtype in FLOATS and isinstance(value, int | float) and device == "cpu":
         array = np.array(value, NUMPY_DTYPES[dtype])
