@@ -296,6 +296,9 @@ def make_layer(flow, **options):
         (lambda q, o, cache, ctx: cache["max"], r"no field 'max', only \['k', 'v'\]"),
         (lambda q, o, cache, ctx: cache["k"].dot(q), "must return 1x1 scores.* ragged 16x4"),
         (lambda q, o, cache, ctx: None, "or end with topK"),
+        (lambda q, o, cache, ctx: cache.update(k=q), "cannot store batched 4x32 tiles in"),
+        (lambda q, o, cache, ctx: cache.get("max", q), "must return 1x1 scores.* batched 4x32"),
+        (lambda q, o, cache, ctx: vx.indexer.TopK(1)(q.sum((1, 2)), ctx), r"returned \(selection,"),
         (lambda q, o, cache, ctx: q @ cache["k"], "cannot multiply batched 4x32 by paged 16x32"),
         (lambda q, o, cache, ctx: q.sum(3), r"among \(0, 1, 2\) for batched 4x32 tiles, but is 3"),
         (lambda q, o, cache, ctx: q.sum(), r"among \(0, 1, 2\) for batched 4x32 .* is None"),
@@ -347,6 +350,24 @@ def test_bad_fields(fields):
     flow = vx.flow.build_vflow("block_sparse_attention")
     flow.create_cache = lambda page_size, head_dim: fields
     with pytest.raises(vx.FlowError, match=r"test_flows\.py.*(field|create_cache)"):
+        make_layer(flow)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "message"),
+    [
+        ("create_cache", lambda: {}, r"take \(page_size, head_dim\)"),
+        ("forward_cache", lambda cache: None, r"take \(cache, loc, ctx\)"),
+        ("forward_indexer", lambda q, cache: q, r"take \(q, o, cache, ctx\)"),
+        ("forward_cache", lambda cache, *_: {"centroids": cache["k"].mean(1)}, "write fields"),
+    ],
+)
+def test_bad_methods(name, method, message):
+    flow = vx.flow.build_vflow("block_sparse_attention")
+    setattr(flow, name, method)
+    with pytest.raises(
+        vx.FlowError, match=f":{method.__code__.co_firstlineno}: {name} must {message}"
+    ):
         make_layer(flow)
 
 

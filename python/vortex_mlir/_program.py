@@ -12,7 +12,7 @@ from ._arrays import FLOATS, MLIR_TYPES, Array, Description
 from ._scalars import float_literal
 from ._trace import FORMAT, Budget, FlowError, Node, Printer, Trace, Value
 from .abs import vTensor
-from .flow.flow import origin_of, vFlow
+from .flow.flow import call, origin_of, vFlow
 from .indexer.output_func import Output
 
 FUNCTIONS = ("append", "select", "attend", "decode")
@@ -51,6 +51,9 @@ class _Cache(MutableMapping[str, Any]):
         if name not in self._fields:
             raise FlowError(f"the cache has no field {name!r}, only {list(self._fields)}")
         return self._fields[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._fields.get(name, default)
 
     def __setitem__(self, name: str, value: Any) -> None:
         earlier = self[name]
@@ -118,8 +121,14 @@ class Program:
             head_dim=shapes.head_dim,
             head_num=shapes.kv_heads,
         )
-        flow.forward_cache(self._make_cache(trace), object(), ctx)
-        return trace.finish([])
+        result = call(flow, "forward_cache", cache=self._make_cache(trace), loc=object(), ctx=ctx)
+        nodes = trace.finish([])
+        if result is not None and not nodes:
+            raise FlowError(
+                f"forward_cache must write fields, as `cache[name] = x`, but returned {result!r}",
+                origin_of(flow.forward_cache),
+            )
+        return nodes
 
     def _trace_indexer(self, flow: vFlow, budget: Budget) -> Trace:
         shapes, trace = self.shapes, Trace(budget)
@@ -139,7 +148,7 @@ class Program:
             page_reserved_eos=budget.last,
         )
         q, o = vTensor(self._q, trace, shapes.dtype), Output()
-        scores = flow.forward_indexer(q, o, self._make_cache(trace), ctx)
+        scores = call(flow, "forward_indexer", q=q, o=o, cache=self._make_cache(trace), ctx=ctx)
         if trace.selection is None:
             origin = origin_of(flow.forward_indexer)
             if not isinstance(scores, vTensor) or scores.shape[1:] != (1, 1):

@@ -15,7 +15,7 @@ Origin: TypeAlias = tuple[str, int]
 _FLOW_MODULES = ("vortex_mlir.flow.algorithms", "vortex_mlir.flow.baselines")
 #: Starts the name of the module of each flow file, whose lines are the user's too.
 FILE_MODULE_PREFIX = "vortex_mlir.file:"
-_LIBRARIES = ("vortex_mlir", "numpy", "torch")
+_LIBRARIES = ("vortex_mlir", "collections", "numpy", "torch")
 
 
 class FORMAT(enum.Enum):

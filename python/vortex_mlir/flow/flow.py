@@ -24,6 +24,16 @@ def origin_of(method: Callable[..., Any]) -> Origin | None:
     return code and (code.co_filename, code.co_firstlineno)
 
 
+def call(flow: "vFlow", name: str, **arguments: object) -> Any:
+    """Calls a method by position, since flows differ in what they call its parameters."""
+    method = getattr(flow, name)
+    try:
+        inspect.signature(method, follow_wrapped=False).bind(*arguments.values())
+    except TypeError:
+        raise FlowError(f"{name} must take ({', '.join(arguments)})", origin_of(method)) from None
+    return method(*arguments.values())
+
+
 class vFlow:
     """A subclass defines `forward_indexer` and, if it keeps summaries, the other two."""
 
@@ -44,7 +54,7 @@ class vFlow:
     def get_fields(self, page_size: int, head_dim: int) -> dict[str, Field]:
         """K, V and the fields of `create_cache`, checked."""
         origin = origin_of(self.create_cache)
-        declared = self.create_cache(page_size, head_dim)
+        declared = call(self, "create_cache", page_size=page_size, head_dim=head_dim)
         if not isinstance(declared, Mapping):
             raise FlowError(f"create_cache must return a dict, but gave {declared!r}", origin)
         fields = {"k": Field(page_size, head_dim), "v": Field(page_size, head_dim)}

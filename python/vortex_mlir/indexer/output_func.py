@@ -18,6 +18,9 @@ class Selection:
     value: Value
     trace: Trace
 
+    def __repr__(self) -> str:
+        return "selection"
+
 
 def rank(scores: vTensor, k: int | None = None) -> Selection:
     """The `k` best pages, or as many as the layer's budget allows."""
