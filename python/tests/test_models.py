@@ -273,6 +273,7 @@ class Mistaken(vx.flow.vFlow):
         {"tokens": "a text"},
         {"flows": [vx.flow.build_vflow(QUEST)]},
         {"budgets": 4},
+        {"steps": 2.5},
         {"dense_layers": 1},
         {"scale": 1.0},
         {"topk_val": 3},

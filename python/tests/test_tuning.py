@@ -121,6 +121,9 @@ def test_bad_requests_are_refused(tmp_path):
         vx.tune(SELECT[:-1], path, "cpu")
     with pytest.raises(ValueError, match="'seconds' must be positive"):
         vx.tune(SELECT, path, "cpu", seconds=0)
+    for wrong in {"source": path}, {"seconds": "1"}, {"sizes": 4}:
+        with pytest.raises(TypeError, match=f"'{next(iter(wrong))}' must be"):
+            vx.tune(**{"source": SELECT, "path": path, "device": "cpu"} | wrong)
     other = SELECT[SELECT.index("func.func") :].replace("@select", "@other")
     with pytest.raises(RuntimeError, match="choose one with function=: "):
         vx.tune(SELECT + other, path, "cpu", progress=False)

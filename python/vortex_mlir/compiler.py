@@ -188,6 +188,4 @@ def compile(
     device's best, such as "sm_80" on an H100. `name` is the file name in diagnostics. `tuning` is a
     file that `tune` has written.
     """
-    if not isinstance(source, str):
-        raise TypeError(f"'source' must be MLIR text, but is of type {type(source).__name__}")
     return Module(source, choose_device(device), target, str(name), {}, Tuning.read(tuning))

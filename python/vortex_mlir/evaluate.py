@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ._options import integers, real
+from ._options import integer, integers, real
 from .attention import SparseAttention
 from .flow import vFlow
 from .flow.baselines import BestPages, RecentPages
@@ -148,8 +148,8 @@ def evaluate(
         raise TypeError(f"'flows' must be names, or a dict by names, but has {unnamed[0]!r}")
     if taken := {DENSE, *([RECENT, BEST] if baselines else [])} & set(flows):
         raise ValueError(f"a flow cannot be named '{taken.pop()}', as a baseline is")
-    if not 0 < steps < count:
-        raise ValueError(f"'steps' must be positive and below the {count} tokens, but is {steps}")
+    if integer(steps, "steps", 1) >= count:
+        raise ValueError(f"'steps' must be below the {count} tokens, but is {steps}")
     budgets = integers(budgets, "budgets")
     if not budgets:
         raise ValueError("'budgets' must hold at least one number of pages")

@@ -1,6 +1,5 @@
 """Searches for the fastest schedules, by running the package's own copy of `vortex-run`."""
 
-import math
 import os
 import re
 import subprocess
@@ -10,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import _native
-from ._options import integer
+from ._options import integer, integers, real
 from .compiler import Module, PathLike, Tuning, choose_device
 
 #: A flag that stands for an argument of `tune`.
@@ -71,10 +70,9 @@ def tune(
     the number of slots, and `sizes` are the dynamic sizes of dense tensors. The search runs in a
     process of its own, and shows its progress on standard error.
     """
-    if not isinstance(source, str):
-        raise TypeError(f"'source' must be MLIR text, but is of type {type(source).__name__}")
-    if not 0 < seconds < math.inf:
-        raise ValueError(f"'seconds' must be positive and finite, but is {seconds}")
+    seconds = real(seconds, "seconds")
+    if seconds <= 0:
+        raise ValueError(f"'seconds' must be positive, but is {seconds:g}")
     name = choose_device(device)
     flags = {
         "tuning": Path(path).absolute(),
@@ -85,7 +83,7 @@ def tune(
         "rows": integer(rows, "rows"),
         "pages": integer(pages, "pages"),
         "tokens": integer(tokens, "tokens"),
-        "sizes": ",".join(str(integer(size, "sizes")) for size in sizes) or None,
+        "sizes": ",".join(map(str, integers(sizes, "sizes"))) or None,
     }
     # A faulty program raises the same error as anywhere else.
     Module(source, name, target, "<source>", {})
