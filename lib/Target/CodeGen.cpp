@@ -31,9 +31,10 @@ using namespace mlir::vortex;
 
 /// Our own passes have tiled, unrolled and vectorised, so LLVM only tidies up.
 /// That takes a fraction of the time of -O2, and keeps the schedule as chosen.
+/// `vector-combine` would join a reduction's pieces into whole lines again.
 static constexpr StringLiteral kCpuPasses =
     "early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
-    "loop-mssa(loop-rotate,licm),vector-combine,early-cse,"
+    "loop-mssa(loop-rotate,licm),early-cse,"
     "instcombine<no-verify-fixpoint>,adce,simplifycfg";
 
 /// Hoisting here would cost registers. ptxas does it, knowing how many are

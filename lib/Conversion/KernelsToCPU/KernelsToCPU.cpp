@@ -83,7 +83,11 @@ static LogicalResult convertKernel(ImplicitLocOpBuilder &b,
            << "expected blocks of one thread and no shared memory on the CPU, "
               "but got "
            << shape.threads << " threads and " << shape.sharedBytes << " bytes";
-  return moveKernelBody(kernel, createBlockFunction(b, kernel.getName()));
+  LLVM::LLVMFuncOp function = createBlockFunction(b, kernel.getName());
+  // Without a frame pointer, LLVM does not align the vectors that it spills.
+  function.setFramePointerAttr(LLVM::FramePointerKindAttr::get(
+      b.getContext(), LLVM::framePointerKind::FramePointerKind::All));
+  return moveKernelBody(kernel, function);
 }
 
 namespace {

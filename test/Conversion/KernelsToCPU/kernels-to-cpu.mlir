@@ -2,6 +2,7 @@
 // RUN: vortex-opt %s --vortex-convert-kernels-to-cpu --vortex-convert-host-to-llvm | FileCheck %s --check-prefix=LLVM --implicit-check-not=llvm.alloca
 
 // CHECK:         llvm.func internal @kernel(%[[ARGUMENTS:.*]]: !llvm.ptr, %[[BLOCK:.*]]: i64, %[[BLOCKS:.*]]: i64)
+// CHECK-SAME:        frame_pointer = #llvm.framePointerKind<all>
 // CHECK-COUNT-2:   llvm.getelementptr %[[ARGUMENTS]]
 // CHECK:           %[[FIRST:.*]] = arith.index_cast %[[BLOCK]]
 // CHECK:           %[[STEP:.*]] = arith.index_cast %[[BLOCKS]]

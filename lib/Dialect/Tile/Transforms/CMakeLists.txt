@@ -24,6 +24,7 @@ vortex_add_library(VortexTileTransforms
   Lanes/Lanes.cpp
   Lanes/LayoutAnalysis.cpp
   Lanes/LowerToSimd.cpp
+  Lanes/SimdReduction.cpp
   Lanes/Transfers.cpp
   Matmul/CacheHints.cpp
   Matmul/ConfigureMatmul.cpp

@@ -268,9 +268,10 @@ def TileDistributePass : Tile_Pass<"tile-distribute"> {
 def TileLowerToSimdPass : Tile_Pass<"tile-lower-to-simd"> {
   let summary = "Lower the reads, writes and sums of CPU kernels";
   let description = [{
-    The CPU's counterpart of `--tile-distribute`. Vectors stay whole; reads and
-    writes become masked loads and stores, and sums of products become
-    `vector.fma`.
+    The CPU's counterpart of `--tile-distribute`. Vectors stay whole, and reads
+    and writes become guarded loads and stores. A reduction computes its terms
+    a few registers at a time, along the lines of what it reads, and sums
+    products by `vector.fma`.
   }];
   let dependentDialects = ["::mlir::vector::VectorDialect"];
 }

@@ -33,8 +33,7 @@ struct Limits {
 };
 constexpr Limits kGpuLimits{512, 128};
 constexpr Limits kCpuLimits{256, 128};
-/// Each line costs the CPU a branch, however short it is. In a sum down
-/// columns, this leaves room for many rows, whose cache misses then overlap.
+/// Each line that the CPU loads or saves costs a branch, however short it is.
 constexpr int64_t kMaxCpuLines = 16;
 } // namespace
 
@@ -82,16 +81,22 @@ SmallVector<int64_t> tile::chooseDenseTile(const KernelAxes &axes,
   Limits limits = target.isGpu() ? kGpuLimits : kCpuLimits;
   auto grow = [&](unsigned axis, int64_t limit) {
     auto isFull = [&](const auto &use) {
-      if (!llvm::is_contained(use.axes, axis))
-        return false;
-      int64_t points = llvm::product_of(use.select(tile));
-      return points >= limits.points ||
-             (!target.isGpu() && axis != use.axes.back() &&
-              points / tile[use.axes.back()] >= kMaxCpuLines);
+      return llvm::is_contained(use.axes, axis) &&
+             llvm::product_of(use.select(tile)) >= limits.points;
+    };
+    auto hasAllLines = [&](const auto &use) {
+      return !target.isGpu() && llvm::is_contained(use.axes, axis) &&
+             axis != use.axes.back() &&
+             llvm::product_of(use.select(tile)) / tile[use.axes.back()] >=
+                 kMaxCpuLines;
+    };
+    auto stopsTransfer = [&](const auto &use) {
+      return isFull(use) || hasAllLines(use);
     };
     if (isFixed[axis] || !canGrow(axis, limit) ||
         llvm::any_of(axes.computations, isFull) ||
-        llvm::any_of(axes.loads, isFull) || llvm::any_of(axes.saves, isFull))
+        llvm::any_of(axes.loads, stopsTransfer) ||
+        llvm::any_of(axes.saves, stopsTransfer))
       return false;
     tile[axis] *= 2;
     return true;

@@ -4,19 +4,18 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Lanes.h"
 #include "LayoutAnalysis.h"
-#include "Products.h"
 #include "Simd.h"
 #include "Transfers.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
-
-#include <map>
 
 namespace mlir::vortex::tile {
 #define GEN_PASS_DEF_TILELOWERTOSIMDPASS
@@ -27,30 +26,30 @@ using namespace mlir;
 using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
-/// Partial sums that are kept apart: one or two registers of `f32`.
-static constexpr int64_t kSumWidth = 16;
-
-/// Extracts `width` elements along the last axis, from `position` on.
-static Value extractPiece(ImplicitLocOpBuilder &b, Value vector,
-                          ArrayRef<int64_t> position, int64_t width) {
-  if (position.empty())
-    return b.createOrFold<vector::ShapeCastOp>(
-        VectorType::get(1, getElementTypeOrSelf(vector)), vector);
-  Value line = b.createOrFold<vector::ExtractOp>(vector, position.drop_back());
-  return b.createOrFold<vector::ExtractStridedSliceOp>(
-      line, position.take_back(), ArrayRef(width), ArrayRef<int64_t>(1));
-}
-
-static Value insertPiece(ImplicitLocOpBuilder &b, Value piece, Value vector,
-                         ArrayRef<int64_t> position) {
-  if (position.empty())
-    return b.createOrFold<vector::ShapeCastOp>(vector.getType(), piece);
-  return b.createOrFold<vector::InsertStridedSliceOp>(piece, vector, position,
-                                                      ArrayRef<int64_t>(1));
-}
-
-static Value buildZeros(ImplicitLocOpBuilder &b, Type type) {
-  return arith::ConstantOp::create(b, cast<TypedAttr>(b.getZeroAttr(type)));
+/// Pieces that share a mask share a branch, where masked loads have one each.
+static Value buildRead(ImplicitLocOpBuilder &b, VectorType type,
+                       LaneTransfer &transfer) {
+  using Piece = LaneTransfer::Piece;
+  VectorType pieceType = transfer.getPieceType();
+  Value result = buildZeros(b, type), zeros = buildZeros(b, pieceType);
+  auto load = [&](const Piece &piece) -> Value {
+    return vector::LoadOp::create(b, pieceType, transfer.getBuffer(),
+                                  piece.indices);
+  };
+  for (ArrayRef<Piece> rest = transfer.getPieces(); !rest.empty();) {
+    Value mask = rest.front().mask;
+    ArrayRef<Piece> run =
+        rest.take_while([&](const Piece &piece) { return piece.mask == mask; });
+    rest = rest.drop_front(run.size());
+    if (matchPattern(mask, m_Zero()))
+      continue;
+    SmallVector<Value> values =
+        buildIfOrElse(b, mask, SmallVector<Value>(run.size(), zeros),
+                      [&] { return llvm::map_to_vector(run, load); });
+    for (auto [piece, value] : llvm::zip_equal(run, values))
+      result = insertPiece(b, value, result, piece.position);
+  }
+  return result;
 }
 
 static void lower(ImplicitLocOpBuilder &b, TransferOpInterface op,
@@ -79,11 +78,7 @@ static void lower(ImplicitLocOpBuilder &b, TransferOpInterface op,
   } else if (isa<PrefetchOp>(op)) {
     transfer.buildPrefetches(target);
   } else {
-    Value result = buildZeros(b, type);
-    for (const LaneTransfer::Piece &piece : transfer.getPieces())
-      result =
-          insertPiece(b, transfer.buildLoad(piece), result, piece.position);
-    op->getResult(0).replaceAllUsesWith(result);
+    op->getResult(0).replaceAllUsesWith(buildRead(b, type, transfer));
   }
 }
 
@@ -139,7 +134,7 @@ template <typename OpTy>
 static void lowerDense(ImplicitLocOpBuilder &b, OpTy op) {
   ShapedType type = op.getValue().getType();
   LaneTransfer transfer(b, op, Layout(type.getRank()), IndexBuilder(b).get(0),
-                        kSumWidth);
+                        kPieceWidth);
   VectorType pieceType = transfer.getPieceType();
   if constexpr (std::is_same_v<OpTy, SaveOp>) {
     for (const LaneTransfer::Piece &piece : transfer.getPieces())
@@ -162,7 +157,7 @@ static void lowerDense(ImplicitLocOpBuilder &b, OpTy op) {
 static void unrollIndexedAccess(ImplicitLocOpBuilder &b, Operation *op) {
   auto type = cast<VectorType>(op->getOperands().back().getType());
   auto [width, positions] =
-      cutIntoPieces(type.getShape(), Layout(type.getRank()), kSumWidth);
+      cutIntoPieces(type.getShape(), Layout(type.getRank()), kPieceWidth);
   Value result = buildZeros(b, type);
   for (const SmallVector<int64_t> &position : positions) {
     SmallVector<Value> operands(op->getOperands());
@@ -218,60 +213,6 @@ static Value buildOuterProducts(ImplicitLocOpBuilder &b,
   return operands[2];
 }
 
-/// Combines whole pieces of the last axis, so that the work stays in vector
-/// registers. If that axis is reduced too, each piece is then folded in halves.
-static Value buildReduction(ImplicitLocOpBuilder &b,
-                            vector::MultiDimReductionOp op) {
-  VectorType type = op.getSourceVectorType();
-  SmallVector<bool> isReduced = op.getReductionMask();
-  auto combine = [&](Value x, Value y) {
-    return vector::makeArithReduction(b, b.getLoc(), op.getKind(), x, y);
-  };
-  auto product = op.getSource().getDefiningOp<arith::MulFOp>();
-  bool isFused = op.getKind() == vector::CombiningKind::ADD &&
-                 isFusableProduct(op.getSource());
-
-  auto [width, positions] =
-      cutIntoPieces(type.getShape(), Layout(type.getRank()), kSumWidth);
-  std::map<SmallVector<int64_t>, Value> sums;
-  for (const SmallVector<int64_t> &position : positions) {
-    auto extract = [&, width = width](Value vector) {
-      return extractPiece(b, vector, position, width);
-    };
-    SmallVector<int64_t> kept;
-    for (auto [index, reduced] : llvm::zip_equal(position, isReduced))
-      if (!reduced)
-        kept.push_back(index);
-    Value &sum = sums[kept];
-    if (isFused) {
-      Value lhs = extract(product.getLhs()), rhs = extract(product.getRhs());
-      sum = sum ? vector::FMAOp::create(b, lhs, rhs, sum).getResult()
-                : arith::MulFOp::create(b, lhs, rhs).getResult();
-    } else {
-      Value term = extract(op.getSource());
-      sum = sum ? combine(term, sum) : term;
-    }
-  }
-
-  Value result = op.getAcc();
-  for (auto [position, sum] : sums) {
-    if (!isReduced.back()) {
-      result = b.createOrFold<vector::InsertStridedSliceOp>(
-          sum, result, position, ArrayRef<int64_t>(1));
-      continue;
-    }
-    for (int64_t half = width / 2; half > 0; half /= 2) {
-      Value low = extractPiece(b, sum, 0, half);
-      sum = combine(extractPiece(b, sum, half, half), low);
-    }
-    sum = b.createOrFold<vector::ExtractOp>(sum, 0);
-    result = position.empty()
-                 ? sum
-                 : b.createOrFold<vector::InsertOp>(sum, result, position);
-  }
-  return combine(result, op.getAcc());
-}
-
 static LogicalResult lowerToSimd(KernelOp kernel, const Schedule &schedule) {
   if (schedule.target->isGpu())
     return success();
@@ -285,7 +226,7 @@ static LogicalResult lowerToSimd(KernelOp kernel, const Schedule &schedule) {
       op->replaceAllUsesWith(
           vector::FromElementsOp::create(b, pageIds.getType(), *ids));
     } else if (auto reduction = dyn_cast<vector::MultiDimReductionOp>(op)) {
-      reduction.replaceAllUsesWith(buildReduction(b, reduction));
+      reduction.replaceAllUsesWith(buildSimdReduction(b, reduction));
     } else if (isa<ReadOp, WriteOp, PrefetchOp>(op)) {
       lower(b, cast<TransferOpInterface>(op), *schedule.target);
     } else if (auto load = dyn_cast<LoadOp>(op); load && isVector(load)) {

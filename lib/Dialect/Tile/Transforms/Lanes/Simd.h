@@ -11,6 +11,37 @@
 
 namespace mlir::vortex::tile {
 
+/// The most elements of a piece: one or two registers of `f32`.
+constexpr int64_t kPieceWidth = 16;
+
+inline Value buildZeros(ImplicitLocOpBuilder &b, Type type) {
+  return arith::ConstantOp::create(b, cast<TypedAttr>(b.getZeroAttr(type)));
+}
+
+/// Extracts `width` elements along the last axis, from `position` on.
+inline Value extractPiece(ImplicitLocOpBuilder &b, Value vector,
+                          ArrayRef<int64_t> position, int64_t width) {
+  if (position.empty())
+    return b.createOrFold<vector::ShapeCastOp>(
+        VectorType::get(1, getElementTypeOrSelf(vector)), vector);
+  Value line = b.createOrFold<vector::ExtractOp>(vector, position.drop_back());
+  return b.createOrFold<vector::ExtractStridedSliceOp>(
+      line, position.take_back(), ArrayRef(width), ArrayRef<int64_t>(1));
+}
+
+inline Value insertPiece(ImplicitLocOpBuilder &b, Value piece, Value vector,
+                         ArrayRef<int64_t> position) {
+  if (position.empty())
+    return b.createOrFold<vector::ShapeCastOp>(vector.getType(), piece);
+  return b.createOrFold<vector::InsertStridedSliceOp>(piece, vector, position,
+                                                      ArrayRef<int64_t>(1));
+}
+
+/// Builds the result of `op` from pieces of its last axis, in an order that
+/// keeps the work in vector registers.
+Value buildSimdReduction(ImplicitLocOpBuilder &b,
+                         vector::MultiDimReductionOp op);
+
 /// Builds `lhs * rhs + sum`, on vectors of floats or integers.
 inline Value buildMultiplyAdd(ImplicitLocOpBuilder &b, Value lhs, Value rhs,
                               Value sum) {

@@ -124,3 +124,31 @@ func.func @runs(%pool: !pool, %out: memref<?x4x8xf32>, %firsts: vector<2xi64>, %
   }
   return
 }
+
+// -----
+
+!matrix = memref<4x32xbf16>
+
+// A sum down columns follows the matrix's lines, and widens each as it is added.
+// CHECK-LABEL: @columns
+// CHECK-NOT:     vector.from_elements
+// CHECK:         arith.extf {{.+}} : vector<16xbf16> to vector<16xf32>
+// CHECK-NEXT:    arith.mulf {{.+}} : vector<16xf32>
+// CHECK-COUNT-6: vector.fma {{.+}} : vector<16xf32>
+// CHECK-NOT:     {{vector.fma|vector.from_elements}}
+func.func @columns(%matrix: !matrix, %weights: vector<4xf32>, %out: memref<32xf32>) {
+  tile.kernel attributes {target = "cpu", schedule = #vortex.schedule<
+      tile = [1], lanes = 1, mma = false, stages = 0, warps = 1, blocks = 1>} {
+  ^bb0(%worker: index, %workers: index):
+    %c0 = arith.constant 0 : index
+    %lines = tile.load %matrix at [%c0, %c0] : !matrix -> vector<4x32xbf16>
+    %columns = vector.transpose %lines, [1, 0] : vector<4x32xbf16> to vector<32x4xbf16>
+    %wide = arith.extf %columns : vector<32x4xbf16> to vector<32x4xf32>
+    %each = vector.broadcast %weights : vector<4xf32> to vector<32x4xf32>
+    %terms = arith.mulf %each, %wide fastmath<contract> : vector<32x4xf32>
+    %zeros = arith.constant dense<0.0> : vector<32xf32>
+    %sums = vector.multi_reduction <add>, %terms, %zeros [1] : vector<32x4xf32> to vector<32xf32>
+    tile.save %sums, %out at [%c0] : vector<32xf32>, memref<32xf32>
+  }
+  return
+}
