@@ -105,6 +105,9 @@ void DiagnosticForwarder::forward(const Message &diagnostic,
     print(os, note);
   // The line of source may hold a zero byte.
   llvm::replace(text, '\0', ' ');
+  // Each copy of an op that was unrolled has the same fault.
+  if (!forwarded.insert(text).second)
+    return;
   reports.push_back({severity, diagnostic.line, diagnostic.column,
                      diagnostic.text, std::move(text)});
 }

@@ -10,6 +10,7 @@
 #include "vortex-c/Compiler.h"
 
 #include "mlir/IR/Diagnostics.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::vortex {
@@ -37,7 +38,7 @@ struct Report {
 void deliverError(const char *message, const char *notes,
                   const VortexCompileOptions &options);
 
-/// While it lives, adds a context's diagnostics to `reports`.
+/// While it lives, adds a context's diagnostics to `reports`, each once.
 class DiagnosticForwarder : ScopedDiagnosticHandler {
 public:
   /// `sources` holds the one file that is compiled.
@@ -61,6 +62,7 @@ private:
   llvm::SourceMgr &sources;
   std::vector<Report> &reports;
   std::vector<Message> messages;
+  llvm::StringSet<> forwarded;
   bool reportedError = false;
 };
 
