@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import vortex_ctypes as vx
-from dense import DenseRun, assert_matches, random_array
+from dense import DenseRun, assert_matches, call, random_array
 from harness import Guarded
 from reference import round_to
 
@@ -173,3 +173,128 @@ def test_a_product_may_be_repeated_along_an_axis(device, rng):
     inputs = positional(x, w, start)
     (got,) = DenseRun(device, source, inputs)(inputs)
     assert_matches(got, x.astype(np.float64) @ w.astype(np.float64) + start, "f32")
+
+
+@pytest.mark.parametrize("rows", ["?", "1"])
+def test_a_reduction_may_keep_its_axis(device, rng, rows):
+    """The result's map has a zero for that axis. So has that of an argmax."""
+    source = f"""
+      #all = affine_map<(i, j) -> (i, j)>
+      #kept = affine_map<(i, j) -> (i, 0)>
+      !x = tensor<{rows}x45xf32>
+      !y = tensor<{rows}x1xf32>
+      !at = tensor<{rows}x1xi64>
+      func.func @main(%x: !x, %like: !y, %none: !at) -> (!y, !at) {{
+        %lowest = arith.constant -7.0 : f32
+        %start = linalg.fill ins(%lowest : f32) outs(%like : !y) -> !y
+        %sums = linalg.generic {{indexing_maps = [#all, #kept],
+                                iterator_types = ["parallel", "reduction"]}}
+            ins(%x : !x) outs(%start : !y) {{
+        ^bb0(%term: f32, %sum: f32):
+          %next = arith.addf %term, %sum : f32
+          linalg.yield %next : f32
+        }} -> !y
+        %best:2 = linalg.generic {{indexing_maps = [#all, #kept, #kept],
+                                  iterator_types = ["parallel", "reduction"]}}
+            ins(%x : !x) outs(%start, %none : !y, !at) {{
+        ^bb0(%term: f32, %most: f32, %at: i64):
+          %j = linalg.index 1 : index
+          %here = arith.index_cast %j : index to i64
+          %value = arith.maximumf %term, %most : f32
+          %beats = arith.cmpf ogt, %term, %most : f32
+          %index = arith.select %beats, %here, %at : i64
+          linalg.yield %value, %index : f32, i64
+        }} -> (!y, !at)
+        return %sums, %best#1 : !y, !at
+      }}"""
+    x = random_array(rng, (1 if rows == "1" else 19, 45), "f32")
+    sums, at = call(device, source, x, x[:, :1].copy(), np.full((len(x), 1), -1))
+    assert_matches(sums, x.sum(1, np.float64, keepdims=True) - 7, "f32")
+    np.testing.assert_array_equal(at, x.argmax(1, keepdims=True), strict=True)
+
+
+def test_an_embedding_may_assert_its_bounds(device, rng):
+    source = """
+      func.func @main(%table: tensor<11x8xf32>, %ids: tensor<4xi64>) -> tensor<4x8xf32> {
+        %size = arith.constant 11 : index
+        %empty = tensor.empty() : tensor<4x8xf32>
+        %y = linalg.generic {
+            indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
+            iterator_types = ["parallel", "parallel"]}
+            ins(%ids : tensor<4xi64>) outs(%empty : tensor<4x8xf32>) {
+        ^bb0(%id: i64, %unused: f32):
+          %row = arith.index_cast %id : i64 to index
+          %column = linalg.index 1 : index
+          %inside = arith.cmpi slt, %row, %size : index
+          cf.assert %inside, "no such token"
+          %element = tensor.extract %table[%row, %column] : tensor<11x8xf32>
+          linalg.yield %element : f32
+        } -> tensor<4x8xf32>
+        return %y : tensor<4x8xf32>
+      }"""
+    table, ids = random_array(rng, (11, 8), "f32"), np.array([10, 0, 11, 3])
+    (got,) = call(device, source, table, ids)
+    np.testing.assert_array_equal(got, np.vstack([table, np.zeros(8)])[ids])
+
+
+def test_sizes_may_be_computed_as_integers(device, rng):
+    """A view is a reshape to a list of sizes, and a broadcast takes the greater of two."""
+    source = """
+      !x = tensor<?x6xf32>
+      !y = tensor<?x3xf32>
+      func.func @main(%x: !x, %other: !x) -> (!y, tensor<2xi64>) {
+        %c0 = arith.constant 0 : index
+        %two = arith.constant 2 : i64
+        %three = arith.constant 3 : i64
+        %first = tensor.dim %x, %c0 : !x
+        %second = tensor.dim %other, %c0 : !x
+        %rows = arith.maxui %first, %second : index
+        %empty = tensor.empty(%rows) : !x
+        %sum = linalg.add ins(%x, %other : !x, !x) outs(%empty : !x) -> !x
+        %number = arith.index_cast %rows : index to i64
+        %twice = arith.muli %number, %two : i64
+        %shape = tensor.from_elements %twice, %three : tensor<2xi64>
+        %y = tensor.reshape %sum(%shape) : (!x, tensor<2xi64>) -> !y
+        return %y, %shape : !y, tensor<2xi64>
+      }"""
+    x, other = random_array(rng, (2, 7, 6), "f32")
+    got, shape = call(device, source, x, other)
+    np.testing.assert_array_equal(got, (x + other).reshape(14, 3), strict=True)
+    np.testing.assert_array_equal(shape, [14, 3])
+    with pytest.raises(vx.VortexError, match="'arg1'"):
+        call(device, source, x, other[:5])
+
+
+def test_both_factors_may_join_a_batch_with_heads(device, rng):
+    source = """
+      !heads = tensor<?x2x8x8xf32>
+      !flat = tensor<?x8x8xf32>
+      func.func @main(%q: !heads, %k: !heads) -> !flat {
+        %left = tensor.collapse_shape %q [[0, 1], [2], [3]] : !heads into !flat
+        %right = tensor.collapse_shape %k [[0, 1], [2], [3]] : !heads into !flat
+        %y = vortex.matmul %left, %right : !flat, !flat -> !flat
+        return %y : !flat
+      }"""
+    q, k = random_array(rng, (2, 3, 2, 8, 8), "f32")
+    (got,) = call(device, source, q, k)
+    assert_matches(got, (q.astype(np.float64) @ k).reshape(6, 8, 8), "f32")
+    with pytest.raises(vx.VortexError, match="'arg1'"):
+        call(device, source, q, k[:2])
+
+
+def test_an_epilogue_may_call_a_function(device, rng):
+    source = """
+      func.func private @square(%x: f32) -> f32 {
+        %y = arith.mulf %x, %x : f32
+        return %y : f32
+      }
+      func.func @main(%a: tensor<5x16xf16>, %b: tensor<16x8xf16>) -> tensor<5x8xf32> {
+        %y = vortex.matmul %a, %b : tensor<5x16xf16>, tensor<16x8xf16> -> tensor<5x8xf32> epilogue {
+        ^bb0(%row: index, %column: index, %sum: f32):
+          %square = func.call @square(%sum) : (f32) -> f32
+          vortex.yield %square : f32
+        }
+        return %y : tensor<5x8xf32>
+      }"""
+    a, b = random_array(rng, (5, 16), "f16"), random_array(rng, (16, 8), "f16")
+    assert_matches(call(device, source, a, b)[0], (a.astype(np.float64) @ b) ** 2, "f32")

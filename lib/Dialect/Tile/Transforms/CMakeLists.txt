@@ -9,6 +9,7 @@ vortex_add_library(VortexTileTransforms
   Dense/DenseReshapes.cpp
   Dense/DenseRewrites.cpp
   Dense/DenseSizes.cpp
+  Dense/DenseStorage.cpp
   Dense/DenseTiles.cpp
   Fusion/FuseChains.cpp
   Fusion/InlineBatched.cpp

@@ -1,5 +1,6 @@
 vortex_add_library(VortexTileUtils
   Contraction.cpp
+  Identity.cpp
   Kernels.cpp
   Layout.cpp
   MatmulTypes.cpp

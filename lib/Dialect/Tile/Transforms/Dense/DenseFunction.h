@@ -25,9 +25,6 @@ SetVector<Operation *> findPagedOps(func::FuncOp function);
 /// Moves those ops to the end, and reports any other that cannot be compiled.
 LogicalResult separateDenseOps(func::FuncOp function);
 
-/// Whether a buffer can hold elements of `type`.
-bool isStorable(Type type);
-
 /// Writes slices, pads, concatenations and arithmetic on tensors as generics,
 /// and puts the elements of resources into their constants.
 void rewriteAsGenerics(func::FuncOp function);

@@ -10,6 +10,7 @@
 #include "DenseFunction.h"
 
 #include "DenseSizes.h"
+#include "DenseStorage.h"
 #include "Kernels/Declarations.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

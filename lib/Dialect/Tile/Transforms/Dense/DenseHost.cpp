@@ -7,6 +7,7 @@
 #include "DenseHost.h"
 
 #include "DenseFunction.h"
+#include "DenseStorage.h"
 #include "Matmul/Scratch.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
@@ -94,9 +95,12 @@ Value HostBuilder::getBuffer(Value value) {
     buffer = allocate(value);
   } else if (value.getDefiningOp<arith::ConstantOp>() &&
              !getUniformConstant(value)) {
+    DenseElementsAttr elements = getStoredElements(cast<DenseElementsAttr>(
+        value.getDefiningOp<arith::ConstantOp>().getValue()));
     buffer = bufferization::ToBufferOp::create(
-        b, value.getLoc(), MemRefType::get(shape, getElementTypeOrSelf(value)),
-        b.clone(*value.getDefiningOp())->getResult(0), /*read_only=*/true);
+        b, value.getLoc(), MemRefType::get(shape, elements.getElementType()),
+        arith::ConstantOp::create(b, value.getLoc(), elements),
+        /*read_only=*/true);
   } else {
     buffer = buildKernel(value);
   }
@@ -109,13 +113,13 @@ Value HostBuilder::allocate(Value tensor) {
     return destination->second;
   Location loc = tensor.getLoc();
   const DenseSizes::Shape &shape = sizes.getShape(tensor);
-  Type element = getElementTypeOrSelf(tensor);
+  Type element = getStorageType(getElementTypeOrSelf(tensor));
   if (!isStorable(element) || shape.size() > ::vortex::abi::kMaxRank) {
     emitError(loc) << "expected a tensor that passes between kernels to have "
                       "rank 0 to "
                    << ::vortex::abi::kMaxRank
-                   << " and to hold bf16, f16, f32, f8E4M3FN, f8E5M2, i8, i32 "
-                      "or i64, but got "
+                   << " and to hold bf16, f16, f32, f64, f8E4M3FN, f8E5M2 or "
+                      "integers of up to 64 bits, but got "
                    << tensor.getType();
     return {};
   }

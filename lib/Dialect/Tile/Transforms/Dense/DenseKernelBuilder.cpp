@@ -13,6 +13,7 @@
 
 #include "DenseHost.h"
 
+#include "DenseStorage.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -174,14 +175,18 @@ Value GenericBuilder::readElement(Value tensor, AffineMap map) {
   }
   if (isLoad && shape.size() != map.getNumResults())
     buffer = host.buildView(buffer, shape);
+  Type type = getElementTypeOrSelf(tensor);
   if (isLoad)
-    return addInput(LoadOp::create(outer, buffer), getMap(indices));
+    return convertStored(
+        b, addInput(LoadOp::create(outer, buffer), getMap(indices)), type);
 
   SmallVector<Value> offsets;
   for (AffineExpr index : map.getResults())
     if (!offsets.emplace_back(buildIndex(index)))
       return {};
-  return PeekOp::create(b, getElementTypeOrSelf(tensor), buffer, offsets);
+  return convertStored(
+      b, PeekOp::create(b, getElementTypeOrSelf(buffer), buffer, offsets),
+      type);
 }
 
 Value GenericBuilder::reduceElement(GenericOp op, AffineMap map) {
@@ -258,6 +263,7 @@ Value GenericBuilder::buildElementwise(Value tensor, bool fromMemory) {
                                           : getElement(tensor, identity);
   if (!element)
     return {};
+  element = convertStored(b, element, getStorageType(element.getType()));
   if (block.empty() && inputs.size() == 1 && maps.front() == identity &&
       element == block.getArgument(0))
     return inputs.front();
@@ -339,10 +345,10 @@ LogicalResult GenericBuilder::copyAccess(Operation *op, Frame &frame) {
   if (!indices)
     return failure();
   if (!store) {
+    Value stored = PeekOp::create(b, op->getLoc(), getElementTypeOrSelf(buffer),
+                                  buffer, *indices);
     frame.values.map(op->getResult(0),
-                     PeekOp::create(b, op->getLoc(), op->getResult(0).getType(),
-                                    buffer, *indices)
-                         .getResult());
+                     convertStored(b, stored, op->getResult(0).getType()));
     return success();
   }
 

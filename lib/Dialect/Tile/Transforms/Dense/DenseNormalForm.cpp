@@ -7,10 +7,12 @@
 #include "DenseFunction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Dialect/Tile/Utils/Identity.h"
 #include "vortex/Dialect/Tile/Utils/TF32.h"
 
 using namespace mlir;
@@ -21,13 +23,6 @@ using linalg::GenericOp;
 //===----------------------------------------------------------------------===//
 // Queries
 //===----------------------------------------------------------------------===//
-
-bool tile::isStorable(Type type) {
-  return isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
-             Float8E5M2Type>(type) ||
-         type.isSignlessInteger(8) || type.isSignlessInteger(32) ||
-         type.isSignlessInteger(64);
-}
 
 TypedAttr tile::getUniformConstant(Value tensor) {
   while (auto cast = tensor.getDefiningOp<tensor::CastOp>())
@@ -281,7 +276,7 @@ static LogicalResult normalizeReduction(RewriterBase &b, GenericOp op) {
   Type type = combiner->getResult(0).getType();
   std::optional<TypedAttr> neutral = isSum || isa<arith::XOrIOp>(combiner)
                                          ? b.getZeroAttr(type)
-                                         : arith::getNeutralElement(combiner);
+                                         : getIdentity(combiner);
   if (!neutral)
     return op.emitOpError(
         "cannot be compiled: expected a constant start value");
@@ -310,6 +305,45 @@ static LogicalResult normalizeReduction(RewriterBase &b, GenericOp op) {
   return success();
 }
 
+/// Gives a loop to each axis of size 1 that the results index by zero, as they
+/// do where a reduction keeps its axis.
+static void addUnitLoops(GenericOp op) {
+  Builder b(op.getContext());
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  auto resultMaps = MutableArrayRef(maps).take_back(op.getNumDpsInits());
+  if (resultMaps.empty() || !llvm::all_equal(resultMaps))
+    return;
+  SmallVector<AffineExpr> axes(resultMaps.front().getResults());
+  SmallVector<Attribute> iterators(op.getIteratorTypes().getValue());
+  for (auto [axis, index] : llvm::enumerate(axes)) {
+    if (index != 0 ||
+        llvm::any_of(op.getResultTypes(), [&, axis = axis](Type type) {
+          return cast<ShapedType>(type).getDimSize(axis) != 1;
+        }))
+      continue;
+    index = b.getAffineDimExpr(iterators.size());
+    iterators.push_back(
+        b.getAttr<linalg::IteratorTypeAttr>(utils::IteratorType::parallel));
+  }
+  for (AffineMap &map : maps)
+    map = AffineMap::get(iterators.size(), 0, map.getResults(), b.getContext());
+  llvm::fill(resultMaps,
+             AffineMap::get(iterators.size(), 0, axes, b.getContext()));
+  op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
+  op.setIteratorTypesAttr(b.getArrayAttr(iterators));
+}
+
+/// A frontend guards its lookups and divisions so. Neither can fault here.
+static void dropInnerAssertions(func::FuncOp function) {
+  function.walk([](cf::AssertOp op) {
+    if (!op->getParentOfType<linalg::LinalgOp>())
+      return;
+    emitWarning(op.getLoc(),
+                "assertion is not checked, since a kernel cannot stop");
+    op.erase();
+  });
+}
+
 static LogicalResult checkGeneric(GenericOp op) {
   AffineMap map = op.getIndexingMapsArray().back();
   SmallVector<unsigned> parallel;
@@ -326,10 +360,12 @@ static LogicalResult checkGeneric(GenericOp op) {
 LogicalResult tile::normalizeDenseOps(func::FuncOp function) {
   Block &body = function.front();
   rewriteAsGenerics(function);
+  dropInnerAssertions(function);
   eraseDeadOps(body);
   if (failed(separateDenseOps(function)))
     return failure();
 
+  llvm::for_each(body.getOps<GenericOp>(), addUnitLoops);
   splitArgReductions(function);
   IRRewriter b(function.getContext());
   for (auto op : llvm::to_vector(body.getOps<linalg::SoftmaxOp>()))

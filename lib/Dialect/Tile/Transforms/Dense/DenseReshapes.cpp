@@ -9,6 +9,7 @@
 
 #include "DenseFunction.h"
 
+#include "DenseStorage.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 

@@ -9,6 +9,7 @@
 
 #include "DenseFunction.h"
 
+#include "DenseStorage.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -35,6 +36,8 @@ public:
   Value build(tensor::ConcatOp concat);
   Value build(tensor::SplatOp splat);
   Value build(tensor::GenerateOp generator);
+  Value build(tensor::FromElementsOp list);
+  Value build(tensor::ReshapeOp reshape);
   Value build(arith::ConstantOp constant);
 
 private:
@@ -206,6 +209,48 @@ Value Rewriter::build(tensor::GenerateOp generator) {
   });
 }
 
+Value Rewriter::build(tensor::FromElementsOp list) {
+  if (list.getElements().empty())
+    return tensor::EmptyOp::create(b, list.getType(), ValueRange());
+  return generate({}, [&](Indices indices) {
+    Value position = ib.get(0), chosen;
+    for (auto [index, size] :
+         llvm::zip_equal(indices, list.getType().getShape()))
+      position = ib.add(ib.mul(position, size), index);
+    for (auto [i, own] : llvm::enumerate(list.getElements()))
+      chosen = chosen ? ib.select(ib.eq(position, static_cast<int64_t>(i)), own,
+                                  chosen)
+                      : own;
+    return chosen;
+  });
+}
+
+/// Goes through one axis, so the result is a view.
+Value Rewriter::build(tensor::ReshapeOp reshape) {
+  auto from = dyn_cast<RankedTensorType>(reshape.getSource().getType());
+  auto to = dyn_cast<RankedTensorType>(reshape.getType());
+  if (!from || !to || from.getRank() == 0 || to.getRank() == 0)
+    return {};
+  auto joinAll = [](RankedTensorType type) {
+    return SmallVector{llvm::to_vector<2>(llvm::seq(type.getRank()))};
+  };
+  SmallVector<OpFoldResult> sizes;
+  for (auto [axis, size] : llvm::enumerate(to.getShape()))
+    sizes.push_back(
+        ShapedType::isStatic(size)
+            ? OpFoldResult(b.getIndexAttr(size))
+            : getValueOrCreateCastToIndexLike(
+                  b, b.getLoc(), b.getIndexType(),
+                  b.createOrFold<tensor::ExtractOp>(
+                      reshape.getShape(), ib.get(static_cast<int64_t>(axis)))));
+  Value flat = b.createOrFold<tensor::CollapseShapeOp>(reshape.getSource(),
+                                                       joinAll(from));
+  auto line = to.clone(
+      {to.hasStaticShape() ? to.getNumElements() : ShapedType::kDynamic});
+  flat = b.createOrFold<tensor::CastOp>(line, flat);
+  return b.createOrFold<tensor::ExpandShapeOp>(to, flat, joinAll(to), sizes);
+}
+
 Value Rewriter::build(arith::ConstantOp constant) {
   auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
   if (!resource || !isStorable(resource.getElementType()))
@@ -219,18 +264,20 @@ Value Rewriter::build(arith::ConstantOp constant) {
 }
 
 void tile::rewriteAsGenerics(func::FuncOp function) {
-  for (Operation &op : llvm::make_early_inc_range(function.front())) {
+  // From the end, so that a reshape still finds the list of its sizes.
+  for (Operation *op : llvm::to_vector(
+           llvm::make_pointer_range(llvm::reverse(function.front())))) {
     Value replacement =
-        llvm::TypeSwitch<Operation *, Value>(&op)
+        llvm::TypeSwitch<Operation *, Value>(op)
             .Case<tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::PadOp,
                   tensor::ConcatOp, tensor::SplatOp, tensor::GenerateOp,
-                  arith::ConstantOp>(
+                  tensor::FromElementsOp, tensor::ReshapeOp, arith::ConstantOp>(
                 [](auto typed) { return Rewriter(typed).build(typed); })
             .Default(Value());
     if (!replacement)
       continue;
-    op.getResult(0).replaceAllUsesWith(replacement);
-    op.erase();
+    op->getResult(0).replaceAllUsesWith(replacement);
+    op->erase();
   }
 
   RewritePatternSet patterns(function.getContext());

@@ -48,10 +48,14 @@ static bool isComputable(AffineExpr expr) {
          isComputable(binary.getLHS()) && isComputable(binary.getRHS());
 }
 
-/// The index that `op` gives in terms of its operands' nodes, or null.
+static bool canHoldSize(Type type) {
+  return type.isIndex() || type.isSignlessInteger(64);
+}
+
+/// The size that `op` gives in terms of its operands' nodes, or null.
 AffineExpr DenseSizes::matchArithmetic(Operation *op) {
-  if (op->getNumResults() != 1 || !op->getResult(0).getType().isIndex() ||
-      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<IndexType>))
+  if (op->getNumResults() != 1 || !canHoldSize(op->getResult(0).getType()) ||
+      !llvm::all_of(op->getOperandTypes(), canHoldSize))
     return {};
   auto x = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
     return getSymbol(getIndexNode(operand));
@@ -64,6 +68,8 @@ AffineExpr DenseSizes::matchArithmetic(Operation *op) {
           [&](auto) { return x[0].floorDiv(x[1]); })
       .Case<arith::CeilDivSIOp, arith::CeilDivUIOp>(
           [&](auto) { return x[0].ceilDiv(x[1]); })
+      // `evaluate` makes sure that these choose between equal sizes.
+      .Case<arith::MaxSIOp, arith::MaxUIOp>([&](auto) { return x[0]; })
       .Case([&](affine::AffineApplyOp apply) {
         unsigned numDims = apply.getMap().getNumDims();
         return apply.getMap().getResult(0).replaceDimsAndSymbols(
@@ -85,6 +91,11 @@ unsigned DenseSizes::getNode(Value value, int64_t axis) {
 }
 
 unsigned DenseSizes::getIndexNode(Value index) {
+  while (auto cast = index.getDefiningOp<arith::IndexCastOp>()) {
+    if (!canHoldSize(cast.getIn().getType()))
+      break;
+    index = cast.getIn();
+  }
   if (auto dim = index.getDefiningOp<ShapedDimOpInterface>()) {
     Value source = dim.getShapedValue();
     std::optional<int64_t> axis = getConstantIntValue(dim.getDimension());
@@ -299,6 +310,14 @@ AffineExpr DenseSizes::substitute(AffineExpr expr) {
                                : result;
 }
 
+AffineExpr DenseSizes::evaluate(const Formula &formula) {
+  AffineExpr size = substitute(formula.expr);
+  if (isa<arith::MaxSIOp, arith::MaxUIOp>(formula.op) &&
+      size != resolve(getIndexNode(formula.op->getOperand(1))))
+    return {};
+  return size;
+}
+
 /// A formula comes before an argument's axis, which the runtime then checks.
 AffineExpr DenseSizes::resolve(unsigned node) {
   unsigned leader = classes.findLeader(node);
@@ -312,7 +331,7 @@ AffineExpr DenseSizes::resolve(unsigned node) {
   AffineExpr size;
   for (const Formula &formula : formulas)
     if (!size && classes.findLeader(formula.node) == leader)
-      size = substitute(formula.expr);
+      size = evaluate(formula);
   if (!size && known.argumentNode)
     size = getSymbol(*known.argumentNode);
   pending.erase(leader);
@@ -352,9 +371,39 @@ static bool isRejoined(AffineExpr size, AffineExpr claimed) {
          size.floorDiv(product.getRHS()) == product.getLHS();
 }
 
+/// Finds two axes of arguments that a formula needs to be equal, as where both
+/// inputs of a product join a dynamic batch with a static number of heads.
+std::optional<DenseSizes::Tie> DenseSizes::findTie() {
+  sizeOfClass.clear();
+  // The arguments go first, so that they break any cycle of formulas.
+  for (unsigned node : llvm::seq(numArgumentAxes))
+    resolve(node);
+  for (const Formula &formula : formulas) {
+    AffineExpr size = resolve(formula.node), claimed = evaluate(formula);
+    if (!size || !claimed)
+      continue;
+    Polynomial difference = expand(size - claimed);
+    SmallVector<unsigned> axes;
+    int64_t total = 0, terms = 0;
+    for (const auto &[factors, weight] : difference) {
+      if (weight == 0)
+        continue;
+      ++terms;
+      total += weight;
+      if (factors.size() == 1)
+        if (auto axis = dyn_cast<AffineSymbolExpr>(
+                AffineExpr::getFromOpaquePointer(factors.front())))
+          axes.push_back(axis.getPosition());
+    }
+    if (terms == 2 && axes.size() == 2 && total == 0)
+      return Tie{formula.op, axes[0], axes[1]};
+  }
+  return std::nullopt;
+}
+
 LogicalResult DenseSizes::checkFormulas() {
   for (const Formula &formula : formulas) {
-    AffineExpr size = resolve(formula.node), claimed = substitute(formula.expr);
+    AffineExpr size = resolve(formula.node), claimed = evaluate(formula);
     if (size && claimed && expand(size) != expand(claimed) &&
         !isRejoined(size, claimed))
       return formula.op->emitError(
@@ -411,10 +460,13 @@ LogicalResult DenseSizes::analyze(func::FuncOp function) {
     return op == function || isDenseKernel ? WalkResult::advance()
                                            : WalkResult::skip();
   });
-  // The arguments go first, so that they break any cycle of formulas.
-  if (walk.wasInterrupted() || llvm::any_of(values, [&](Value value) {
-        return failed(resolveShape(value));
-      }))
+  if (walk.wasInterrupted())
     return failure();
+  while (std::optional<Tie> tie = findTie())
+    if (failed(unify(tie->op, tie->first, tie->second)))
+      return failure();
+  for (Value value : values)
+    if (failed(resolveShape(value)))
+      return failure();
   return checkFormulas();
 }

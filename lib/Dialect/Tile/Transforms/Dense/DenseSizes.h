@@ -59,6 +59,11 @@ private:
     AffineExpr expr;
     Operation *op;
   };
+  /// Two nodes that `op` needs to be equal.
+  struct Tie {
+    Operation *op;
+    unsigned first, second;
+  };
   /// An axis of a shaped value, or an index value with the axis -1.
   using Key = std::pair<Value, int64_t>;
 
@@ -78,7 +83,9 @@ private:
   LogicalResult unifyRecorded(func::FuncOp function, BlockArgument argument);
   LogicalResult visit(Operation *op);
   AffineExpr substitute(AffineExpr expr);
+  AffineExpr evaluate(const Formula &formula);
   AffineExpr resolve(unsigned node);
+  std::optional<Tie> findTie();
   LogicalResult checkFormulas();
   LogicalResult resolveShape(Value value);
 

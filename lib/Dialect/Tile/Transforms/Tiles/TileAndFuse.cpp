@@ -22,6 +22,7 @@
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Dialect/Tile/Utils/Contraction.h"
+#include "vortex/Dialect/Tile/Utils/Identity.h"
 #include "vortex/Dialect/Tile/Utils/Kernels.h"
 
 namespace mlir::vortex::tile {
@@ -226,27 +227,6 @@ SmallVector<Value> Tiler::fuse(linalg::LinalgOp op, OpResult result,
     return SmallVector<Value>(tiled->getResults());
   };
   return buildLoops(domain, loops, inits, buildStep);
-}
-
-/// Upstream takes the width of an extreme value from the type, and `index` has
-/// none.
-static std::optional<TypedAttr> getIdentity(Operation *combiner) {
-  Type type = combiner->getResult(0).getType();
-  if (!type.isIndex())
-    return arith::getNeutralElement(combiner);
-  using Number = std::optional<int64_t>;
-  Number identity =
-      TypeSwitch<Operation *, Number>(combiner)
-          .Case<arith::AddIOp, arith::OrIOp, arith::XOrIOp, arith::MaxUIOp>(
-              [](auto) { return 0; })
-          .Case<arith::AndIOp, arith::MinUIOp>([](auto) { return -1; })
-          .Case([](arith::MulIOp) { return 1; })
-          .Case([](arith::MaxSIOp) { return INT64_MIN; })
-          .Case([](arith::MinSIOp) { return INT64_MAX; })
-          .Default(Number());
-  if (!identity)
-    return std::nullopt;
-  return IntegerAttr::get(type, *identity);
 }
 
 /// Builds, in a tiled body, whether a loop is still within its axis.

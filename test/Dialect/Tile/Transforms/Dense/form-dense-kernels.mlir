@@ -272,3 +272,21 @@ func.func @other_assertion(%x: tensor<?xf32>, %n: index) -> tensor<?xf32> {
 func.func @recorded_shape(%x: tensor<?xf32> {tile.shape = affine_map<()[s0, s1] -> (s1)>}) -> tensor<?xf32> {
   return %x : tensor<?xf32>
 }
+
+// -----
+
+// CHECK-LABEL: func @assertion_in_a_body
+// CHECK-NOT: cf.assert
+// CHECK: arith.divf
+func.func @assertion_in_a_body(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %zero = arith.constant 0.0 : f32
+  %one = arith.constant 1.0 : f32
+  %y = linalg.map ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) (%a: f32, %unused: f32) {
+    %isValid = arith.cmpf one, %a, %zero : f32
+    // expected-warning @below {{assertion is not checked, since a kernel cannot stop}}
+    cf.assert %isValid, "division by zero"
+    %inverse = arith.divf %one, %a : f32
+    linalg.yield %inverse : f32
+  }
+  return %y : tensor<4xf32>
+}
