@@ -14,7 +14,9 @@
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
@@ -85,6 +87,39 @@ static LogicalResult loadFp8AsBytes(nvgpu::LdMatrixOp op,
                                           view.getResult(0), op.getIndices(),
                                           op.getTranspose(), op.getNumTiles());
   rewriter.replaceOpWithNewOp<arith::BitcastOp>(op, op.getType(), bytes);
+  return success();
+}
+
+/// Upstream lowers `op` only on vectors of one axis.
+template <typename Op>
+static LogicalResult flattenVectors(Op op, PatternRewriter &rewriter) {
+  auto shape = dyn_cast<VectorType>(op->getResult(0).getType());
+  if (!shape || shape.getRank() < 2)
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  auto flatten = [&](Type type) {
+    return VectorType::get(shape.getNumElements(), getElementTypeOrSelf(type));
+  };
+  SmallVector<Value> values;
+  for (Value operand : op->getOperands())
+    values.push_back(
+        vector::ShapeCastOp::create(b, flatten(operand.getType()), operand));
+  auto types = llvm::map_to_vector(
+      op->getResultTypes(), [&](Type type) -> Type { return flatten(type); });
+  values = clone(b, op.getOperation(), types, values)->getResults();
+  for (auto [value, type] : llvm::zip_equal(values, op->getResultTypes()))
+    value = vector::ShapeCastOp::create(b, type, value);
+  rewriter.replaceOp(op, values);
+  return success();
+}
+
+/// LLVM takes a rounding mode as a promise about the thread's own, and rounds
+/// to nearest whatever it says. So only that one can be kept.
+static LogicalResult dropDefaultRounding(arith::TruncFOp op,
+                                         PatternRewriter &rewriter) {
+  if (op.getRoundingmode() != arith::RoundingMode::to_nearest_even)
+    return failure();
+  rewriter.modifyOpInPlace(op, [&] { op.removeRoundingmodeAttr(); });
   return success();
 }
 
@@ -172,6 +207,13 @@ struct LegalizeKernelsPass
     RewritePatternSet patterns(&getContext());
     populateNarrowFloatPatterns(patterns, *chip);
     populateMathPatterns(patterns, *chip);
+    patterns.add(dropDefaultRounding);
+    patterns.add(flattenVectors<arith::AddUIExtendedOp>);
+    patterns.add(flattenVectors<arith::MulSIExtendedOp>);
+    patterns.add(flattenVectors<arith::MulUIExtendedOp>);
+    patterns.add(flattenVectors<math::AbsIOp>);
+    patterns.add(flattenVectors<math::CountLeadingZerosOp>);
+    patterns.add(flattenVectors<math::CountTrailingZerosOp>);
     patterns.add(loadFp8AsBytes);
     patterns.add(lowerMma);
     if (failed(applyPatternsGreedily(module, std::move(patterns))))
@@ -183,6 +225,13 @@ struct LegalizeKernelsPass
       if (auto global = dyn_cast<LLVM::GlobalOp>(op);
           global && global.getSymName() == kSharedMemoryName)
         return;
+      if (auto narrow = dyn_cast<arith::TruncFOp>(op);
+          narrow && narrow.getRoundingmode()) {
+        op->emitOpError() << "expected to round 'to_nearest_even' in a kernel, "
+                             "but got '"
+                          << stringifyEnum(*narrow.getRoundingmode()) << "'";
+        return signalPassFailure();
+      }
       if (isNative(op) && llvm::all_of(op->getResultTypes(), isNativeType))
         return;
       InFlightDiagnostic diagnostic = op->emitOpError();

@@ -209,6 +209,24 @@ static Value widenI8Pairs(BitBuilder &b, Value row, FloatType element) {
 // Narrowing
 //===----------------------------------------------------------------------===//
 
+/// Narrows f64 to f32 by cutting, and makes an inexact result odd. Rounding
+/// that to a still narrower type gives what rounding once would.
+static Value narrowToOdd(BitBuilder &b, Value value) {
+  using arith::CmpFPredicate;
+  Value nearest = b.convert<arith::TruncFOp>(value, b.getF32Type());
+  Value back = math::AbsFOp::create(
+      b, b.convert<arith::ExtFOp>(nearest, b.getF64Type()));
+  Value size = math::AbsFOp::create(b, value);
+  auto oneIf = [&](CmpFPredicate predicate) {
+    return b.convert<arith::ExtUIOp>(
+        arith::CmpFOp::create(b, predicate, back, size), b.getI32Type());
+  };
+  Value bits = b.convert<arith::BitcastOp>(nearest, b.getI32Type());
+  bits = b.apply<arith::SubIOp>(bits, oneIf(CmpFPredicate::OGT));
+  bits = b.apply<arith::OrIOp>(bits, oneIf(CmpFPredicate::ONE));
+  return b.convert<arith::BitcastOp>(bits, b.getF32Type());
+}
+
 /// Narrows f32 to fp8, element by element.
 static Value narrowToFp8(BitBuilder &b, Value value, FloatType fp8) {
   const llvm::fltSemantics &semantics = fp8.getFloatSemantics();
@@ -316,7 +334,6 @@ struct NarrowToFp8 : TargetPattern<arith::TruncFOp> {
   using TargetPattern::TargetPattern;
   LogicalResult matchAndRewrite(arith::TruncFOp op,
                                 PatternRewriter &rewriter) const override {
-    // Going from f64 through f32 would round twice.
     if (!isFp8(op.getType()) || op.getRoundingmode() ||
         getElementTypeOrSelf(op.getIn()).getIntOrFloatBitWidth() > 32)
       return failure();
@@ -329,6 +346,29 @@ struct NarrowToFp8 : TargetPattern<arith::TruncFOp> {
     rewriter.replaceOp(op, target.hasFp8Conversions()
                                ? b.mapPairs(value, fp8, narrowPairs)
                                : narrowToFp8(b, value, fp8));
+    return success();
+  }
+};
+
+/// Converts between f64 and a type that the target reaches only from f32.
+template <typename Op>
+struct GoThroughF32 : TargetPattern<Op> {
+  using TargetPattern<Op>::TargetPattern;
+  LogicalResult matchAndRewrite(Op op,
+                                PatternRewriter &rewriter) const override {
+    Type from = getElementTypeOrSelf(op.getIn()),
+         to = getElementTypeOrSelf(op.getType());
+    auto isEmulated = [&](Type type) {
+      return isFp8(type) || (!this->target.isGpu() && type.isFloat(16));
+    };
+    BitBuilder b(op.getLoc(), rewriter);
+    if (from.isF64() && isEmulated(to) && !op->hasAttr("roundingmode"))
+      rewriter.replaceOp(
+          op, b.convert<arith::TruncFOp>(narrowToOdd(b, op.getIn()), to));
+    else if (to.isF64() && isEmulated(from))
+      rewriter.replaceOp(op, convertExactly(b, op.getIn(), to));
+    else
+      return failure();
     return success();
   }
 };
@@ -406,7 +446,8 @@ struct ComputeInF32 : OpTraitRewritePattern<OpTrait::Elementwise> {
 void mlir::vortex::populateNarrowFloatPatterns(RewritePatternSet &patterns,
                                                const Target &target) {
   MLIRContext *context = patterns.getContext();
-  patterns.add<NarrowToFp8, WidenFp8>(context, target);
+  patterns.add<GoThroughF32<arith::ExtFOp>, GoThroughF32<arith::TruncFOp>,
+               NarrowToFp8, WidenFp8>(context, target);
   patterns.add<ComputeInF32>(context);
   if (target.isGpu())
     patterns.add<WidenBF16Pairs, WidenI8Pairs>(context, /*benefit=*/2);

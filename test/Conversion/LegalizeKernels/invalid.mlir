@@ -32,3 +32,14 @@ gpu.module @kernels {
     gpu.return %z : f128
   }
 }
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @rounding(%x: f32) -> (f16, bf16) {
+    // expected-error @below {{'arith.truncf' op expected to round 'to_nearest_even' in a kernel, but got 'toward_zero'}}
+    %y = arith.truncf %x toward_zero : f32 to f16
+    %z = arith.truncf %x to_nearest_even : f32 to bf16
+    gpu.return %y, %z : f16, bf16
+  }
+}
