@@ -139,8 +139,10 @@ Value PieceBuilder::buildElementwise(Operation *op, const Position &position,
 static void countLineElements(Value value, Block *block, ArrayRef<int64_t> axes,
                               MutableArrayRef<int64_t> counts) {
   auto type = dyn_cast<VectorType>(value.getType());
-  if (!type || matchPattern(value, m_Constant()))
+  if (!type || type.getRank() == 0 || matchPattern(value, m_Constant()))
     return;
+  // A broadcast adds axes in front.
+  axes = axes.take_back(type.getRank());
   Operation *op = value.getDefiningOp();
   if (auto transpose = dyn_cast_if_present<vector::TransposeOp>(op))
     countLineElements(transpose.getVector(), block, undo(transpose, axes),

@@ -152,3 +152,26 @@ func.func @columns(%matrix: !matrix, %weights: vector<4xf32>, %out: memref<32xf3
   }
   return
 }
+
+// -----
+
+// A broadcast has more axes than the transpose under it.
+// CHECK-LABEL: func @repeated_transpose
+// CHECK-NOT: vector.multi_reduction
+// CHECK: vector.store
+func.func @repeated_transpose(%m: memref<4x16xf32>, %x: memref<2x16x4xf32>, %out: memref<2x16xf32>) {
+  tile.kernel attributes {target = "cpu", schedule = #vortex.schedule<
+      tile = [1], lanes = 1, mma = false, stages = 0, warps = 1, blocks = 1>} {
+  ^bb0(%worker: index, %workers: index):
+    %c0 = arith.constant 0 : index
+    %l = tile.load %m at [%c0, %c0] : memref<4x16xf32> -> vector<4x16xf32>
+    %y = tile.load %x at [%c0, %c0, %c0] : memref<2x16x4xf32> -> vector<2x16x4xf32>
+    %t = vector.transpose %l, [1, 0] : vector<4x16xf32> to vector<16x4xf32>
+    %b = vector.broadcast %t : vector<16x4xf32> to vector<2x16x4xf32>
+    %terms = arith.addf %b, %y : vector<2x16x4xf32>
+    %z = arith.constant dense<0.0> : vector<2x16xf32>
+    %s = vector.multi_reduction <add>, %terms, %z [2] : vector<2x16x4xf32> to vector<2x16xf32>
+    tile.save %s, %out at [%c0, %c0] : vector<2x16xf32>, memref<2x16xf32>
+  }
+  return
+}
