@@ -93,6 +93,8 @@ def test_an_integer_scalar_is_a_python_number(bits):
     assert fill(least).tolist() == [least, least]
     with pytest.raises(ValueError, match=f"'x' holds {-least}, which does not fit in int{bits}"):
         fill(-least)
+    with pytest.raises(TypeError, match="'x' must hold integers"):
+        fill(1.5)
 
 
 def test_strided_inputs_are_copied_and_pools_are_not(device, rng):

@@ -313,6 +313,7 @@ def make_layer(flow, **options):
         (lambda q, o, cache, ctx: q.sum(1, axis=2), "takes 'dim' or 'axis', but got both"),
         (lambda q, o, cache, ctx: q.norm(1, axis=2), "only the L2 norm is supported, but 'p' is 1"),
         (lambda q, o, cache, ctx: q.to("int32"), "4x32 tiles cannot be cast to int32"),
+        (lambda q, o, cache, ctx: q.to("bool"), "4x32 tiles cannot be cast to bool"),
         (lambda q, o, cache, ctx: np.where(q > 0, q, 0), "4x32 tiles are not an array"),
         (lambda q, o, cache, ctx: np.arctan(q), "NumPy's 'arctan' cannot be traced"),
         (lambda q, o, cache, ctx: np.add.reduce(q), "NumPy's 'add' cannot be traced"),

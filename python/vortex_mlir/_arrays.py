@@ -173,7 +173,7 @@ def to_integers(value: Any, name: str, dtype: str) -> Array:
         if value.device.type == "cpu" and not is_compiling():
             return torch.from_numpy(to_integers(value.numpy(), name, dtype))
         return value.long().clamp(*limits).to(getattr(torch, dtype))
-    if isinstance(value, list | tuple | range | int):
+    if isinstance(value, list | tuple | range | int | float):
         try:
             value = np.array(value, dtype=object)
             kinds = set(map(type, value.flat))

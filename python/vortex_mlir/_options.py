@@ -67,7 +67,7 @@ def real(value: Any, name: str, least: float = -_FLOAT32_MAX, most: float = _FLO
     """Also takes an array of one element, as a checkpoint's scale is."""
     if not hasattr(value, "__float__") or math.prod(getattr(value, "shape", ())) != 1:
         raise TypeError(f"'{name}' must be a number, but is {value!r}")
-    number = float(value.item() if hasattr(value, "item") else value)
+    number = value.item() if hasattr(value, "item") else value
     if not least <= number <= most:
         raise ValueError(f"'{name}' must be between {least:g} and {most:g}, but is {number}")
-    return number
+    return float(number)

@@ -125,7 +125,7 @@ class Program:
         nodes = trace.finish([])
         if result is not None and not nodes:
             raise FlowError(
-                f"forward_cache must write fields, as `cache[name] = x`, but returned {result!r}",
+                "forward_cache must write fields, as `cache[name] = x`, but only returned a value",
                 origin_of(flow.forward_cache),
             )
         return nodes

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
@@ -304,7 +305,8 @@ class vTensor(Elementwise):
     def to(self, *arguments: Any, **options: Any) -> "vTensor":
         for value in *arguments, options.get("dtype"):
             # Where torch is not installed, its dtypes are their names.
-            if not getattr(value, "is_floating_point", "int" not in str(value)):
+            is_whole = re.search("int|long|short|bool", str(value))
+            if not getattr(value, "is_floating_point", not is_whole):
                 raise FlowError(f"{self} tiles cannot be cast to {value}; use `floor`")
         return self
 
