@@ -306,6 +306,8 @@ void Profile::checkDense(Operands operands) const {
   for (int64_t i = 0; i < function.numParameters; ++i)
     if (isDense(i))
       symbols.check(function.parameters[i], operands.getTensor(i)->shape);
+  for (const abi::Condition &condition : module->getConditions(functionIndex))
+    symbols.check(condition);
   symbols.checkCapacities(capacities);
   for (int64_t i = 0; i < function.numScratch; ++i) {
     const abi::Scratch &scratch = function.scratch[i];

@@ -41,6 +41,9 @@ Module::Module(std::shared_ptr<Context> context, const abi::Module &image)
                function.name, "' must be laid out by one table, but has ",
                tablesOf[result].size());
   }
+  conditions.resize(image.numFunctions);
+  for (int64_t i = 0; image.version >= 8 && i < image.numConditions; ++i)
+    conditions[image.conditions[i].function].push_back(image.conditions[i]);
   kernels = this->context->getDevice().load(image);
 }
 

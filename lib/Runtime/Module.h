@@ -31,11 +31,16 @@ public:
     return tables[function][parameter];
   }
 
+  const std::vector<abi::Condition> &getConditions(int64_t function) const {
+    return conditions[function];
+  }
+
 private:
   std::shared_ptr<Context> context;
   const abi::Module &image;
   std::unique_ptr<Kernels> kernels;
   std::vector<std::vector<std::vector<int64_t>>> tables;
+  std::vector<std::vector<abi::Condition>> conditions;
 };
 
 /// The number of parameters before the first result.

@@ -130,6 +130,29 @@ void Symbols::check(const abi::Parameter &parameter,
   }
 }
 
+static bool mentions(const abi::Expression *formula, int64_t symbol) {
+  if (!formula)
+    return false;
+  if (formula->kind == abi::Expression::Kind::Symbol)
+    return formula->value == symbol;
+  return mentions(formula->lhs, symbol) || mentions(formula->rhs, symbol);
+}
+
+void Symbols::check(const abi::Condition &condition) const {
+  int64_t lhs = evaluate(*condition.lhs), rhs = evaluate(*condition.rhs);
+  if (lhs == rhs)
+    return;
+  std::string axes;
+  for (int64_t i = 0; i < static_cast<int64_t>(values.size()); ++i)
+    if (mentions(condition.lhs, i) || mentions(condition.rhs, i))
+      axes +=
+          concat(axes.empty() ? ", since" : " and", " axis ", sources[i].axis,
+                 " of '", sources[i].name, "' has size ", values[i]);
+  refuse(condition.line ? concat("the op on line ", condition.line) : "an op",
+         " needs two sizes to be equal, but they are ", lhs, " and ", rhs,
+         axes);
+}
+
 void Symbols::checkCapacities(const Symbols &capacities) const {
   for (size_t i = 0; i < values.size(); ++i)
     if (values[i] > capacities.values[i])

@@ -32,6 +32,8 @@ public:
 
   /// Refuses a shape that disagrees with the symbols, naming both tensors.
   void check(const abi::Parameter &parameter, const int64_t *shape) const;
+  /// Refuses sizes that break it, naming the axes that they follow from.
+  void check(const abi::Condition &condition) const;
   void checkCapacities(const Symbols &capacities) const;
 
   const int64_t *getValues() const { return values.data(); }

@@ -244,6 +244,7 @@ def test_sizes_may_be_computed_as_integers(device, rng):
       !y = tensor<?x3xf32>
       func.func @main(%x: !x, %other: !x) -> (!y, tensor<2xi64>) {
         %c0 = arith.constant 0 : index
+        %zero = arith.constant 0 : i64
         %two = arith.constant 2 : i64
         %three = arith.constant 3 : i64
         %first = tensor.dim %x, %c0 : !x
@@ -252,7 +253,11 @@ def test_sizes_may_be_computed_as_integers(device, rng):
         %empty = tensor.empty(%rows) : !x
         %sum = linalg.add ins(%x, %other : !x, !x) outs(%empty : !x) -> !x
         %number = arith.index_cast %rows : index to i64
-        %twice = arith.muli %number, %two : i64
+        %is_given = arith.cmpi sge, %number, %zero : i64
+        cf.assert %is_given, "a negative size"
+        %is_inferred = arith.cmpi slt, %number, %zero : i64
+        %given = arith.select %is_inferred, %three, %number : i64
+        %twice = arith.muli %given, %two : i64
         %shape = tensor.from_elements %twice, %three : tensor<2xi64>
         %y = tensor.reshape %sum(%shape) : (!x, tensor<2xi64>) -> !y
         return %y, %shape : !y, tensor<2xi64>
@@ -278,7 +283,7 @@ def test_both_factors_may_join_a_batch_with_heads(device, rng):
     q, k = random_array(rng, (2, 3, 2, 8, 8), "f32")
     (got,) = call(device, source, q, k)
     assert_matches(got, (q.astype(np.float64) @ k).reshape(6, 8, 8), "f32")
-    with pytest.raises(vx.VortexError, match="'arg1'"):
+    with pytest.raises(vx.VortexError, match=r"they are 6 and 4, since .*'arg0'.*'arg1'"):
         call(device, source, q, k[:2])
 
 
@@ -298,3 +303,27 @@ def test_an_epilogue_may_call_a_function(device, rng):
       }"""
     a, b = random_array(rng, (5, 16), "f16"), random_array(rng, (16, 8), "f16")
     assert_matches(call(device, source, a, b)[0], (a.astype(np.float64) @ b) ** 2, "f32")
+
+
+def test_a_view_may_infer_a_size_beside_a_dynamic_one(device, rng):
+    source = """
+      !x = tensor<?x?x6xf32>
+      func.func @main(%x: !x) -> tensor<?x4x?xf32> {
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c4 = arith.constant 4 : index
+        %c6 = arith.constant 6 : index
+        %batch = tensor.dim %x, %c0 : !x
+        %tokens = tensor.dim %x, %c1 : !x
+        %rows = arith.muli %batch, %tokens : index
+        %all = arith.muli %rows, %c6 : index
+        %given = arith.muli %batch, %c4 : index
+        %rest = arith.divsi %all, %given : index
+        %shape = tensor.from_elements %batch, %c4, %rest : tensor<3xindex>
+        %y = tensor.reshape %x(%shape) : (!x, tensor<3xindex>) -> tensor<?x4x?xf32>
+        return %y : tensor<?x4x?xf32>
+      }"""
+    x = random_array(rng, (3, 10, 6), "f32")
+    np.testing.assert_array_equal(call(device, source, x)[0], x.reshape(3, 4, -1), strict=True)
+    with pytest.raises(vx.VortexError, match="they are 162 and 156"):
+        call(device, source, x[:, :9].copy())

@@ -96,6 +96,115 @@ def test_a_dynamic_axis_is_cut_into_equal_parts(device, rng):
       }"""
     x = random_array(rng, [20], "f32")
     np.testing.assert_array_equal(call(device, source, x)[0], x.reshape(5, 4), strict=True)
+    message = "the op on line 7 needs two sizes to be equal, but they are 19 and 16, since axis 0"
+    with pytest.raises(vx.VortexError, match=message + " of 'arg0' has size 19"):
+        call(device, source, x[:19])
+
+
+def reshape(source, result, sizes):
+    """`sizes` may name the constants %c0 to %c9, the scalar %n, and the sizes %a and %b."""
+    constants = "".join(f"%c{i} = arith.constant {i} : index\n" for i in range(10))
+    shape = f"tensor<{len(sizes)}xindex>"
+    return f"""
+      func.func @main(%x: tensor<{source}f32>, %other: tensor<?x?xf32>, %n: index)
+          -> tensor<{result}f32> {{
+        {constants}
+        %a = tensor.dim %other, %c0 : tensor<?x?xf32>
+        %b = tensor.dim %other, %c1 : tensor<?x?xf32>
+        %shape = tensor.from_elements {", ".join(sizes)} : {shape}
+        %y = tensor.reshape %x(%shape) : (tensor<{source}f32>, {shape}) -> tensor<{result}f32>
+        return %y : tensor<{result}f32>
+      }}"""
+
+
+@pytest.mark.parametrize(
+    ("source", "result", "sizes", "before", "after"),
+    [
+        ("?x?x", "?x?x", ["%a", "%b"], (6, 1), (2, 3)),
+        ("?x6x", "2x3x", ["%c2", "%c3"], (1, 6), (2, 3)),
+        ("?x", "2x?x", ["%a", "%c3"], (6,), (2, 3)),
+        ("?x1x", "?x", ["%b"], (3, 1), (3,)),
+        ("", "1x?x", ["%c1", "%c1"], (), (1, 1)),
+        ("?x", "", [], (1,), ()),
+    ],
+)
+def test_a_reshape_keeps_every_element(device, rng, source, result, sizes, before, after):
+    function, other = reshape(source, result, sizes), np.zeros((2, 3), np.float32)
+    x = random_array(rng, before, "f32")
+    (got,) = call(device, function, x, other, np.array(0))
+    np.testing.assert_array_equal(got, x.reshape(after), strict=True)
+    if source:
+        with pytest.raises(vx.VortexError, match="'arg[01]'"):
+            call(device, function, np.concatenate([x, x]), other, np.array(0))
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize(
+    ("result", "sizes", "message"),
+    [
+        ("?x", ["%c5"], "but got (6 and 5|5 and 6)"),
+        ("?x?x", ["%c5", "%c3"], "but got 6 and 15"),
+        ("2x3x", ["%c3", "%c2"], "but got 3 and 2"),
+        ("?x1x", ["%n", "%c1"], "to follow from the sizes of the arguments"),
+    ],
+)
+def test_a_reshape_that_cannot_be_right_is_refused(device, result, sizes, message):
+    with pytest.raises(vx.CompileError, match=message):
+        device.load(reshape("6x", result, sizes))
+
+
+def test_a_signed_quotient_rounds_toward_zero(device):
+    source = """
+      func.func @main(%x: tensor<?xf32>) -> tensor<?xi32> {
+        %c0 = arith.constant 0 : index
+        %c3 = arith.constant 3 : index
+        %c7 = arith.constant 7 : index
+        %one = arith.constant 1 : i32
+        %size = tensor.dim %x, %c0 : tensor<?xf32>
+        %less = arith.subi %size, %c7 : index
+        %quotient = arith.divsi %less, %c3 : index
+        %count = arith.addi %quotient, %c3 : index
+        %y = tensor.splat %one[%count] : tensor<?xi32>
+        return %y : tensor<?xi32>
+      }"""
+    for size in range(12):
+        (got,) = call(device, source, np.zeros(size, np.float32))
+        np.testing.assert_array_equal(got, np.ones(int((size - 7) / 3) + 3, np.int32), strict=True)
+
+
+@pytest.mark.devices("cpu")
+def test_a_size_of_too_many_terms_is_refused(device):
+    squares = "".join(
+        f"%p{i} = arith.muli %s{i}, %s{i} : index\n%s{i + 1} = arith.addi %p{i}, %s0 : index\n"
+        for i in range(60)
+    )
+    source = f"""
+      func.func @main(%x: tensor<?xf32>, %value: f32) -> tensor<?xf32> {{
+        %c0 = arith.constant 0 : index
+        %s0 = tensor.dim %x, %c0 : tensor<?xf32>
+        {squares}
+        %y = tensor.splat %value[%s60] : tensor<?xf32>
+        return %y : tensor<?xf32>
+      }}"""
+    with pytest.raises(vx.CompileError, match="by a few sums, products and divisions"):
+        device.load(source)
+
+
+@pytest.mark.parametrize(
+    ("element", "dtype", "convert"),
+    [("i1", np.bool_, "uitofp"), ("i16", np.int16, "sitofp"), ("f64", np.float64, "truncf")],
+)
+def test_resources_of_any_type(device, element, dtype, convert):
+    values = np.array([-3, 1, 0, 5]).astype(dtype)
+    source = f"""
+      func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {{
+        %k = arith.constant dense_resource<k> : tensor<4x{element}>
+        %v = arith.{convert} %k : tensor<4x{element}> to tensor<4xf32>
+        %y = arith.addf %v, %x : tensor<4xf32>
+        return %y : tensor<4xf32>
+      }}
+      {{-# dialect_resources: {{builtin: {{k: "0x08000000{values.tobytes().hex()}"}}}} #-}}"""
+    np.testing.assert_array_equal(call(device, source, np.ones(4, np.float32))[0], values + 1)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ namespace vortex::abi {
 
 /// Changes whenever a struct below does. The runtime must go on loading the
 /// objects of released versions, which test/execute/objects keeps.
-constexpr int64_t kVersion = 7;
+constexpr int64_t kVersion = 8;
 constexpr int64_t kOldestVersion = 6;
 
 /// The alignment of the workspace, and of each temporary in it.
@@ -245,6 +245,14 @@ struct Function {
   const Scratch *scratch;
 };
 
+/// Two sizes that an op of a function needs to be equal, as a reshape does.
+struct Condition {
+  int64_t function;
+  const Expression *lhs, *rhs;
+  /// The op's line in the source, or zero.
+  int64_t line;
+};
+
 struct Module {
   int64_t version;
   /// "cpu", "sm_80" and so on.
@@ -255,6 +263,9 @@ struct Module {
   const Kernel *kernels;
   int64_t numFunctions;
   const Function *functions;
+  /// The module of version 7 ends before these.
+  int64_t numConditions = 0;
+  const Condition *conditions = nullptr;
 };
 
 } // namespace vortex::abi

@@ -225,9 +225,22 @@ void DescriptorEmitter::emit(const Target &target,
     append(functionArray, function);
   StringAttr functionData = emitArray(functionArray, "functions");
 
+  Array<abi::Condition> conditions;
+  for (auto [index, function] : llvm::enumerate(functions)) {
+    for (tile::ConditionAttr condition : function.signature.getConditions()) {
+      AffineMap sizes = condition.getSizes().getValue();
+      StringAttr lhs = emitFormula(sizes.getResult(0));
+      StringAttr rhs = emitFormula(sizes.getResult(1));
+      conditions.append(static_cast<int64_t>(index), lhs, rhs,
+                        condition.getLine());
+    }
+  }
+  StringAttr conditionData = emitArray(conditions, "conditions");
+
   Array<abi::Module> module;
   module.append(abi::kVersion, emitString(target.name, kTargetSymbol), ptx,
-                kernelArray.size, kernelData, functionArray.size, functionData);
+                kernelArray.size, kernelData, functionArray.size, functionData,
+                conditions.size, conditionData);
   emitWords(module.words, kDescriptorSymbol, LLVM::Linkage::External);
 }
 

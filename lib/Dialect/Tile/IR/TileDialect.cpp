@@ -56,16 +56,15 @@ void TileDialect::initialize() {
 // Dense shapes
 //===----------------------------------------------------------------------===//
 
-/// Whether an `abi::Expression` can hold `expr`.
-static bool isFormula(AffineExpr expr) {
-  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+bool tile::isFormula(AffineExpr size) {
+  auto binary = dyn_cast<AffineBinaryOpExpr>(size);
   if (!binary)
-    return !isa<AffineDimExpr>(expr);
-  if (expr.getKind() == AffineExprKind::Add ||
-      expr.getKind() == AffineExprKind::Mul)
+    return !isa<AffineDimExpr>(size);
+  if (size.getKind() == AffineExprKind::Add ||
+      size.getKind() == AffineExprKind::Mul)
     return isFormula(binary.getLHS()) && isFormula(binary.getRHS());
   auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
-  return expr.getKind() != AffineExprKind::Mod && divisor &&
+  return size.getKind() != AffineExprKind::Mod && divisor &&
          divisor.getValue() > 0 && isFormula(binary.getLHS());
 }
 
@@ -103,7 +102,7 @@ SmallVector<rt::Dimension> tile::getDimensions(Type type, AffineMapAttr shape) {
   return dimensions;
 }
 
-static bool isPassable(Type element) {
+bool tile::isStorable(Type element) {
   return isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
              Float8E5M2Type>(element) ||
          element.isSignlessInteger(8) || element.isSignlessInteger(32) ||
@@ -124,7 +123,7 @@ static LogicalResult verifyDense(function_ref<InFlightDiagnostic()> emitError,
                        << rt::kMaxRank << ", but got " << type;
   auto shaped = cast<ShapedType>(type);
   Type element = shaped.getElementType();
-  if (!isPassable(element))
+  if (!isStorable(element))
     return emitError() << "expected " << name
                        << " to hold bf16, f16, f32, f8E4M3FN, f8E5M2, i8, i32 "
                           "or i64, but got "
@@ -153,6 +152,17 @@ LogicalResult ScratchAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                      buffer, shape);
 }
 
+LogicalResult
+ConditionAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                      AffineMapAttr sizes, unsigned) {
+  ArrayRef<AffineExpr> sides = sizes.getValue().getResults();
+  if (sides.size() == 2 && llvm::all_of(sides, isFormula))
+    return success();
+  return emitError() << "expected two sizes in symbols, constants, sums, "
+                        "products and divisions by positive constants, but got "
+                     << sizes;
+}
+
 LogicalResult ExtentAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  int64_t fixed, int64_t perRow,
                                  int64_t perPosition, int64_t perProcessor) {
@@ -165,7 +175,8 @@ LogicalResult ExtentAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 static int64_t countSymbols(ArrayRef<ParameterAttr> parameters,
-                            ArrayRef<ScratchAttr> scratch) {
+                            ArrayRef<ScratchAttr> scratch,
+                            ArrayRef<ConditionAttr> conditions) {
   int64_t count = 0;
   auto visit = [&](AffineMapAttr shape) {
     for (AffineExpr axis : shape.getValue().getResults())
@@ -179,19 +190,22 @@ static int64_t countSymbols(ArrayRef<ParameterAttr> parameters,
       visit(parameter.getShape());
   for (ScratchAttr part : scratch)
     visit(part.getShape());
+  for (ConditionAttr condition : conditions)
+    visit(condition.getSizes());
   return count;
 }
 
 int64_t SignatureAttr::getNumSymbols() const {
-  return countSymbols(getParameters(), getScratch());
+  return countSymbols(getParameters(), getScratch(), getConditions());
 }
 
 LogicalResult
 SignatureAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                       ArrayRef<ParameterAttr> parameters, ArrayRef<TableAttr>,
                       ArrayRef<UseAttr>, ArrayRef<TemporaryAttr>,
-                      ArrayRef<ScratchAttr> scratch) {
-  llvm::BitVector bound(countSymbols(parameters, scratch));
+                      ArrayRef<ScratchAttr> scratch,
+                      ArrayRef<ConditionAttr> conditions) {
+  llvm::BitVector bound(countSymbols(parameters, scratch, conditions));
   for (ParameterAttr parameter : parameters) {
     if (!parameter.getShape() || parameter.getAccess() == Access::Result)
       continue;
@@ -223,7 +237,7 @@ static LogicalResult verifyScalar(function_ref<InFlightDiagnostic()> emitError,
   if (access != Access::Read)
     return emitError() << "expected " << name << " to be a tensor, but got "
                        << type << "; only an argument can be a scalar";
-  if (!type.isIndex() && (!isPassable(type) || type.isFloat(8)))
+  if (!type.isIndex() && (!isStorable(type) || type.isFloat(8)))
     return emitError()
            << "expected the scalar " << name
            << " to be index, i8, i32, i64, bf16, f16 or f32, but got " << type;

@@ -24,8 +24,9 @@ struct VortexInlinerInterface : DialectInlinerInterface {
   bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
     return true;
   }
-  bool isLegalToInline(Region *, Region *, bool, IRMapping &) const final {
-    return true;
+  bool isLegalToInline(Region *, Region *callee, bool,
+                       IRMapping &) const final {
+    return callee->hasOneBlock();
   }
 };
 } // namespace

@@ -115,6 +115,17 @@ def Tile_ScratchAttr : Tile_Attr<"Scratch", "scratch"> {
   let genVerifyDecl = 1;
 }
 
+def Tile_ConditionAttr : Tile_Attr<"Condition", "condition"> {
+  let summary = "Two sizes that the runtime checks to be equal";
+  let description = [{
+    They are the results of `sizes`, in the symbols of the parameters' shapes.
+    `line` is that of the op which needs them equal, or zero.
+  }];
+  let parameters = (ins "::mlir::AffineMapAttr":$sizes, "unsigned":$line);
+  let assemblyFormat = "`<` $sizes `,` `line` $line `>`";
+  let genVerifyDecl = 1;
+}
+
 def Tile_SignatureAttr : Tile_Attr<"Signature", "signature"> {
   let summary = "What the runtime must know about a function";
   let description = [{
@@ -126,12 +137,14 @@ def Tile_SignatureAttr : Tile_Attr<"Signature", "signature"> {
     OptionalArrayRefParameter<"TableAttr">:$tables,
     OptionalArrayRefParameter<"UseAttr">:$uses,
     OptionalArrayRefParameter<"TemporaryAttr">:$temporaries,
-    OptionalArrayRefParameter<"ScratchAttr">:$scratch);
+    OptionalArrayRefParameter<"ScratchAttr">:$scratch,
+    OptionalArrayRefParameter<"ConditionAttr">:$conditions);
   let assemblyFormat = [{
     `<` `parameters` `=` `[` (`]`) : ($parameters^ `]`)?
     (`tables` `=` `[` $tables^ `]`)? (`uses` `=` `[` $uses^ `]`)?
     (`temporaries` `=` `[` $temporaries^ `]`)?
-    (`scratch` `=` `[` $scratch^ `]`)? `>`
+    (`scratch` `=` `[` $scratch^ `]`)?
+    (`conditions` `=` `[` $conditions^ `]`)? `>`
   }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{

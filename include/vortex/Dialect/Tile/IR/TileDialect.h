@@ -36,6 +36,12 @@ constexpr StringLiteral kRoundsToTF32AttrName = "tile.rounds_to_tf32";
 } // namespace mlir::vortex::tile
 
 namespace mlir::vortex::tile {
+/// Whether a dense buffer can hold elements of this type.
+bool isStorable(Type element);
+
+/// Whether an `abi::Expression` can hold `size`.
+bool isFormula(AffineExpr size);
+
 /// Returns the axes of a dense parameter or scratch as the runtime takes them,
 /// but for their formulas. A scalar counts as one dynamic axis.
 SmallVector<::vortex::abi::Dimension> getDimensions(Type type,

@@ -42,6 +42,7 @@ def TileFormKernelsPass : Tile_Pass<"tile-form-kernels"> {
   }];
   let dependentDialects = [
     "::mlir::bufferization::BufferizationDialect",
+    "::mlir::cf::ControlFlowDialect",
     "::mlir::linalg::LinalgDialect",
     "TileDialect",
   ];

@@ -10,7 +10,6 @@
 #include "DenseFunction.h"
 
 #include "DenseSizes.h"
-#include "DenseStorage.h"
 #include "Kernels/Declarations.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -267,7 +266,7 @@ LogicalResult mlir::vortex::tile::formDenseKernels(func::FuncOp function) {
   DenseSizes sizes;
   if (failed(sizes.analyze(function)))
     return failure();
-  sizes.recordArgumentShapes(function);
+  sizes.record(function);
   for (Operation &op : llvm::make_early_inc_range(function.front()))
     if (DenseSizes::matchAssertion(&op))
       op.erase();

@@ -95,6 +95,8 @@ Value HostBuilder::getBuffer(Value value) {
     buffer = allocate(value);
   } else if (value.getDefiningOp<arith::ConstantOp>() &&
              !getUniformConstant(value)) {
+    if (failed(checkStorable(value)))
+      return {};
     DenseElementsAttr elements = getStoredElements(cast<DenseElementsAttr>(
         value.getDefiningOp<arith::ConstantOp>().getValue()));
     buffer = bufferization::ToBufferOp::create(
@@ -111,20 +113,12 @@ Value HostBuilder::allocate(Value tensor) {
   if (auto destination = destinations.find(tensor);
       destination != destinations.end() && !buffers.contains(tensor))
     return destination->second;
-  Location loc = tensor.getLoc();
+  if (failed(checkStorable(tensor)))
+    return {};
   const DenseSizes::Shape &shape = sizes.getShape(tensor);
   Type element = getStorageType(getElementTypeOrSelf(tensor));
-  if (!isStorable(element) || shape.size() > ::vortex::abi::kMaxRank) {
-    emitError(loc) << "expected a tensor that passes between kernels to have "
-                      "rank 0 to "
-                   << ::vortex::abi::kMaxRank
-                   << " and to hold bf16, f16, f32, f64, f8E4M3FN, f8E5M2 or "
-                      "integers of up to 64 bits, but got "
-                   << tensor.getType();
-    return {};
-  }
   return memref::AllocOp::create(
-      b, loc, MemRefType::get(getStaticShape(shape), element),
+      b, tensor.getLoc(), MemRefType::get(getStaticShape(shape), element),
       buildDynamicSizes(shape));
 }
 

@@ -67,19 +67,33 @@ AffineMapAttr DenseMemory::getMap(ArrayRef<AffineExpr> axes) {
       AffineMap::inferFromExprList({axes}, function.getContext()).front());
 }
 
+AffineExpr DenseMemory::rename(AffineExpr size) {
+  DenseMap<AffineExpr, AffineExpr> renamed;
+  size.walk([&](AffineExpr part) {
+    if (auto symbol = dyn_cast<AffineSymbolExpr>(part)) {
+      auto [argument, axis] = sizes.getSource(symbol);
+      renamed[part] = getSymbol(argument, axis);
+    }
+  });
+  return size.replace(renamed);
+}
+
 AffineMapAttr DenseMemory::getShape(Value value) {
-  SmallVector<AffineExpr> axes;
-  for (DenseSizes::Size size : sizes.getShape(value)) {
-    DenseMap<AffineExpr, AffineExpr> renamed;
-    size.expr.walk([&](AffineExpr part) {
-      if (auto symbol = dyn_cast<AffineSymbolExpr>(part)) {
-        auto [argument, axis] = sizes.getSource(symbol);
-        renamed[part] = getSymbol(argument, axis);
-      }
-    });
-    axes.push_back(size.expr.replace(renamed));
-  }
-  return getMap(axes);
+  return getMap(
+      llvm::map_to_vector(sizes.getShape(value), [&](DenseSizes::Size size) {
+        return rename(size.expr);
+      }));
+}
+
+SmallVector<ConditionAttr> DenseMemory::takeConditions() {
+  function->removeAttr(DenseSizes::kConditionsAttrName);
+  return llvm::map_to_vector(sizes.getConditions(), [&](ConditionAttr own) {
+    AffineMap sides = own.getSizes().getValue();
+    return ConditionAttr::get(
+        function.getContext(),
+        getMap({rename(sides.getResult(0)), rename(sides.getResult(1))}),
+        own.getLine());
+  });
 }
 
 AffineMapAttr DenseMemory::getPartitionsShape(BlockArgument scalar) {

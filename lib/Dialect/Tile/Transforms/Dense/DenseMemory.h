@@ -37,9 +37,13 @@ public:
   LogicalResult planResult(OpOperand &result, StringAttr name);
   /// Replaces the allocations that remain, and the constants.
   FailureOr<SmallVector<ScratchAttr>> planScratch();
+  /// Gives the conditions on sizes, and removes their record from the function.
+  SmallVector<ConditionAttr> takeConditions();
 
 private:
   AffineExpr getSymbol(BlockArgument argument, int64_t axis);
+  /// Gives a size of the analysis in the symbols of the signature.
+  AffineExpr rename(AffineExpr size);
   AffineMapAttr getMap(ArrayRef<AffineExpr> axes);
 
   func::FuncOp function;

@@ -9,9 +9,9 @@
 
 #include "DenseFunction.h"
 
-#include "DenseStorage.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "vortex/Dialect/Tile/IR/TileDialect.h"
 
 using namespace mlir;
 using namespace mlir::vortex;

@@ -9,12 +9,14 @@
 
 #include "DenseFunction.h"
 
-#include "DenseStorage.h"
+#include "DenseSizes.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "vortex/Dialect/Tile/IR/IndexBuilder.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -229,41 +231,87 @@ Value Rewriter::build(tensor::FromElementsOp list) {
 Value Rewriter::build(tensor::ReshapeOp reshape) {
   auto from = dyn_cast<RankedTensorType>(reshape.getSource().getType());
   auto to = dyn_cast<RankedTensorType>(reshape.getType());
-  if (!from || !to || from.getRank() == 0 || to.getRank() == 0)
+  if (!from || !to)
     return {};
-  auto joinAll = [](RankedTensorType type) {
-    return SmallVector{llvm::to_vector<2>(llvm::seq(type.getRank()))};
+  auto regroup = [](RankedTensorType type) {
+    return SmallVector<ReassociationIndices>(
+        type.getRank() != 0, llvm::to_vector<2>(llvm::seq(type.getRank())));
   };
-  SmallVector<OpFoldResult> sizes;
-  for (auto [axis, size] : llvm::enumerate(to.getShape()))
-    sizes.push_back(
-        ShapedType::isStatic(size)
-            ? OpFoldResult(b.getIndexAttr(size))
-            : getValueOrCreateCastToIndexLike(
-                  b, b.getLoc(), b.getIndexType(),
-                  b.createOrFold<tensor::ExtractOp>(
-                      reshape.getShape(), ib.get(static_cast<int64_t>(axis)))));
-  Value flat = b.createOrFold<tensor::CollapseShapeOp>(reshape.getSource(),
-                                                       joinAll(from));
+  Value source = reshape.getSource();
+  Value flat =
+      from.getRank() == 0
+          ? b.createOrFold<tensor::ExpandShapeOp>(from.clone({1}), source,
+                                                  regroup(from))
+          : b.createOrFold<tensor::CollapseShapeOp>(source, regroup(from));
   auto line = to.clone(
       {to.hasStaticShape() ? to.getNumElements() : ShapedType::kDynamic});
   flat = b.createOrFold<tensor::CastOp>(line, flat);
-  return b.createOrFold<tensor::ExpandShapeOp>(to, flat, joinAll(to), sizes);
+  if (to.getRank() == 0)
+    return tensor::CollapseShapeOp::create(b, flat, regroup(to));
+
+  SmallVector<OpFoldResult> sizes;
+  for (int64_t axis : llvm::seq(to.getRank())) {
+    Value listed =
+        b.createOrFold<tensor::ExtractOp>(reshape.getShape(), ib.get(axis));
+    if (!listed.getType().isIndex())
+      listed = b.createOrFold<arith::IndexCastOp>(b.getIndexType(), listed);
+    if (!to.isDynamicDim(axis))
+      sizes.push_back(b.getIndexAttr(to.getDimSize(axis)));
+    else if (to.getRank() == 1)
+      sizes.push_back(b.createOrFold<tensor::DimOp>(flat, 0));
+    else
+      sizes.push_back(listed);
+    Value own = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes.back());
+    cf::AssertOp::create(
+        b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, listed, own),
+        "the shape is not that of the result");
+  }
+  return b.createOrFold<tensor::ExpandShapeOp>(to, flat, regroup(to), sizes);
 }
 
 Value Rewriter::build(arith::ConstantOp constant) {
   auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
-  if (!resource || !isStorable(resource.getElementType()))
+  if (!resource || !resource.getElementType().isIntOrFloat())
     return {};
+  ShapedType type = resource.getType();
   ArrayRef<char> bytes = resource.getData();
-  if (static_cast<int64_t>(bytes.size()) * 8 !=
-      resource.getNumElements() * resource.getType().getElementTypeBitWidth())
+  // A resource has a byte for each boolean.
+  bool isBoolean = type.getElementType().isInteger(1);
+  int64_t width = isBoolean ? 8 : type.getElementTypeBitWidth();
+  if (width % 8 != 0 ||
+      static_cast<int64_t>(bytes.size()) * 8 != type.getNumElements() * width)
     return {};
   return arith::ConstantOp::create(
-      b, DenseElementsAttr::getFromRawBuffer(resource.getType(), bytes));
+      b, isBoolean ? DenseElementsAttr::get(type, SmallVector<bool>(bytes))
+                   : DenseElementsAttr::getFromRawBuffer(type, bytes));
+}
+
+/// A frontend tests the sign of each size of a view, since -1 has a meaning.
+static void foldSignTests(Block &body) {
+  IRRewriter b(body.getParent()->getContext());
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    b.setInsertionPoint(&op);
+    auto test = dyn_cast<arith::CmpIOp>(op);
+    SmallVector<Value> folded;
+    if (test && matchPattern(test.getRhs(), m_Zero()) &&
+        DenseSizes::isNeverNegative(test.getLhs()) &&
+        llvm::is_contained(
+            {arith::CmpIPredicate::slt, arith::CmpIPredicate::sge},
+            test.getPredicate()))
+      b.replaceOpWithNewOp<arith::ConstantOp>(
+          test,
+          b.getBoolAttr(test.getPredicate() == arith::CmpIPredicate::sge));
+    else if (isa<cf::AssertOp>(op) && matchPattern(op.getOperand(0), m_One()))
+      b.eraseOp(&op);
+    else if (isa_and_present<arith::ArithDialect>(op.getDialect()) &&
+             op.getResult(0).getType().isIntOrIndex() &&
+             succeeded(b.tryFold(&op, folded)) && !folded.empty())
+      b.replaceOp(&op, folded);
+  }
 }
 
 void tile::rewriteAsGenerics(func::FuncOp function) {
+  foldSignTests(function.front());
   // From the end, so that a reshape still finds the list of its sizes.
   for (Operation *op : llvm::to_vector(
            llvm::make_pointer_range(llvm::reverse(function.front())))) {

@@ -14,14 +14,17 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "llvm/ADT/TypeSwitch.h"
-
-#include <map>
+#include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
 using namespace mlir::vortex::tile;
 
 /// An argument's shape, in which symbol N is the Nth axis of all arguments.
 static constexpr StringLiteral kShapeAttrName = "tile.shape";
+
+static constexpr StringLiteral kRule =
+    "to be a constant that is not negative, or to follow from the sizes of the "
+    "arguments by a few sums, products and divisions by constants";
 
 static bool isDense(Value value) {
   return isa<RankedTensorType, MemRefType>(value.getType());
@@ -35,21 +38,31 @@ static int64_t getRank(Value value) {
   return cast<ShapedType>(value.getType()).getRank();
 }
 
-/// Whether the runtime can work out a size of this form.
-static bool isComputable(AffineExpr expr) {
-  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
-  if (!binary)
-    return true;
-  auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
-  bool divides = expr.getKind() == AffineExprKind::FloorDiv ||
-                 expr.getKind() == AffineExprKind::CeilDiv;
-  return expr.getKind() != AffineExprKind::Mod &&
-         (!divides || (divisor && divisor.getValue() > 0)) &&
-         isComputable(binary.getLHS()) && isComputable(binary.getRHS());
+/// A few products of sums would otherwise give millions of terms.
+static bool isShort(AffineExpr size) {
+  constexpr int64_t kMaxTerms = 256;
+  int64_t terms = 0;
+  size.walk([&](AffineExpr) { ++terms; });
+  return terms <= kMaxTerms;
 }
 
 static bool canHoldSize(Type type) {
   return type.isIndex() || type.isSignlessInteger(64);
+}
+
+bool DenseSizes::isNeverNegative(Value value, unsigned depth) {
+  Operation *op = value.getDefiningOp();
+  if (!op || !canHoldSize(value.getType()) || depth == 0)
+    return false;
+  if (std::optional<int64_t> constant = getConstantIntValue(value))
+    return llvm::isUInt<31>(*constant);
+  return isa<ShapedDimOpInterface>(op) ||
+         (isa<arith::AddIOp, arith::DivSIOp, arith::FloorDivSIOp,
+              arith::IndexCastOp, arith::MaxSIOp, arith::MaxUIOp,
+              arith::MulIOp>(op) &&
+          llvm::all_of(op->getOperands(), [&](Value operand) {
+            return isNeverNegative(operand, depth - 1);
+          }));
 }
 
 /// The size that `op` gives in terms of its operands' nodes, or null.
@@ -64,7 +77,14 @@ AffineExpr DenseSizes::matchArithmetic(Operation *op) {
       .Case([&](arith::AddIOp) { return x[0] + x[1]; })
       .Case([&](arith::SubIOp) { return x[0] - x[1]; })
       .Case([&](arith::MulIOp) { return x[0] * x[1]; })
-      .Case<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>(
+      .Case([&](arith::DivSIOp division) {
+        if (isNeverNegative(division.getLhs()))
+          return x[0].floorDiv(x[1]);
+        // It rounds toward zero. `sign` is -1 or 0.
+        AffineExpr sign = x[0].floorDiv(int64_t{1} << 48);
+        return (x[0] - sign * (x[1] - 1)).floorDiv(x[1]);
+      })
+      .Case<arith::DivUIOp, arith::FloorDivSIOp>(
           [&](auto) { return x[0].floorDiv(x[1]); })
       .Case<arith::CeilDivSIOp, arith::CeilDivUIOp>(
           [&](auto) { return x[0].ceilDiv(x[1]); })
@@ -118,6 +138,7 @@ LogicalResult DenseSizes::unify(Operation *op, unsigned first,
   if (!merged.argumentNode ||
       (other.argumentNode && other.argumentNode < merged.argumentNode))
     merged.argumentNode = other.argumentNode;
+  merged.isShared = true;
   facts[classes.join(first, second)] = merged;
   return success();
 }
@@ -204,7 +225,18 @@ LogicalResult DenseSizes::unifyRecorded(func::FuncOp function,
   return success();
 }
 
-void DenseSizes::recordArgumentShapes(func::FuncOp function) const {
+SmallVector<ConditionAttr> DenseSizes::getConditions() const {
+  return llvm::map_to_vector(conditions, [&](const auto &condition) {
+    return ConditionAttr::get(context, AffineMapAttr::get(condition.first),
+                              condition.second);
+  });
+}
+
+void DenseSizes::record(func::FuncOp function) const {
+  if (!conditions.empty())
+    function->setAttr(kConditionsAttrName,
+                      ArrayAttr::get(context, llvm::to_vector_of<Attribute>(
+                                                  getConditions())));
   for (BlockArgument argument :
        llvm::make_filter_range(function.getArguments(), isDense)) {
     SmallVector<AffineExpr> axes;
@@ -243,15 +275,15 @@ DenseSizes::matchAssertion(Operation *op) {
   auto compare = op->getOperand(0).getDefiningOp<arith::CmpIOp>();
   if (!compare || compare.getPredicate() != arith::CmpIPredicate::eq)
     return std::nullopt;
-  Value lhs = matchSize(compare.getLhs()), rhs = matchSize(compare.getRhs());
-  if (!lhs || !rhs)
-    return std::nullopt;
-  return std::pair(lhs, rhs);
+  return std::pair(compare.getLhs(), compare.getRhs());
 }
 
 LogicalResult DenseSizes::visit(Operation *op) {
+  // Axes that are asserted to be equal share a symbol.
   if (std::optional<std::pair<Value, Value>> equal = matchAssertion(op))
-    return unify(op, getIndexNode(equal->first), getIndexNode(equal->second));
+    if (Value lhs = matchSize(equal->first), rhs = matchSize(equal->second);
+        lhs && rhs)
+      return unify(op, getIndexNode(lhs), getIndexNode(rhs));
 
   if (isa<func::FuncOp>(op->getParentOp()))
     if (AffineExpr expr = matchArithmetic(op))
@@ -292,6 +324,39 @@ LogicalResult DenseSizes::visit(Operation *op) {
       .Default(success());
 }
 
+/// Returns a size's constant factor, and appends its other factors.
+static int64_t factorize(AffineExpr size,
+                         SmallVectorImpl<AffineExpr> &factors) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(size))
+    return constant.getValue();
+  if (size.getKind() != AffineExprKind::Mul) {
+    factors.push_back(size);
+    return 1;
+  }
+  auto product = cast<AffineBinaryOpExpr>(size);
+  int64_t first = factorize(product.getLHS(), factors);
+  return llvm::checkedMul(first, factorize(product.getRHS(), factors))
+      .value_or(0);
+}
+
+/// Cancels the factors of a divisor that is not constant, as in the size that a
+/// view infers. Gives null if one is left.
+static AffineExpr divide(AffineExpr dividend, AffineExpr divisor) {
+  SmallVector<AffineExpr> upper, lower;
+  int64_t above = factorize(dividend, upper), below = factorize(divisor, lower);
+  for (AffineExpr factor : lower) {
+    auto *same = llvm::find(upper, factor);
+    if (same == upper.end())
+      return {};
+    upper.erase(same);
+  }
+  if (above == 0 || below <= 0)
+    return {};
+  return llvm::product_of(upper,
+                          getAffineConstantExpr(above, divisor.getContext()))
+      .floorDiv(below);
+}
+
 /// Replaces each node by its size. Gives null if one has none.
 AffineExpr DenseSizes::substitute(AffineExpr expr) {
   if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
@@ -300,11 +365,14 @@ AffineExpr DenseSizes::substitute(AffineExpr expr) {
   if (!binary)
     return expr;
   AffineExpr lhs = substitute(binary.getLHS());
-  AffineExpr rhs = substitute(binary.getRHS());
-  if (!lhs || !rhs)
+  AffineExpr rhs = lhs ? substitute(binary.getRHS()) : lhs;
+  if (!rhs)
     return {};
-  AffineExpr result = getAffineBinaryOpExpr(expr.getKind(), lhs, rhs);
-  if (!isComputable(result))
+  AffineExpr result = expr.getKind() == AffineExprKind::FloorDiv &&
+                              !isa<AffineConstantExpr>(rhs)
+                          ? divide(lhs, rhs)
+                          : getAffineBinaryOpExpr(expr.getKind(), lhs, rhs);
+  if (!result || !isFormula(result) || !isShort(result))
     return {};
   return result.isPureAffine() ? simplifyAffineExpr(result, 0, keys.size())
                                : result;
@@ -312,7 +380,7 @@ AffineExpr DenseSizes::substitute(AffineExpr expr) {
 
 AffineExpr DenseSizes::evaluate(const Formula &formula) {
   AffineExpr size = substitute(formula.expr);
-  if (isa<arith::MaxSIOp, arith::MaxUIOp>(formula.op) &&
+  if (size && isa<arith::MaxSIOp, arith::MaxUIOp>(formula.op) &&
       size != resolve(getIndexNode(formula.op->getOperand(1))))
     return {};
   return size;
@@ -338,78 +406,84 @@ AffineExpr DenseSizes::resolve(unsigned node) {
   return sizeOfClass[leader] = size;
 }
 
-/// Multiplies out a size: a coefficient for each sorted list of factors.
-using Polynomial = std::map<SmallVector<const void *>, int64_t>;
-static Polynomial expand(AffineExpr size) {
-  if (auto constant = dyn_cast<AffineConstantExpr>(size))
-    return {{{}, constant.getValue()}};
-  bool isSum = size.getKind() == AffineExprKind::Add;
-  if (!isSum && size.getKind() != AffineExprKind::Mul)
-    return {{{size.getAsOpaquePointer()}, 1}};
-  auto binary = cast<AffineBinaryOpExpr>(size);
-  Polynomial lhs = expand(binary.getLHS()), result = isSum ? lhs : Polynomial();
-  for (const auto &[right, weight] : expand(binary.getRHS())) {
-    if (isSum) {
-      result[right] += weight;
-      continue;
-    }
-    for (const auto &[left, other] : lhs) {
-      SmallVector<const void *> factors(left);
-      llvm::append_range(factors, right);
-      llvm::sort(factors);
-      result[factors] += weight * other;
-    }
+void DenseSizes::require(AffineExpr lhs, AffineExpr rhs, unsigned line) {
+  if (lhs != rhs)
+    conditions.try_emplace(
+        AffineMap::get(0, numArgumentAxes, {lhs, rhs}, context), line);
+}
+
+LogicalResult DenseSizes::require(AffineExpr lhs, AffineExpr rhs,
+                                  Operation *op) {
+  auto first = dyn_cast<AffineConstantExpr>(lhs),
+       second = dyn_cast<AffineConstantExpr>(rhs);
+  if (first && second && first != second)
+    return op->emitError() << "expected two sizes to be equal, but got "
+                           << first.getValue() << " and " << second.getValue();
+  auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
+  require(lhs, rhs, place ? place.getLine() : 0);
+  return success();
+}
+
+LogicalResult DenseSizes::requireRecorded(func::FuncOp function) {
+  auto recorded = function->getAttrOfType<ArrayAttr>(kConditionsAttrName);
+  for (Attribute attr :
+       recorded ? recorded.getValue() : ArrayRef<Attribute>()) {
+    auto condition = dyn_cast<ConditionAttr>(attr);
+    AffineMap sides = condition ? condition.getSizes().getValue() : AffineMap();
+    if (!sides || sides.getNumSymbols() != numArgumentAxes)
+      return function.emitOpError()
+             << "expected '" << kConditionsAttrName
+             << "' to list conditions on " << numArgumentAxes
+             << " symbols, but got " << attr;
+    require(sides.getResult(0), sides.getResult(1), condition.getLine());
   }
-  return result;
+  return success();
 }
 
-/// Whether `claimed` is `size` cut into equal parts and put together again, as
-/// a reshape does. It is then no larger, and equal for valid arguments.
-static bool isRejoined(AffineExpr size, AffineExpr claimed) {
-  auto product = dyn_cast<AffineBinaryOpExpr>(claimed);
-  return claimed.getKind() == AffineExprKind::Mul &&
-         size.floorDiv(product.getRHS()) == product.getLHS();
+/// What `index` computes, whatever it is tied to. Reports it if that is
+/// unknown.
+AffineExpr DenseSizes::trace(Operation *user, Value index) {
+  unsigned node = getIndexNode(index);
+  auto [value, axis] = keys[node];
+  const auto *formula = llvm::find_if(
+      formulas, [&](const Formula &each) { return each.node == node; });
+  AffineExpr size;
+  if (axis >= 0 || getConstantIntValue(value))
+    size = resolve(node);
+  else if (formula != formulas.end())
+    size = evaluate(*formula);
+  if (!size)
+    emitError(user->getLoc()) << "expected each size " << kRule;
+  return size;
 }
 
-/// Finds two axes of arguments that a formula needs to be equal, as where both
-/// inputs of a product join a dynamic batch with a static number of heads.
-std::optional<DenseSizes::Tie> DenseSizes::findTie() {
-  sizeOfClass.clear();
-  // The arguments go first, so that they break any cycle of formulas.
-  for (unsigned node : llvm::seq(numArgumentAxes))
-    resolve(node);
+LogicalResult DenseSizes::requireOperands(Operation *op) {
+  if (isa<tensor::EmptyOp, tensor::ExpandShapeOp>(op))
+    return success(llvm::all_of(op->getOperands(), [&](Value operand) {
+      return isDense(operand) || trace(op, operand);
+    }));
+  std::optional<std::pair<Value, Value>> equal = matchAssertion(op);
+  if (!equal || (matchSize(equal->first) && matchSize(equal->second)))
+    return success();
+  AffineExpr lhs = trace(op, equal->first);
+  AffineExpr rhs = lhs ? trace(op, equal->second) : lhs;
+  return rhs ? require(lhs, rhs, op) : failure();
+}
+
+LogicalResult DenseSizes::findConditions(func::FuncOp function) {
+  if (failed(requireRecorded(function)))
+    return failure();
   for (const Formula &formula : formulas) {
-    AffineExpr size = resolve(formula.node), claimed = evaluate(formula);
-    if (!size || !claimed)
+    // A number that nothing else must equal is whatever its formula says.
+    if (keys[formula.node].second < 0 && !getFacts(formula.node).isShared)
       continue;
-    Polynomial difference = expand(size - claimed);
-    SmallVector<unsigned> axes;
-    int64_t total = 0, terms = 0;
-    for (const auto &[factors, weight] : difference) {
-      if (weight == 0)
-        continue;
-      ++terms;
-      total += weight;
-      if (factors.size() == 1)
-        if (auto axis = dyn_cast<AffineSymbolExpr>(
-                AffineExpr::getFromOpaquePointer(factors.front())))
-          axes.push_back(axis.getPosition());
-    }
-    if (terms == 2 && axes.size() == 2 && total == 0)
-      return Tie{formula.op, axes[0], axes[1]};
-  }
-  return std::nullopt;
-}
-
-LogicalResult DenseSizes::checkFormulas() {
-  for (const Formula &formula : formulas) {
     AffineExpr size = resolve(formula.node), claimed = evaluate(formula);
-    if (size && claimed && expand(size) != expand(claimed) &&
-        !isRejoined(size, claimed))
-      return formula.op->emitError(
-          "cannot be compiled: a size that is computed must not be tied to a "
-          "static size, or to one that is computed differently");
+    if (size && claimed && failed(require(size, claimed, formula.op)))
+      return failure();
   }
+  for (Operation &op : function.front())
+    if (failed(requireOperands(&op)))
+      return failure();
   return success();
 }
 
@@ -423,10 +497,7 @@ LogicalResult DenseSizes::resolveShape(Value value) {
     if (!size || (constant && constant.getValue() < 0))
       return emitError(value.getLoc())
              << "expected the size of axis " << axis << " of "
-             << value.getType()
-             << " to be a constant that is not negative, or to follow from the "
-                "sizes of the arguments by sums, products and divisions by "
-                "constants";
+             << value.getType() << " " << kRule;
     shape.push_back(
         {constant ? constant.getValue() : ShapedType::kDynamic, size});
   }
@@ -462,11 +533,9 @@ LogicalResult DenseSizes::analyze(func::FuncOp function) {
   });
   if (walk.wasInterrupted())
     return failure();
-  while (std::optional<Tie> tie = findTie())
-    if (failed(unify(tie->op, tie->first, tie->second)))
-      return failure();
+  // The arguments go first, so that they break any cycle of formulas.
   for (Value value : values)
     if (failed(resolveShape(value)))
       return failure();
-  return checkFormulas();
+  return findConditions(function);
 }

@@ -9,7 +9,9 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "vortex/Dialect/Tile/IR/TileDialect.h"
 #include "llvm/ADT/IntEqClasses.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace mlir::vortex::tile {
 
@@ -30,9 +32,18 @@ public:
   /// Reports sizes that cannot agree, or that the arguments do not determine.
   LogicalResult analyze(func::FuncOp function);
 
-  /// Notes on each argument which of its sizes follow from others. Its kernels
-  /// may read it through a view, from which a later analysis could not tell.
-  void recordArgumentShapes(func::FuncOp function) const;
+  static constexpr StringLiteral kConditionsAttrName = "tile.conditions";
+
+  /// Notes on the function its conditions, and which sizes of its arguments
+  /// follow from others. A later analysis could not tell them from its kernels.
+  void record(func::FuncOp function) const;
+
+  /// The sizes that ops need to be equal, where only a run can tell.
+  SmallVector<ConditionAttr> getConditions() const;
+
+  /// Whether `value` is an axis, or a sum, product, quotient or maximum of a
+  /// few axes and constants that are not negative.
+  static bool isNeverNegative(Value value, unsigned depth = 6);
 
   /// The two sizes that `op` asserts to be equal, if it does.
   static std::optional<std::pair<Value, Value>> matchAssertion(Operation *op);
@@ -52,17 +63,14 @@ private:
     int64_t constant = ShapedType::kDynamic;
     /// The first node that is an axis of an argument.
     std::optional<unsigned> argumentNode;
+    /// Whether the class has several nodes.
+    bool isShared = false;
   };
   /// The claim of `op` that `node` is `expr`, whose symbols are other nodes.
   struct Formula {
     unsigned node;
     AffineExpr expr;
     Operation *op;
-  };
-  /// Two nodes that `op` needs to be equal.
-  struct Tie {
-    Operation *op;
-    unsigned first, second;
   };
   /// An axis of a shaped value, or an index value with the axis -1.
   using Key = std::pair<Value, int64_t>;
@@ -85,8 +93,12 @@ private:
   AffineExpr substitute(AffineExpr expr);
   AffineExpr evaluate(const Formula &formula);
   AffineExpr resolve(unsigned node);
-  std::optional<Tie> findTie();
-  LogicalResult checkFormulas();
+  AffineExpr trace(Operation *user, Value index);
+  void require(AffineExpr lhs, AffineExpr rhs, unsigned line);
+  LogicalResult require(AffineExpr lhs, AffineExpr rhs, Operation *op);
+  LogicalResult requireRecorded(func::FuncOp function);
+  LogicalResult requireOperands(Operation *op);
+  LogicalResult findConditions(func::FuncOp function);
   LogicalResult resolveShape(Value value);
 
   MLIRContext *context = nullptr;
@@ -102,6 +114,8 @@ private:
   /// The classes whose size is being worked out.
   DenseSet<unsigned> pending;
   DenseMap<Value, Shape> shapes;
+  /// The two sides of each condition, and the line that first asked for it.
+  llvm::MapVector<AffineMap, unsigned> conditions;
 };
 
 } // namespace mlir::vortex::tile

@@ -8,16 +8,10 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "vortex/Dialect/Tile/IR/TileDialect.h"
 
 using namespace mlir;
 using namespace mlir::vortex;
-
-bool tile::isStorable(Type type) {
-  return isa<BFloat16Type, Float16Type, Float32Type, Float8E4M3FNType,
-             Float8E5M2Type>(type) ||
-         type.isSignlessInteger(8) || type.isSignlessInteger(32) ||
-         type.isSignlessInteger(64);
-}
 
 Type tile::getStorageType(Type type) {
   if (type.isIndex() || type.isF64())
@@ -26,6 +20,19 @@ Type tile::getStorageType(Type type) {
     if (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= width)
       return IntegerType::get(type.getContext(), width);
   return type;
+}
+
+LogicalResult tile::checkStorable(Value tensor) {
+  auto type = cast<ShapedType>(tensor.getType());
+  if (isStorable(getStorageType(type.getElementType())) &&
+      type.getRank() <= ::vortex::abi::kMaxRank)
+    return success();
+  return emitError(tensor.getLoc())
+         << "expected a tensor that passes between kernels to have rank 0 to "
+         << ::vortex::abi::kMaxRank
+         << " and to hold bf16, f16, f32, f64, f8E4M3FN, f8E5M2 or integers of "
+            "up to 64 bits, but got "
+         << type;
 }
 
 Value tile::convertStored(ImplicitLocOpBuilder &b, Value element, Type type) {

@@ -11,12 +11,12 @@
 
 namespace mlir::vortex::tile {
 
-/// Whether a buffer can hold elements of `type`.
-bool isStorable(Type type);
-
 /// The type in which a temporary keeps elements of `type`: an integer, for an
 /// `i1` or `f64` say, and otherwise `type` itself.
 Type getStorageType(Type type);
+
+/// Reports a tensor that no temporary can hold.
+LogicalResult checkStorable(Value tensor);
 
 /// Converts an element to its storage type, or back.
 Value convertStored(ImplicitLocOpBuilder &b, Value element, Type type);

@@ -6,6 +6,7 @@
 
 #include "Dense/DenseFunction.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "vortex/Dialect/Tile/Transforms/Passes.h"
 #include "vortex/Support/Foreign.h"

@@ -67,7 +67,8 @@ private:
   LogicalResult recordAccess(Operation *op, Value buffer, Value table);
   Value buildNumTiles(AllocOp alloc, Value processors);
   LogicalResult planWorkspace(Value workspace, Value processors);
-  void setSignature(ArrayRef<ScratchAttr> scratch);
+  LogicalResult setSignature(ArrayRef<ScratchAttr> scratch,
+                             ArrayRef<ConditionAttr> conditions);
 
   func::FuncOp function;
   Block &body;
@@ -423,6 +424,7 @@ LogicalResult MemoryPlanner::run() {
   FailureOr<SmallVector<ScratchAttr>> scratch = dense.planScratch();
   if (failed(scratch))
     return failure();
+  SmallVector<ConditionAttr> conditions = dense.takeConditions();
   placeSelections();
   for (KernelOp kernel : body.getOps<KernelOp>())
     overwriteLastInput(kernel);
@@ -436,11 +438,11 @@ LogicalResult MemoryPlanner::run() {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
     if (isKernelArithmetic(&op) && op.use_empty())
       op.erase();
-  setSignature(*scratch);
-  return success();
+  return setSignature(*scratch, conditions);
 }
 
-void MemoryPlanner::setSignature(ArrayRef<ScratchAttr> scratch) {
+LogicalResult MemoryPlanner::setSignature(ArrayRef<ScratchAttr> scratch,
+                                          ArrayRef<ConditionAttr> conditions) {
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
   function.setFunctionType(b.getFunctionType(body.getArgumentTypes(), {}));
@@ -456,10 +458,13 @@ void MemoryPlanner::setSignature(ArrayRef<ScratchAttr> scratch) {
     return TableAttr::get(b.getContext(), t.parameter, t.pageSize, t.kvHeads,
                           t.perRow, t.share, t.result);
   });
-  function->setAttr(SignatureAttr::kAttrName,
-                    SignatureAttr::get(b.getContext(), parameterAttrs,
-                                       tableAttrs, uses.getArrayRef(),
-                                       temporaries, scratch));
+  auto signature = SignatureAttr::getChecked(
+      [&] { return function.emitOpError(); }, b.getContext(),
+      ArrayRef(parameterAttrs), ArrayRef(tableAttrs), uses.getArrayRef(),
+      ArrayRef(temporaries), scratch, conditions);
+  if (signature)
+    function->setAttr(SignatureAttr::kAttrName, signature);
+  return success(signature != nullptr);
 }
 
 /// Whether the function is ours to compile, and is not planned yet.

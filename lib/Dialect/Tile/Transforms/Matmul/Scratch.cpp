@@ -154,7 +154,8 @@ Value tile::addScratch(KernelOp kernel, MemRefType type, AffineMap shape) {
   function->setAttr(SignatureAttr::kAttrName,
                     SignatureAttr::get(b.getContext(), old.getParameters(),
                                        old.getTables(), old.getUses(),
-                                       old.getTemporaries(), scratch));
+                                       old.getTemporaries(), scratch,
+                                       old.getConditions()));
   (void)function.insertArgument(
       end, type,
       b.getDictionaryAttr(b.getNamedAttr(kLocalAttrName, b.getUnitAttr())),

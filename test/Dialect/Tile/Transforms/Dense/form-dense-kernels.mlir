@@ -210,16 +210,18 @@ func.func @computed_size(%x: tensor<?xf32>) -> tensor<?xf32> {
   %c0 = arith.constant 0 : index
   %size = tensor.dim %x, %c0 : tensor<?xf32>
   %rest = arith.remui %size, %size : index
-  // expected-error @below {{expected the size of axis 0 of 'tensor<?xf32>' to be a constant that is not negative, or to follow from the sizes of the arguments by sums, products and divisions by constants}}
+  // expected-error @below {{expected the size of axis 0 of 'tensor<?xf32>' to be a constant that is not negative, or to follow from the sizes of the arguments by a few sums, products and divisions by constants}}
   %y = tensor.empty(%rest) : tensor<?xf32>
   return %y : tensor<?xf32>
 }
 
 // -----
 
+// CHECK: #[[SIDES:.+]] = affine_map<()[s0, s1, s2, s3] -> (s0 * 4, s2 * 3)>
+// CHECK: func @two_formulas
+// CHECK-SAME: tile.conditions = [#tile.condition<#[[SIDES]], line {{[0-9]+}}>]
 func.func @two_formulas(%x: tensor<?x4xf32>, %y: tensor<?x3xf32>) -> tensor<?xf32> {
   %a = tensor.collapse_shape %x [[0, 1]] : tensor<?x4xf32> into tensor<?xf32>
-  // expected-error @below {{cannot be compiled: a size that is computed must not be tied to a static size, or to one that is computed differently}}
   %b = tensor.collapse_shape %y [[0, 1]] : tensor<?x3xf32> into tensor<?xf32>
   %sum = arith.addf %a, %b : tensor<?xf32>
   return %sum : tensor<?xf32>
