@@ -134,7 +134,7 @@ def test_a_reshape_keeps_every_element(device, rng, source, result, sizes, befor
     (got,) = call(device, function, x, other, np.array(0))
     np.testing.assert_array_equal(got, x.reshape(after), strict=True)
     if source:
-        with pytest.raises(vx.VortexError, match="'arg[01]'"):
+        with pytest.raises(vx.VortexError, match=r"'arg[01]'"):
             call(device, function, np.concatenate([x, x]), other, np.array(0))
 
 

@@ -192,6 +192,7 @@ static std::vector<Sum> listSums(vector::MultiDimReductionOp op, int64_t axis,
     terms[{op.isReducedDim(axis) ? 0 : term[axis], kept}].push_back(term);
   }
   std::vector<Sum> sums;
+  sums.reserve(terms.size());
   for (auto &[key, own] : terms)
     sums.push_back({key.second, std::move(own), Value()});
   return sums;
