@@ -240,8 +240,9 @@ def test_odd_matmul(device):
     assert get(vx.matmul(a, b)).tolist() == [[20, 23, 26, 29], [56, 68, 80, 92]]
 
 
-def test_matmul_with_bias_epilogue_and_config(device, rng):
-    x, w, residual = (put(random(rng, *shape), device) for shape in [(9, 64), (48, 64), (9, 48)])
+@pytest.mark.parametrize("m", [1, 9])
+def test_matmul_with_bias_epilogue_and_config(device, rng, m):
+    x, w, residual = (put(random(rng, *shape), device) for shape in [(m, 64), (48, 64), (m, 48)])
     bias = put(random(rng, 48, dtype="float32"), device)
     linear = get(x) @ get(w).T + get(bias)
     gelu = linear * (1 + np.vectorize(math.erf)(linear / 2**0.5)) / 2
@@ -259,9 +260,10 @@ def test_matmul_with_bias_epilogue_and_config(device, rng):
     assert_close(got, np.tril(linear) + get(residual), 1e-4)
 
 
-def test_quantised_and_batched_matmul(device, rng):
-    a, b = (put(random(rng, *shape, dtype="int8"), device) for shape in [(2, 5, 32), (2, 32, 16)])
-    product, scale = get(a) @ get(b), put(random(rng, 2, 5, dtype="float32"), device)
+@pytest.mark.parametrize("m", [1, 5])
+def test_quantised_and_batched_matmul(device, rng, m):
+    a, b = (put(random(rng, *shape, dtype="int8"), device) for shape in [(2, m, 32), (2, 32, 16)])
+    product, scale = get(a) @ get(b), put(random(rng, 2, m, dtype="float32"), device)
     assert_close(vx.matmul(a, b), product, 0)
     want = product * get(scale)[..., None] * 0.5
     assert_close(vx.matmul(a, b, scale_a=scale, scale_b=0.5, out_dtype=np.float32), want, 1e-4)
