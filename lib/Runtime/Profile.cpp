@@ -225,6 +225,8 @@ void Profile::getResultShape(int64_t result, std::optional<Operands> arguments,
                    Tensor(requireStruct(arguments->getTensor(i), argument.name),
                           argument));
     }
+    for (const abi::Condition &condition : module->getConditions(functionIndex))
+      sizes.check(condition);
   }
   sizes.checkSigns(parameter.shape, parameter.rank, parameter.name);
   if (parameter.rank > 0)

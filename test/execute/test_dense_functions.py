@@ -94,3 +94,19 @@ def test_an_epilogue_reads_a_tensor_as_long_as_a_slice(device, rng):
     x, w, gate = (random_array(rng, [rows, 8], "f32") for rows in (6, 8, 5))
     (got,) = call(device, source, x, w, gate)
     assert_matches(got, x[1:].astype(np.float64) @ w * gate, "f32")
+
+
+def test_a_body_may_apply_an_affine_map(device, rng):
+    source = """
+      func.func @main(%x: tensor<12xf32>, %shift: index) -> tensor<12xf32> {
+        %y = tensor.generate {
+        ^bb0(%i: index):
+          %at = affine.apply affine_map<(i)[shift] -> ((i * 5 + shift) mod 12)>(%i)[%shift]
+          %element = tensor.extract %x[%at] : tensor<12xf32>
+          tensor.yield %element : f32
+        } : tensor<12xf32>
+        return %y : tensor<12xf32>
+      }"""
+    x = random_array(rng, 12, "f32")
+    (got,) = call(device, source, x, np.array(-7))
+    np.testing.assert_array_equal(got, x[(np.arange(12) * 5 - 7) % 12])

@@ -41,3 +41,13 @@ func.func @rounded_integers(%x: memref<64xi32>, %workspace: memref<?xi8>, %statu
   %map = nvgpu.tma.create.descriptor %any box[%size] {tile.rounds_to_tf32} : memref<*xi32> -> !map
   return
 }
+
+// -----
+
+// expected-error @below {{expected two sizes in symbols, constants, sums, products and divisions by positive constants}}
+#c = #tile.condition<affine_map<()[s0] -> (s0 mod 2, 0)>, line 1>
+
+// -----
+
+// expected-error @below {{expected symbol s0 to be the size of an axis of some argument}}
+#f = #tile.signature<parameters = [] conditions = [<affine_map<()[s0] -> (s0 * 2, 6)>, line 1>]>

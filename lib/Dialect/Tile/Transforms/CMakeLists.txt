@@ -1,5 +1,7 @@
 vortex_add_library(VortexTileTransforms
   Dense/DenseArgReductions.cpp
+  Dense/DenseConditions.cpp
+  Dense/DenseFormulas.cpp
   Dense/DenseFusion.cpp
   Dense/DenseHost.cpp
   Dense/DenseKernelBuilder.cpp

@@ -54,6 +54,7 @@ private:
   Value read(Value tensor, ValueRange indices) {
     return tensor::ExtractOp::create(b, tensor, indices);
   }
+  void assertEqual(Value given, Value own);
   Value copyBody(Block &body, ValueRange indices);
   /// Builds a tensor of the op's type, from its dynamic sizes and a way to
   /// build the element at given indices.
@@ -99,6 +100,14 @@ Value Rewriter::generate(ValueRange dynamicSizes,
       .getResult(0);
 }
 
+/// Notes that an op's operand repeats a size which the op has anyway.
+void Rewriter::assertEqual(Value given, Value own) {
+  Value isEqual =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, given, own);
+  cf::AssertOp::create(b, isEqual, "sizes differ")
+      ->setDiscardableAttr(DenseSizes::kImpliedAttrName, b.getUnitAttr());
+}
+
 Value Rewriter::copyBody(Block &body, ValueRange indices) {
   IRMapping mapping;
   mapping.map(body.getArguments(), indices);
@@ -130,6 +139,10 @@ Value Rewriter::build(tensor::InsertSliceOp insert) {
                     [](int64_t stride) { return stride > 0; }))
     return {};
   llvm::SmallBitVector dropped = insert.getDroppedDims();
+  int64_t kept = 0;
+  for (auto [axis, size] : llvm::enumerate(insert.getMixedSizes()))
+    if (!dropped[axis])
+      assertEqual(get(size), buildSize(insert.getSource(), kept++));
   return generate(
       selectDynamic(tensor::getMixedSizes(b, b.getLoc(), insert.getDest())),
       [&](Indices indices) {
@@ -261,23 +274,23 @@ Value Rewriter::build(tensor::ReshapeOp reshape) {
       sizes.push_back(b.createOrFold<tensor::DimOp>(flat, 0));
     else
       sizes.push_back(listed);
-    Value own = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes.back());
-    cf::AssertOp::create(
-        b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, listed, own),
-        "the shape is not that of the result");
+    assertEqual(listed, get(sizes.back()));
   }
   return b.createOrFold<tensor::ExpandShapeOp>(to, flat, regroup(to), sizes);
 }
 
 Value Rewriter::build(arith::ConstantOp constant) {
   auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
-  if (!resource || !resource.getElementType().isIntOrFloat())
+  if (!resource || !resource.getElementType().isIntOrIndexOrFloat())
     return {};
   ShapedType type = resource.getType();
   ArrayRef<char> bytes = resource.getData();
   // A resource has a byte for each boolean.
   bool isBoolean = type.getElementType().isInteger(1);
-  int64_t width = isBoolean ? 8 : type.getElementTypeBitWidth();
+  int64_t width = isBoolean ? 8
+                  : type.getElementType().isIndex()
+                      ? 64
+                      : type.getElementTypeBitWidth();
   if (width % 8 != 0 ||
       static_cast<int64_t>(bytes.size()) * 8 != type.getNumElements() * width)
     return {};
@@ -287,6 +300,7 @@ Value Rewriter::build(arith::ConstantOp constant) {
 }
 
 /// A frontend tests the sign of each size of a view, since -1 has a meaning.
+/// This folds those tests, and then the arithmetic that depends on them.
 static void foldSignTests(Block &body) {
   IRRewriter b(body.getParent()->getContext());
   for (Operation &op : llvm::make_early_inc_range(body)) {
@@ -301,6 +315,9 @@ static void foldSignTests(Block &body) {
       b.replaceOpWithNewOp<arith::ConstantOp>(
           test,
           b.getBoolAttr(test.getPredicate() == arith::CmpIPredicate::sge));
+    else if (isa<arith::MaxSIOp>(op) && isZeroInteger(op.getOperand(1)) &&
+             DenseSizes::isNeverNegative(op.getOperand(0)))
+      b.replaceOp(&op, op.getOperand(0));
     else if (isa<cf::AssertOp>(op) && matchPattern(op.getOperand(0), m_One()))
       b.eraseOp(&op);
     else if (isa_and_present<arith::ArithDialect>(op.getDialect()) &&

@@ -6,7 +6,6 @@
 
 #include "DenseSizes.h"
 
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -14,7 +13,6 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "vortex/Dialect/Tile/IR/TileOps.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
 using namespace mlir::vortex::tile;
@@ -22,80 +20,12 @@ using namespace mlir::vortex::tile;
 /// An argument's shape, in which symbol N is the Nth axis of all arguments.
 static constexpr StringLiteral kShapeAttrName = "tile.shape";
 
-static constexpr StringLiteral kRule =
-    "to be a constant that is not negative, or to follow from the sizes of the "
-    "arguments by a few sums, products and divisions by constants";
-
-static bool isDense(Value value) {
-  return isa<RankedTensorType, MemRefType>(value.getType());
-}
-
 static ArrayRef<int64_t> getStaticShape(Value value) {
   return cast<ShapedType>(value.getType()).getShape();
 }
 
 static int64_t getRank(Value value) {
   return cast<ShapedType>(value.getType()).getRank();
-}
-
-/// A few products of sums would otherwise give millions of terms.
-static bool isShort(AffineExpr size) {
-  constexpr int64_t kMaxTerms = 256;
-  int64_t terms = 0;
-  size.walk([&](AffineExpr) { ++terms; });
-  return terms <= kMaxTerms;
-}
-
-static bool canHoldSize(Type type) {
-  return type.isIndex() || type.isSignlessInteger(64);
-}
-
-bool DenseSizes::isNeverNegative(Value value, unsigned depth) {
-  Operation *op = value.getDefiningOp();
-  if (!op || !canHoldSize(value.getType()) || depth == 0)
-    return false;
-  if (std::optional<int64_t> constant = getConstantIntValue(value))
-    return llvm::isUInt<31>(*constant);
-  return isa<ShapedDimOpInterface>(op) ||
-         (isa<arith::AddIOp, arith::DivSIOp, arith::FloorDivSIOp,
-              arith::IndexCastOp, arith::MaxSIOp, arith::MaxUIOp,
-              arith::MulIOp>(op) &&
-          llvm::all_of(op->getOperands(), [&](Value operand) {
-            return isNeverNegative(operand, depth - 1);
-          }));
-}
-
-/// The size that `op` gives in terms of its operands' nodes, or null.
-AffineExpr DenseSizes::matchArithmetic(Operation *op) {
-  if (op->getNumResults() != 1 || !canHoldSize(op->getResult(0).getType()) ||
-      !llvm::all_of(op->getOperandTypes(), canHoldSize))
-    return {};
-  auto x = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-    return getSymbol(getIndexNode(operand));
-  });
-  return llvm::TypeSwitch<Operation *, AffineExpr>(op)
-      .Case([&](arith::AddIOp) { return x[0] + x[1]; })
-      .Case([&](arith::SubIOp) { return x[0] - x[1]; })
-      .Case([&](arith::MulIOp) { return x[0] * x[1]; })
-      .Case([&](arith::DivSIOp division) {
-        if (isNeverNegative(division.getLhs()))
-          return x[0].floorDiv(x[1]);
-        // It rounds toward zero. `sign` is -1 or 0.
-        AffineExpr sign = x[0].floorDiv(int64_t{1} << 48);
-        return (x[0] - sign * (x[1] - 1)).floorDiv(x[1]);
-      })
-      .Case<arith::DivUIOp, arith::FloorDivSIOp>(
-          [&](auto) { return x[0].floorDiv(x[1]); })
-      .Case<arith::CeilDivSIOp, arith::CeilDivUIOp>(
-          [&](auto) { return x[0].ceilDiv(x[1]); })
-      // `evaluate` makes sure that these choose between equal sizes.
-      .Case<arith::MaxSIOp, arith::MaxUIOp>([&](auto) { return x[0]; })
-      .Case([&](affine::AffineApplyOp apply) {
-        unsigned numDims = apply.getMap().getNumDims();
-        return apply.getMap().getResult(0).replaceDimsAndSymbols(
-            ArrayRef(x).take_front(numDims), ArrayRef(x).drop_front(numDims));
-      })
-      .Default(AffineExpr());
 }
 
 unsigned DenseSizes::getNode(Value value, int64_t axis) {
@@ -112,7 +42,7 @@ unsigned DenseSizes::getNode(Value value, int64_t axis) {
 
 unsigned DenseSizes::getIndexNode(Value index) {
   while (auto cast = index.getDefiningOp<arith::IndexCastOp>()) {
-    if (!canHoldSize(cast.getIn().getType()))
+    if (!canHoldSize(cast.getIn().getType()) || !canHoldSize(cast.getType()))
       break;
     index = cast.getIn();
   }
@@ -225,13 +155,6 @@ LogicalResult DenseSizes::unifyRecorded(func::FuncOp function,
   return success();
 }
 
-SmallVector<ConditionAttr> DenseSizes::getConditions() const {
-  return llvm::map_to_vector(conditions, [&](const auto &condition) {
-    return ConditionAttr::get(context, AffineMapAttr::get(condition.first),
-                              condition.second);
-  });
-}
-
 void DenseSizes::record(func::FuncOp function) const {
   if (!conditions.empty())
     function->setAttr(kConditionsAttrName,
@@ -255,7 +178,7 @@ void DenseSizes::record(func::FuncOp function) const {
 }
 
 /// The axis or constant that `value` is, perhaps as an integer, or null.
-static Value matchSize(Value value) {
+Value DenseSizes::matchSize(Value value) {
   if (auto cast = value.getDefiningOp<arith::IndexCastOp>())
     value = cast.getIn();
   auto dim = value.getDefiningOp<ShapedDimOpInterface>();
@@ -322,169 +245,6 @@ LogicalResult DenseSizes::visit(Operation *op) {
                             reshape.getReassociationIndices());
       })
       .Default(success());
-}
-
-/// Returns a size's constant factor, and appends its other factors.
-static int64_t factorize(AffineExpr size,
-                         SmallVectorImpl<AffineExpr> &factors) {
-  if (auto constant = dyn_cast<AffineConstantExpr>(size))
-    return constant.getValue();
-  if (size.getKind() != AffineExprKind::Mul) {
-    factors.push_back(size);
-    return 1;
-  }
-  auto product = cast<AffineBinaryOpExpr>(size);
-  int64_t first = factorize(product.getLHS(), factors);
-  return llvm::checkedMul(first, factorize(product.getRHS(), factors))
-      .value_or(0);
-}
-
-/// Cancels the factors of a divisor that is not constant, as in the size that a
-/// view infers. Gives null if one is left.
-static AffineExpr divide(AffineExpr dividend, AffineExpr divisor) {
-  SmallVector<AffineExpr> upper, lower;
-  int64_t above = factorize(dividend, upper), below = factorize(divisor, lower);
-  for (AffineExpr factor : lower) {
-    auto *same = llvm::find(upper, factor);
-    if (same == upper.end())
-      return {};
-    upper.erase(same);
-  }
-  if (above == 0 || below <= 0)
-    return {};
-  return llvm::product_of(upper,
-                          getAffineConstantExpr(above, divisor.getContext()))
-      .floorDiv(below);
-}
-
-/// Replaces each node by its size. Gives null if one has none.
-AffineExpr DenseSizes::substitute(AffineExpr expr) {
-  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
-    return resolve(symbol.getPosition());
-  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
-  if (!binary)
-    return expr;
-  AffineExpr lhs = substitute(binary.getLHS());
-  AffineExpr rhs = lhs ? substitute(binary.getRHS()) : lhs;
-  if (!rhs)
-    return {};
-  AffineExpr result = expr.getKind() == AffineExprKind::FloorDiv &&
-                              !isa<AffineConstantExpr>(rhs)
-                          ? divide(lhs, rhs)
-                          : getAffineBinaryOpExpr(expr.getKind(), lhs, rhs);
-  if (!result || !isFormula(result) || !isShort(result))
-    return {};
-  return result.isPureAffine() ? simplifyAffineExpr(result, 0, keys.size())
-                               : result;
-}
-
-AffineExpr DenseSizes::evaluate(const Formula &formula) {
-  AffineExpr size = substitute(formula.expr);
-  if (size && isa<arith::MaxSIOp, arith::MaxUIOp>(formula.op) &&
-      size != resolve(getIndexNode(formula.op->getOperand(1))))
-    return {};
-  return size;
-}
-
-/// A formula comes before an argument's axis, which the runtime then checks.
-AffineExpr DenseSizes::resolve(unsigned node) {
-  unsigned leader = classes.findLeader(node);
-  Facts known = facts[leader];
-  if (ShapedType::isStatic(known.constant))
-    return getAffineConstantExpr(known.constant, context);
-  if (AffineExpr size = sizeOfClass.lookup(leader))
-    return size;
-  if (!pending.insert(leader).second)
-    return {};
-  AffineExpr size;
-  for (const Formula &formula : formulas)
-    if (!size && classes.findLeader(formula.node) == leader)
-      size = evaluate(formula);
-  if (!size && known.argumentNode)
-    size = getSymbol(*known.argumentNode);
-  pending.erase(leader);
-  return sizeOfClass[leader] = size;
-}
-
-void DenseSizes::require(AffineExpr lhs, AffineExpr rhs, unsigned line) {
-  if (lhs != rhs)
-    conditions.try_emplace(
-        AffineMap::get(0, numArgumentAxes, {lhs, rhs}, context), line);
-}
-
-LogicalResult DenseSizes::require(AffineExpr lhs, AffineExpr rhs,
-                                  Operation *op) {
-  auto first = dyn_cast<AffineConstantExpr>(lhs),
-       second = dyn_cast<AffineConstantExpr>(rhs);
-  if (first && second && first != second)
-    return op->emitError() << "expected two sizes to be equal, but got "
-                           << first.getValue() << " and " << second.getValue();
-  auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
-  require(lhs, rhs, place ? place.getLine() : 0);
-  return success();
-}
-
-LogicalResult DenseSizes::requireRecorded(func::FuncOp function) {
-  auto recorded = function->getAttrOfType<ArrayAttr>(kConditionsAttrName);
-  for (Attribute attr :
-       recorded ? recorded.getValue() : ArrayRef<Attribute>()) {
-    auto condition = dyn_cast<ConditionAttr>(attr);
-    AffineMap sides = condition ? condition.getSizes().getValue() : AffineMap();
-    if (!sides || sides.getNumSymbols() != numArgumentAxes)
-      return function.emitOpError()
-             << "expected '" << kConditionsAttrName
-             << "' to list conditions on " << numArgumentAxes
-             << " symbols, but got " << attr;
-    require(sides.getResult(0), sides.getResult(1), condition.getLine());
-  }
-  return success();
-}
-
-/// What `index` computes, whatever it is tied to. Reports it if that is
-/// unknown.
-AffineExpr DenseSizes::trace(Operation *user, Value index) {
-  unsigned node = getIndexNode(index);
-  auto [value, axis] = keys[node];
-  const auto *formula = llvm::find_if(
-      formulas, [&](const Formula &each) { return each.node == node; });
-  AffineExpr size;
-  if (axis >= 0 || getConstantIntValue(value))
-    size = resolve(node);
-  else if (formula != formulas.end())
-    size = evaluate(*formula);
-  if (!size)
-    emitError(user->getLoc()) << "expected each size " << kRule;
-  return size;
-}
-
-LogicalResult DenseSizes::requireOperands(Operation *op) {
-  if (isa<tensor::EmptyOp, tensor::ExpandShapeOp>(op))
-    return success(llvm::all_of(op->getOperands(), [&](Value operand) {
-      return isDense(operand) || trace(op, operand);
-    }));
-  std::optional<std::pair<Value, Value>> equal = matchAssertion(op);
-  if (!equal || (matchSize(equal->first) && matchSize(equal->second)))
-    return success();
-  AffineExpr lhs = trace(op, equal->first);
-  AffineExpr rhs = lhs ? trace(op, equal->second) : lhs;
-  return rhs ? require(lhs, rhs, op) : failure();
-}
-
-LogicalResult DenseSizes::findConditions(func::FuncOp function) {
-  if (failed(requireRecorded(function)))
-    return failure();
-  for (const Formula &formula : formulas) {
-    // A number that nothing else must equal is whatever its formula says.
-    if (keys[formula.node].second < 0 && !getFacts(formula.node).isShared)
-      continue;
-    AffineExpr size = resolve(formula.node), claimed = evaluate(formula);
-    if (size && claimed && failed(require(size, claimed, formula.op)))
-      return failure();
-  }
-  for (Operation &op : function.front())
-    if (failed(requireOperands(&op)))
-      return failure();
-  return success();
 }
 
 LogicalResult DenseSizes::resolveShape(Value value) {

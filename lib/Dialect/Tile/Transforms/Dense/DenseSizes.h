@@ -33,6 +33,8 @@ public:
   LogicalResult analyze(func::FuncOp function);
 
   static constexpr StringLiteral kConditionsAttrName = "tile.conditions";
+  /// Marks an assertion that is checked only if both its sides can be traced.
+  static constexpr StringLiteral kImpliedAttrName = "tile.implied";
 
   /// Notes on the function its conditions, and which sizes of its arguments
   /// follow from others. A later analysis could not tell them from its kernels.
@@ -43,7 +45,7 @@ public:
 
   /// Whether `value` is an axis, or a sum, product, quotient or maximum of a
   /// few axes and constants that are not negative.
-  static bool isNeverNegative(Value value, unsigned depth = 6);
+  static bool isNeverNegative(Value value, unsigned depth = 10);
 
   /// The two sizes that `op` asserts to be equal, if it does.
   static std::optional<std::pair<Value, Value>> matchAssertion(Operation *op);
@@ -75,6 +77,18 @@ private:
   /// An axis of a shaped value, or an index value with the axis -1.
   using Key = std::pair<Value, int64_t>;
 
+  static constexpr StringLiteral kRule =
+      "to be a constant that is not negative, or to follow from the sizes of "
+      "the arguments by a few sums, products and divisions by constants";
+
+  static bool isDense(Value value) {
+    return isa<RankedTensorType, MemRefType>(value.getType());
+  }
+  static bool canHoldSize(Type type) {
+    return type.isIndex() || type.isSignlessInteger(64);
+  }
+  static Value matchSize(Value value);
+
   unsigned getNode(Value value, int64_t axis);
   unsigned getIndexNode(Value index);
   AffineExpr getSymbol(unsigned node) {
@@ -93,7 +107,7 @@ private:
   AffineExpr substitute(AffineExpr expr);
   AffineExpr evaluate(const Formula &formula);
   AffineExpr resolve(unsigned node);
-  AffineExpr trace(Operation *user, Value index);
+  AffineExpr trace(Value index);
   void require(AffineExpr lhs, AffineExpr rhs, unsigned line);
   LogicalResult require(AffineExpr lhs, AffineExpr rhs, Operation *op);
   LogicalResult requireRecorded(func::FuncOp function);
@@ -113,6 +127,8 @@ private:
   DenseMap<unsigned, AffineExpr> sizeOfClass;
   /// The classes whose size is being worked out.
   DenseSet<unsigned> pending;
+  /// Those that have none, until that of another class is found.
+  DenseSet<unsigned> unknown;
   DenseMap<Value, Shape> shapes;
   /// The two sides of each condition, and the line that first asked for it.
   llvm::MapVector<AffineMap, unsigned> conditions;
