@@ -201,6 +201,21 @@ def test_an_inserted_slice_has_the_size_that_is_given(device, rng):
         call(device, source, x[:2], y, x)
 
 
+def test_a_pad_must_reach_its_static_size(device, rng):
+    source = """
+      func.func @main(%x: tensor<?xf32>) -> tensor<12xf32> {
+        %zero = arith.constant 0.0 : f32
+        %padded = tensor.pad %x low[1] high[0] { ^bb0(%i: index): tensor.yield %zero : f32 }
+            : tensor<?xf32> to tensor<?xf32>
+        %y = tensor.cast %padded : tensor<?xf32> to tensor<12xf32>
+        return %y : tensor<12xf32>
+      }"""
+    x = random_array(rng, 12, "f32")
+    np.testing.assert_array_equal(call(device, source, x[:11])[0], [0, *x[:11]])
+    with pytest.raises(vx.VortexError, match="they are 13 and 12"):
+        call(device, source, x)
+
+
 def test_a_condition_on_axes_that_turn_out_equal(device, rng):
     source = """
       !t = tensor<?xf32>

@@ -100,7 +100,7 @@ Value Rewriter::generate(ValueRange dynamicSizes,
       .getResult(0);
 }
 
-/// Notes that an op's operand repeats a size which the op has anyway.
+/// Notes a size that an op gives in two ways.
 void Rewriter::assertEqual(Value given, Value own) {
   Value isEqual =
       arith::CmpIOp::create(b, arith::CmpIPredicate::eq, given, own);
@@ -171,6 +171,8 @@ Value Rewriter::build(tensor::PadOp pad) {
   for (auto [axis, high] : llvm::enumerate(pad.getMixedHighPad())) {
     inner.push_back(buildSize(pad.getSource(), static_cast<int64_t>(axis)));
     sizes.push_back(ib.add(ib.add(inner.back(), low[axis]), get(high)));
+    if (!pad.getType().isDynamicDim(axis))
+      assertEqual(get(sizes.back()), ib.get(pad.getType().getDimSize(axis)));
   }
   return generate(selectDynamic(sizes), [&](Indices indices) {
     Value padding = copyBody(*pad.getBody(), indices);
