@@ -123,6 +123,8 @@ def test_bad_requests_are_refused(tmp_path):
         vx.tune(SELECT, path, "cpu", seconds=0)
     with pytest.raises(ValueError, match="'seconds' must be between"):
         vx.tune(SELECT, path, "cpu", seconds=10**400)
+    with pytest.raises(ValueError, match="'seconds' must be positive, but is -2"):
+        vx.tune(SELECT, path, "cpu", seconds=type("Number", (), {"__float__": lambda _: -2.0})())
     for wrong in {"source": path}, {"seconds": "1"}, {"sizes": 4}:
         with pytest.raises(TypeError, match=f"'{next(iter(wrong))}' must be"):
             vx.tune(**{"source": SELECT, "path": path, "device": "cpu"} | wrong)

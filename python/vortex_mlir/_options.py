@@ -68,6 +68,8 @@ def real(value: Any, name: str, least: float = -_FLOAT32_MAX, most: float = _FLO
     if not hasattr(value, "__float__") or math.prod(getattr(value, "shape", ())) != 1:
         raise TypeError(f"'{name}' must be a number, but is {value!r}")
     number = value.item() if hasattr(value, "item") else value
+    if not isinstance(number, int):  # An integer may be too large for a float.
+        number = float(number)
     if not least <= number <= most:
         raise ValueError(f"'{name}' must be between {least:g} and {most:g}, but is {number}")
     return float(number)
