@@ -78,6 +78,16 @@ def test_f64_keeps_what_is_not_finite(device, element):
     assert np.signbit(got[:, 4].astype(np.float32)).all()
 
 
+@pytest.mark.parametrize("element", ["bf16", "f16", "f8E4M3FN", "f8E5M2"])
+def test_narrow_floats_widen_to_f64(device, rng, element):
+    body = f"""
+      %wide = arith.extf %x0 : {element} to f64
+      %y = arith.bitcast %wide : f64 to i64"""
+    x = random_array(rng, (5, 21), element)
+    (got,) = call(device, elementwise([element], "i64", body), x)
+    np.testing.assert_array_equal(got.view(np.float64), x.astype(np.float64))
+
+
 @pytest.mark.parametrize("element", ["bf16", "f16", "f8E4M3FN"])
 def test_only_rounding_to_nearest_may_be_asked_for(device, rng, element):
     def narrow(mode):

@@ -350,25 +350,33 @@ struct NarrowToFp8 : TargetPattern<arith::TruncFOp> {
   }
 };
 
-/// Converts between f64 and a type that the target reaches only from f32.
-template <typename Op>
-struct GoThroughF32 : TargetPattern<Op> {
-  using TargetPattern<Op>::TargetPattern;
-  LogicalResult matchAndRewrite(Op op,
+/// Goes through f32 where the target has no direct conversion.
+struct NarrowF64 : TargetPattern<arith::TruncFOp> {
+  using TargetPattern::TargetPattern;
+  LogicalResult matchAndRewrite(arith::TruncFOp op,
                                 PatternRewriter &rewriter) const override {
-    Type from = getElementTypeOrSelf(op.getIn()),
-         to = getElementTypeOrSelf(op.getType());
-    auto isEmulated = [&](Type type) {
-      return isFp8(type) || (!this->target.isGpu() && type.isFloat(16));
-    };
-    BitBuilder b(op.getLoc(), rewriter);
-    if (from.isF64() && isEmulated(to) && !op->hasAttr("roundingmode"))
-      rewriter.replaceOp(
-          op, b.convert<arith::TruncFOp>(narrowToOdd(b, op.getIn()), to));
-    else if (to.isF64() && isEmulated(from))
-      rewriter.replaceOp(op, convertExactly(b, op.getIn(), to));
-    else
+    Type to = getElementTypeOrSelf(op.getType());
+    bool isEmulated = isFp8(to) || (!target.isGpu() && to.isFloat(16));
+    if (!isEmulated || !getElementTypeOrSelf(op.getIn()).isF64() ||
+        op.getRoundingmode())
       return failure();
+    BitBuilder b(op.getLoc(), rewriter);
+    rewriter.replaceOp(
+        op, b.convert<arith::TruncFOp>(narrowToOdd(b, op.getIn()), to));
+    return success();
+  }
+};
+
+/// Upstream expands bf16 only to f32.
+struct WidenBF16ToF64 : OpRewritePattern<arith::ExtFOp> {
+  using OpRewritePattern::OpRewritePattern;
+  LogicalResult matchAndRewrite(arith::ExtFOp op,
+                                PatternRewriter &rewriter) const override {
+    Type to = getElementTypeOrSelf(op.getType());
+    if (!getElementTypeOrSelf(op.getIn()).isBF16() || !to.isF64())
+      return failure();
+    BitBuilder b(op.getLoc(), rewriter);
+    rewriter.replaceOp(op, convertExactly(b, op.getIn(), to));
     return success();
   }
 };
@@ -446,11 +454,12 @@ struct ComputeInF32 : OpTraitRewritePattern<OpTrait::Elementwise> {
 void mlir::vortex::populateNarrowFloatPatterns(RewritePatternSet &patterns,
                                                const Target &target) {
   MLIRContext *context = patterns.getContext();
-  patterns.add<GoThroughF32<arith::ExtFOp>, GoThroughF32<arith::TruncFOp>,
-               NarrowToFp8, WidenFp8>(context, target);
+  patterns.add<NarrowF64, NarrowToFp8, WidenFp8>(context, target);
   patterns.add<ComputeInF32>(context);
-  if (target.isGpu())
+  if (target.isGpu()) {
     patterns.add<WidenBF16Pairs, WidenI8Pairs>(context, /*benefit=*/2);
-  else
+  } else {
+    patterns.add<WidenBF16ToF64>(context);
     arith::populateExpandBFloat16Patterns(patterns);
+  }
 }

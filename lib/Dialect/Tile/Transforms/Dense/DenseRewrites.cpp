@@ -266,14 +266,12 @@ Value Rewriter::build(tensor::ReshapeOp reshape) {
 
   SmallVector<OpFoldResult> sizes;
   for (int64_t axis : llvm::seq(to.getRank())) {
-    Value listed =
-        b.createOrFold<tensor::ExtractOp>(reshape.getShape(), ib.get(axis));
-    if (!listed.getType().isIndex())
-      listed = b.createOrFold<arith::IndexCastOp>(b.getIndexType(), listed);
+    Value listed = ib.fromInteger(
+        b.createOrFold<tensor::ExtractOp>(reshape.getShape(), ib.get(axis)));
     if (!to.isDynamicDim(axis))
       sizes.push_back(b.getIndexAttr(to.getDimSize(axis)));
     else if (to.getRank() == 1)
-      sizes.push_back(b.createOrFold<tensor::DimOp>(flat, 0));
+      sizes.push_back(buildSize(flat, 0));
     else
       sizes.push_back(listed);
     assertEqual(listed, get(sizes.back()));

@@ -289,8 +289,7 @@ void Blocker::buildStretch(Value start, Value length) {
 void Blocker::buildEpilogue(Value row, Value column) {
   Operation *replaced = sum ? sum : contraction.getOperation();
   auto type = VectorType::get({rows, columns}, getElementTypeOrSelf(sums));
-  Value tile =
-      arith::ConstantOp::create(b, cast<TypedAttr>(b.getZeroAttr(type)));
+  Value tile = buildZeros(b, type);
   for (auto [i, line] : llvm::enumerate(loadSums(row, column, columns)))
     tile = vector::InsertOp::create(b, line, tile, static_cast<int64_t>(i));
 
