@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 from .. import functions as vx
 from ..abs import FlowError, vTensor
-from ..indexer import Kron
 from .flow import vFlow
 from .registry import register
 
@@ -97,7 +96,9 @@ class GQAQuestSparseAttention(vFlow):
         cache["min"] = cache["k"].min(1)
 
     def forward_indexer(self, q: vTensor, o: Any, cache: Cache, ctx: Any) -> Any:
-        return vx.maximum(q * cache["max"], q * cache["min"]).sum(2).max(1)
+        # The sum of max(q * max, q * min), as two products, which run on tensor cores.
+        bounds = cache["max"].dot(vx.maximum(q, 0.0)) + cache["min"].dot(vx.minimum(q, 0.0))
+        return bounds.max(2)
 
 
 @register("masked_quest_sparse_attention")
@@ -109,7 +110,7 @@ class MaskedQuestSparseAttention(GQAQuestSparseAttention):
 
 
 @register("lserve_sparse_attention")
-class LServeSparseAttention(vFlow):
+class LServeSparseAttention(GQAQuestSparseAttention):
     """Quest's bound for each sub-block, of which the largest counts."""
 
     def create_cache(self, page_size: int, head_dim: int) -> Tiles:
@@ -120,9 +121,7 @@ class LServeSparseAttention(vFlow):
         cache["min"] = cache["k"].min(1, group=SUB_BLOCK)
 
     def forward_indexer(self, q: vTensor, o: Any, cache: Cache, ctx: Any) -> Any:
-        pairs = Kron(dim=1)
-        high, low = pairs(q, cache["max"], ctx=ctx), pairs(q, cache["min"], ctx=ctx)
-        return vx.maximum(high, low).sum(2).max(1)
+        return super().forward_indexer(q, o, cache, ctx).max(1)
 
 
 @register("lserve_centroid_sparse_attention")
