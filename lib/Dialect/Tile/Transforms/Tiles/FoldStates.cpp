@@ -18,8 +18,9 @@ using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
 int64_t FoldStates::getWidth(FoldOp fold, const Target &target) {
-  return std::gcd(fold.getShape().empty() ? 1 : fold.getShape().back(),
-                  target.accessBytes / 4);
+  if (llvm::product_of(fold.getShape()) <= target.lanes)
+    return 1;
+  return std::gcd(fold.getShape().back(), target.accessBytes / 4);
 }
 
 FoldStates::FoldStates(ImplicitLocOpBuilder &b, const Target &target,

@@ -17,7 +17,7 @@ namespace mlir::vortex::tile {
 /// a *piece* of neighbouring elements, and a warp's pieces make up a *chunk*.
 class FoldStates {
 public:
-  /// The elements of a piece.
+  /// The elements of a piece: one, if there are lanes enough.
   static int64_t getWidth(FoldOp fold, const Target &target);
 
 protected:
