@@ -47,6 +47,10 @@ class Chain:
         #: For each inexact value, the inexact values that went into it, and itself.
         self.inexact = {}
         self.pools, self.stores = [], False
+        self.draw(length)
+
+    def draw(self, length):
+        rng = self.rng
         self.add_argument(*pick(rng, SHAPES), "paged")
         steps = [self.map] * 4 + [self.reduce] * 3 + [self.gemm, self.store] * 2
         steps += [self.rearrange] * 2 + [self.shift, self.softmax, self.fold]
@@ -222,3 +226,25 @@ class Chain:
                 )
             else:
                 assert_close(got, want, name, exact=True)
+
+
+class JoinedChain(Chain):
+    """Ops on a few numbers for each page, up to a selection that only attention reads."""
+
+    def draw(self, length):
+        f, rng = self.f, self.rng
+        probe = f.argument("probe", Tiles("batched", pick(rng, [1, 4, 8]), 16))
+        f.product("gemm", "logits", probe, f.argument("summary", Tiles("paged", 1, 16)))
+        self.bounds = {"logits": 256}
+        while len(f.ops) < length:
+            pick(rng, [self.centre] * 3 + [self.shift, self.reduce, self.map])(self.pick_value())
+        ragged = [x for x in self.bounds if f.tiles(x).format == "ragged" and x not in self.inexact]
+        f.returns(*(x for x in ragged if rng.random() < 0.1 and x not in f.arguments))
+        self.attend(ragged[-1])
+        f.results.remove("kept")
+
+    def centre(self, x):
+        whole = self.f.along_row(
+            self.name(), pick(self.rng, ["max", "min"]), x, **self.pick_skips()
+        )
+        self.note(self.f.map(self.name(), "a - b", x, whole), 2 * self.bounds[x], x)

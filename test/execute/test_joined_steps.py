@@ -10,6 +10,7 @@ from formulas import count_launches
 from generate import make_inputs, make_table
 from harness import Run, expect_contained, same_bits
 from paged_ir import Tiles
+from random_chains import Anything
 from reference import Table
 from replay import check_replays_as_rows_grow
 from selection_ir import Rule, SelectingFunction
@@ -35,6 +36,43 @@ def attend(f, kept, heads=4, size=32, **attention):
     k, v = (f.argument(name, Tiles("paged", PAGE_SIZE, size)) for name in "kv")
     f.attention("out", q, k, v, table=kept, **attention)
     return f.returns("out", *filter(None, [attention.get("log_sum_exp")]))
+
+
+def step_along_row(chain):
+    """`chain` makes the scores from four heads' logits."""
+    f = Anything(page_size=PAGE_SIZE)
+    f.table()
+    probe = f.argument("probe", Tiles("batched", 4, 128))
+    f.product("gemm", "logits", probe, f.argument("summary", Tiles("paged", 1, 128)))
+    return attend(f, f.topk("kept", chain(f, "logits"), RULE))
+
+
+def centre(f, x, name="centred"):
+    return f.map(name, "a - b", x, f.along_row(f"{name}_top", "max", x, skip_last=1))
+
+
+def best_centred(f, x):
+    return f.reduce("scores", "max", centre(f, x), 2)
+
+
+def softmax(f, x):
+    return f.along_row("scores", "softmax", f.reduce("best", "max", x, 2), scale=1e-3)
+
+
+def neighbours(f, x):
+    return f.reduce("scores", "sum", f.map("both", "a - b", x, f.shift("before", x, 1)), 2)
+
+
+def narrowing(f, x):
+    """Its temporaries take turns in the workspace, with tiles of three sizes."""
+    x = f.reduce_groups("pairs", "max", centre(f, x, "wide"), 2, 2)
+    return centre(f, f.reduce("best", "min", centre(f, x, "narrow"), 2), "scores")
+
+
+def fold_of_a_pool(f, x):
+    """What the fold takes is never stored."""
+    sums = f.along_row("sums", "max", f.reduce_groups("parts", "sum", "summary", 2, 32))
+    return f.reduce("scores", "max", f.map("centred", "a - b", x, sums), 2)
 
 
 def step_inputs(rng, f, table):
@@ -63,6 +101,25 @@ def test_every_launch_shape(device, rng, rows_per_processor):
     rows = int(np.ceil(rows_per_processor * device.context.processors))
     f = step()
     check_twice(device, f, step_inputs(rng, f, uneven_table(rng, rows)))
+
+
+@pytest.mark.parametrize("rows_per_processor", [0.01, 0.4, 0.9, 3.1])
+@pytest.mark.parametrize(
+    ("chain", "kernels"),
+    [(best_centred, 3), (softmax, 3), (neighbours, 3), (fold_of_a_pool, 3), (narrowing, 5)],
+)
+def test_blocks_take_the_work_along_their_row(device, rng, rows_per_processor, chain, kernels):
+    f = step_along_row(chain)
+    assert count_launches(f, "sm_90a") == kernels
+    rows = int(np.ceil(rows_per_processor * device.context.processors))
+    check_twice(device, f, step_inputs(rng, f, uneven_table(rng, rows)))
+
+
+@pytest.mark.parametrize("rows", [3, 100])
+def test_work_along_a_long_row_gives_its_results(device, rng, rows):
+    f = step_along_row(best_centred).returns("out", "centred", "centred_top")
+    table = make_table(rng, [9000] + [2] * (rows - 1), page_size=PAGE_SIZE, pool=500)
+    check_twice(device, f, step_inputs(rng, f, table))
 
 
 def test_no_rows(device, rng):
@@ -126,9 +183,15 @@ def test_attention_sees_what_scoring_wrote_to_its_pool(device, rng, rows):
     device.check(f, step_inputs(rng, f, uneven_table(rng, rows)))
 
 
+BOTH_STEPS = pytest.mark.parametrize(
+    "f", [step(), step_along_row(best_centred)], ids=["plain", "along the row"]
+)
+
+
+@BOTH_STEPS
 @pytest.mark.parametrize("rows", [9, 100, 300])
-def test_bad_tables_are_contained(device, rng, rows):
-    f, table = step(), uneven_table(rng, rows)
+def test_bad_tables_are_contained(device, rng, rows, f):
+    table = uneven_table(rng, rows)
     inputs = step_inputs(rng, f, table)
     ids, bounds = table.indices.copy(), table.indptr.copy()
     ids[table.indptr[1] - 1] = 2**31 - 1
@@ -142,6 +205,7 @@ def test_bad_tables_are_contained(device, rng, rows):
 
 
 @pytest.mark.devices("cuda")
+@BOTH_STEPS
 @pytest.mark.parametrize("rows", [6, 100, 600])
-def test_replay_as_rows_grow(device, rng, rows):
-    check_replays_as_rows_grow(device, rng, step(), step_inputs, rows, evenness=0.1)
+def test_replay_as_rows_grow(device, rng, rows, f):
+    check_replays_as_rows_grow(device, rng, f, step_inputs, rows, evenness=0.1)

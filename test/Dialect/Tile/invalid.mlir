@@ -261,7 +261,7 @@ func.func @rows_of_blocks(%n: index) {
 // -----
 
 func.func @never_continued(%n: index) {
-  // expected-error @below {{'tile.kernel' op is continued, so expected a last kernel after it with the same 'max_workers' and 'row_blocks'}}
+  // expected-error @below {{'tile.kernel' op is continued, so expected a kernel after it with the same 'max_workers' and 'row_blocks'}}
   tile.kernel max_workers %n row_blocks %n continued {
   ^bb0(%worker: index, %workers: index):
   }

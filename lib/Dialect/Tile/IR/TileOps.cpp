@@ -135,11 +135,9 @@ LogicalResult KernelOp::verifyRegions() {
     return emitOpError() << "expected 'max_workers' beside 'row_blocks'";
   if (getContinued()) {
     KernelOp next = getNextKernel();
-    if (!getRowBlocks() || !next || next.getContinued() ||
-        next.getOperands() != getOperands())
-      return emitOpError()
-             << "is continued, so expected a last kernel after it "
-                "with the same 'max_workers' and 'row_blocks'";
+    if (!getRowBlocks() || !next || next.getOperands() != getOperands())
+      return emitOpError() << "is continued, so expected a kernel after it "
+                              "with the same 'max_workers' and 'row_blocks'";
   }
   return verifyBody(*this, {"worker", "workers"});
 }

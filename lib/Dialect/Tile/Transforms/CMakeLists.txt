@@ -63,6 +63,8 @@ vortex_add_library(VortexTileTransforms
   Selection/Overlap.cpp
   Selection/Prefetch.cpp
   Selection/RadixSelect.cpp
+  Selection/RowsKernel.cpp
+  Selection/Scorers.cpp
   Selection/TopK.cpp
   Stages/Pipeline.cpp
   Stages/Pipelining.cpp

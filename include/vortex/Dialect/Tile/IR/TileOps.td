@@ -360,7 +360,8 @@ def Tile_KernelOp : Tile_Op<"kernel",
     With `row_blocks` it has exactly `max_workers`, and each row of its table has
     a cluster of that many blocks: 1, 2, 4 or 8. A kernel that is `continued` has
     no launch of its own. The blocks of the next kernel run it first, and then
-    meet at a barrier.
+    meet at a barrier. Unless it covers only a `tail`, it first waits for the
+    launch before, and the barrier is the whole cluster's.
 
     `--tile-schedule` sets `target` and completes `schedule`. A kernel with a
     `config` is a matmul whose workers share a block's tile. With `k_partitions`,

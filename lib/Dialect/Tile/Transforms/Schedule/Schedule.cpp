@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Schedule.h"
+
 #include "Dense/DenseFunction.h"
 #include "Dense/DenseTiles.h"
 #include "FoldShares.h"
@@ -556,6 +558,18 @@ LogicalResult Scheduler::run() {
   return success();
 }
 
+LogicalResult tile::scheduleKernel(KernelOp kernel, const Target &target) {
+  if (hasStages(kernel))
+    return scheduleWrittenStages(kernel, target);
+  // A config, and the schedule that follows from it, are about a GPU.
+  if (!target.isGpu() && kernel.removeConfigAttr())
+    kernel.removeScheduleAttr();
+  FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
+  if (failed(axes))
+    return failure();
+  return Scheduler(kernel, *axes, target).run();
+}
+
 namespace {
 struct TileSchedulePass : tile::impl::TileSchedulePassBase<TileSchedulePass> {
   using Base::Base;
@@ -568,19 +582,9 @@ struct TileSchedulePass : tile::impl::TileSchedulePassBase<TileSchedulePass> {
       return signalPassFailure();
     SmallVector<KernelOp> kernels;
     function.walk([&](KernelOp kernel) { kernels.push_back(kernel); });
-    for (KernelOp kernel : kernels) {
-      if (hasStages(kernel)) {
-        if (failed(scheduleWrittenStages(kernel, *target)))
-          return signalPassFailure();
-        continue;
-      }
-      // A config, and the schedule that follows from it, are about a GPU.
-      if (!target->isGpu() && kernel.removeConfigAttr())
-        kernel.removeScheduleAttr();
-      FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
-      if (failed(axes) || failed(Scheduler(kernel, *axes, *target).run()))
+    for (KernelOp kernel : kernels)
+      if (failed(scheduleKernel(kernel, *target)))
         return signalPassFailure();
-    }
   }
 };
 } // namespace

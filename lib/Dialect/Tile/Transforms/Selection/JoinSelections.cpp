@@ -6,9 +6,7 @@
 
 #include "Bodies.h"
 #include "Overlap.h"
-#include "Schedule/FoldShares.h"
-#include "Schedule/Footprint.h"
-#include "Tiles/ClusterMerge.h"
+#include "Scorers.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -41,31 +39,7 @@ static constexpr int64_t kSparedWavePercent = 140, kManyRowsPercent = 300;
 /// one group of processors. This many in a hundred are sure to find a place.
 static constexpr int64_t kClusterPercent = 80;
 
-/// Allows for the table's sizes, a barrier, and the alignment of the rest.
-static constexpr int64_t kSpareBytes = 1280;
-
 namespace {
-/// A scheduled kernel that is one loop over rows.
-struct RowsKernel {
-  static std::optional<RowsKernel> get(Operation *op);
-
-  int64_t getRingBytes(int64_t stages) const {
-    return static_cast<int64_t>(footprint.slotBytes) * stages;
-  }
-  /// What is read for each position.
-  int64_t getPositionBytes() const {
-    return std::max<int64_t>(
-        static_cast<int64_t>(footprint.streamedBytes) / tile.front(), 1);
-  }
-
-  KernelOp op;
-  RowsOp rows;
-  Schedule schedule;
-  KernelAxes axes;
-  SmallVector<int64_t> tile;
-  Footprint footprint;
-};
-
 /// Joins one selection with the kernels round it.
 class Joiner {
 public:
@@ -79,22 +53,14 @@ public:
 
   bool isLegal();
   bool isWorthwhile();
-  void findScorer();
   void join(Value processors);
 
 private:
-  int64_t countTeams(int64_t warps) const {
-    return warps / getTeamSize(reader.axes, reader.tile, warps);
-  }
   int64_t countMostPositions() {
     return mostPages * getPageTable(getReadTable()).second;
   }
   TableOpInterface getReadTable() {
     return reader.rows.getTable().getDefiningOp<TableOpInterface>();
-  }
-  bool writesOnlyArguments() {
-    return llvm::all_of(reader.axes.fold.op.getOutputs(),
-                        llvm::IsaPred<BlockArgument>);
   }
   Value buildRowBlocks(Value rows, Value processors);
   Value buildIsLarge(Value rows, Value processors);
@@ -104,36 +70,13 @@ private:
 
   TopKOp topk;
   RowsKernel reader;
-  /// The kernel whose tails the blocks take over, if any.
-  std::optional<RowsKernel> scorer;
+  Scorers scorers;
   const Target &target;
   ImplicitLocOpBuilder b;
   IndexBuilder ib;
   int64_t mostPages;
 };
 } // namespace
-
-/// The op must have passed --tile-verify-schedule.
-std::optional<RowsKernel> RowsKernel::get(Operation *op) {
-  auto kernel = dyn_cast_if_present<KernelOp>(op);
-  if (!kernel || kernel.getNumOperands() != 0 ||
-      !llvm::hasSingleElement(kernel.getOps<RowsOp>()) ||
-      !llvm::all_of(kernel.getOps(), [](Operation &inner) {
-        return isa<RowsOp>(inner) || isPure(&inner);
-      }))
-    return std::nullopt;
-  FailureOr<Schedule> schedule = Schedule::get(kernel);
-  FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
-  if (failed(schedule) || failed(axes))
-    return std::nullopt;
-  FailureOr<SmallVector<int64_t>> tile =
-      axes->expandTile(schedule->tile, kernel.getLoc());
-  if (failed(tile))
-    return std::nullopt;
-  return RowsKernel{kernel,    *kernel.getOps<RowsOp>().begin(),
-                    *schedule, *axes,
-                    *tile,     Footprint::get(*axes, *tile, *schedule)};
-}
 
 /// Whether no op but `topk` and those in `kernel` needs the table's contents.
 static bool isOnlyReadIn(Value table, TopKOp topk, KernelOp kernel) {
@@ -156,7 +99,7 @@ bool Joiner::isLegal() {
          isOnlyReadIn(kept, topk, reader.op) && reader.axes.fold.op &&
          reader.axes.stores.empty() &&
          llvm::none_of(reader.axes.gathers, isRagged) &&
-         (hasFixedBudgets(topk) || writesOnlyArguments());
+         (hasFixedBudgets(topk) || reader.foldsIntoArguments());
 }
 
 bool Joiner::isWorthwhile() {
@@ -165,11 +108,8 @@ bool Joiner::isWorthwhile() {
       mostPages > kMostPages || !llvm::isPowerOf2_64(warps) ||
       countMostPositions() * reader.getPositionBytes() > kMostRowBytes)
     return false;
-  int64_t bytes = reader.getRingBytes(reader.schedule.stages) * warps +
-                  ClusterMerger::countBytes(reader.axes.fold.op, target,
-                                            countTeams(warps)) +
+  int64_t bytes = reader.countSharedBytes(warps) +
                   countRowTopKBytes(warps, mostPages) + 4 * mostPages;
-  bytes += kSpareBytes;
   if (bytes <= target.maxSharedBytesPerBlock)
     return true;
   emitRemark(topk.getLoc())
@@ -180,31 +120,11 @@ bool Joiner::isWorthwhile() {
   return false;
 }
 
-// Blocks then run at once with the scorer's, and with each other's tails.
-void Joiner::findScorer() {
-  std::optional<RowsKernel> last = RowsKernel::get(findPreviousLaunch(topk));
-  if (!last || last->axes.fold.op || last->rows.getTable() != topk.getTable() ||
-      !topk.getTable().getDefiningOp<CsrTableOp>() || !canReadEarly(topk) ||
-      !writesOnlyArguments())
-    return;
-  // More warps would leave each too few registers.
-  int64_t warps = reader.schedule.warps;
-  if (last->schedule.warps < warps ||
-      last->getRingBytes(last->schedule.stages) * warps + kSpareBytes >
-          target.maxSharedBytesPerBlock)
-    return;
-  for (auto store : last->axes.stores)
-    for (OpOperand &use : store.op.getBuffer().getUses())
-      if (reader.op->isAncestor(use.getOwner()))
-        return;
-  scorer = std::move(last);
-}
-
 /// As many as find a place on the device, and have a step for each team.
 Value Joiner::buildRowBlocks(Value rows, Value processors) {
   int64_t steps =
       llvm::divideCeilSigned(countMostPositions(), reader.tile.front());
-  int64_t teams = countTeams(reader.schedule.warps);
+  int64_t teams = reader.countTeams(reader.schedule.warps);
   Value blocks = ib.get(1);
   for (int64_t size = 2; target.hasClusters() && size / 2 * teams < steps &&
                          size <= KernelOp::kMaxRowBlocks;
@@ -242,16 +162,19 @@ KernelOp Joiner::cloneKernel(const RowsKernel &kernel, int64_t warps,
 void Joiner::buildLaunch(int64_t warps, Value rows, Value rowBlocks) {
   OpBuilder::InsertionGuard guard(b);
   Value maxWorkers = ib.mul(ib.mul(rows, rowBlocks), warps);
-  if (scorer) {
+  auto continueWith = [&](const RowsKernel &scorer) {
     // The reader's rings are idle meanwhile, and make up for the fewer warps.
-    int64_t stages = scorer->schedule.stages;
-    while (stages > 0 && stages < kMostTailStages &&
-           scorer->getRingBytes(stages + 1) <=
+    int64_t stages = scorer.schedule.stages;
+    while (stages > 0 && stages < kMostTailStages && !scorer.axes.fold.op &&
+           scorer.getRingBytes(stages + 1) <=
                reader.getRingBytes(reader.schedule.stages))
       ++stages;
-    cloneKernel(*scorer, warps, stages, maxWorkers, rowBlocks)
+    cloneKernel(scorer, warps, stages, maxWorkers, rowBlocks)
         .setContinued(true);
-  }
+  };
+  if (scorers.streaming)
+    continueWith(*scorers.streaming);
+  llvm::for_each(scorers.light, continueWith);
   KernelOp kernel =
       cloneKernel(reader, warps, reader.schedule.stages, maxWorkers, rowBlocks);
 
@@ -270,8 +193,11 @@ void Joiner::buildLaunch(int64_t warps, Value rows, Value rowBlocks) {
 }
 
 void Joiner::join(Value processors) {
+  scorers = Scorers::collect(topk, reader);
+  std::optional<RowsKernel> &scorer = scorers.streaming;
   int64_t large = reader.schedule.warps, small = large / 2;
-  bool hasSmall = small > 0 && 2 * countTeams(small) == countTeams(large);
+  bool hasSmall =
+      small > 0 && 2 * reader.countTeams(small) == reader.countTeams(large);
 
   b.setInsertionPoint(scorer ? scorer->op.getOperation() : topk);
   Value rows =
@@ -288,8 +214,11 @@ void Joiner::join(Value processors) {
     int64_t tail = kTailBytes / scorer->getPositionBytes() / step * step;
     scorer->rows.getTailRowsMutable().assign(tailRows);
     scorer->rows.setTail(tail);
-    topk.getTailRowsMutable().assign(tailRows);
-    topk.setTail(tail);
+    // Otherwise the block has waited before it selects.
+    if (scorers.light.empty()) {
+      topk.getTailRowsMutable().assign(tailRows);
+      topk.setTail(tail);
+    }
   }
 
   b.setInsertionPoint(reader.op);
@@ -301,6 +230,8 @@ void Joiner::join(Value processors) {
     b.setInsertionPointToStart(choice.thenBlock());
   }
   buildLaunch(large, rows, rowBlocks);
+  for (RowsKernel &light : scorers.light)
+    light.op.erase();
   reader.op.erase();
   topk.erase();
 }
@@ -327,10 +258,8 @@ struct TileJoinSelectionsPass
       if (!processors || !(anyGpu ? target.isGpu() : target.hasClusters()))
         continue;
       Joiner joiner(topk, std::move(*reader));
-      if (!joiner.isLegal() || !joiner.isWorthwhile())
-        continue;
-      joiner.findScorer();
-      joiner.join(processors);
+      if (joiner.isLegal() && joiner.isWorthwhile())
+        joiner.join(processors);
     }
   }
 };

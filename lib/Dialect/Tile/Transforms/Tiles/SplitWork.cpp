@@ -81,6 +81,7 @@ private:
   void splitByRows(RowsOp rows);
   void splitByPositions(RowsOp rows, const Share &share);
   void splitRow(RowsOp rows, FoldOp fold);
+  void buildClusterBarrier();
   LogicalResult findTeam(FoldOp fold);
 
   ImplicitLocOpBuilder b;
@@ -351,11 +352,25 @@ void WorkSplitter::splitRow(RowsOp rows, FoldOp fold) {
   Value size = ib.mul(ib.ceilDiv(steps, teams), step);
   Value own = ib.div(ib.rem(kernel.getWorker(), schedule.warps), team);
   Value from = ib.add(begin, ib.mul(own, size));
-  inlineBody(rows, place.row, from, ib.min(ib.add(from, size), end));
-  if (!cluster)
-    return;
-  Value isBusy = ib.lt(ib.add(begin, ib.mul(lane, size)), end);
-  cluster->finish(buildVoteCount(b, target, isBusy));
+  Value to = ib.min(ib.add(from, size), end);
+  bool standsForLaunch = kernel.getContinued() && !hasTails;
+  if (standsForLaunch)
+    buildLaunchWait(b, target);
+  inlineBody(rows, place.row, from, to);
+  if (cluster) {
+    Value isBusy = ib.lt(ib.add(begin, ib.mul(lane, size)), end);
+    cluster->finish(buildVoteCount(b, target, isBusy));
+  }
+  if (standsForLaunch && !isOneInteger(kernel.getRowBlocks()))
+    buildClusterBarrier();
+}
+
+/// A lone block is spared it, since it fences all of memory.
+void WorkSplitter::buildClusterBarrier() {
+  OpBuilder::InsertionGuard guard(b);
+  enterIf(ib.lt(1, kernel.getRowBlocks()));
+  NVVM::ClusterArriveOp::create(b, /*aligned=*/UnitAttr());
+  NVVM::ClusterWaitOp::create(b, /*aligned=*/UnitAttr());
 }
 
 LogicalResult WorkSplitter::findTeam(FoldOp fold) {

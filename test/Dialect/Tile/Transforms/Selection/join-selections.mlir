@@ -66,6 +66,69 @@ func.func @given_scores(%kv: !table, %scores: !scores, %q: !queries, %k: !tokens
   return %out : !queries
 }
 
+// The scorer gives up its fold, which the blocks run after their tails.
+!logits = !vortex.vtensor<?x1x4xf32, ragged>
+// CHECK-LABEL: @softmax
+// CHECK:       tile.rows {{.+}} tail_rows
+// CHECK:         tile.store ragged %{{.+}}, %[[LOGITS:.+]][
+// CHECK-NOT:   tile.{{fold|kernel}}
+// CHECK:       scf.if
+// CHECK:       tile.kernel {{.+}} continued
+// CHECK-NEXT:  ^bb0
+// CHECK-NEXT:    tile.rows {{.+}} tail_rows
+// CHECK:       tile.kernel {{.+}} continued
+// CHECK-NOT:     {{tail_rows|paged}}
+// CHECK:         tile.gather ragged %[[LOGITS]][
+// CHECK-NOT:     tile.store
+// CHECK:         tile.fold
+// CHECK:       tile.kernel {{.+}} continued
+// CHECK-NOT:     tail_rows
+// CHECK:         tile.store ragged
+// CHECK-NOT:   {{continued|tail_rows}}
+// CHECK:         tile.rows
+// START-LABEL: gpu.func @softmax_kernel
+// START:       nvvm.cluster.arrive{{$}}
+// START-NEXT:  nvvm.cluster.wait
+func.func @softmax(%kv: !table, %summary: !summary, %q: !queries, %k: !tokens) -> !queries {
+  %logits = vortex.gemm %q, %summary over %kv : !queries, !summary, !table -> !logits
+  %shares = vortex.softmax %logits over %kv : !logits, !table -> !logits
+  %scores = vortex.reduce max %shares axis 2 over %kv : !logits, !table -> !scores
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
+// CHECK-LABEL: @scheduled_softmax
+// CHECK:       tile.kernel attributes {{.+}} stages = 3
+// CHECK-NOT:     tail_rows
+// CHECK:         tile.fold
+// CHECK:       tile.kernel {{.+}} continued
+// CHECK-NOT:     tile.fold
+// CHECK:         tile.topk
+func.func @scheduled_softmax(%kv: !table, %summary: !summary, %q: !queries, %k: !tokens) -> !queries {
+  %logits = vortex.gemm %q, %summary over %kv {schedule = #vortex.schedule<stages = 3>} : !queries, !summary, !table -> !logits
+  %shares = vortex.softmax %logits over %kv : !logits, !table -> !logits
+  %scores = vortex.reduce max %shares axis 2 over %kv : !logits, !table -> !scores
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
+// Sixteen numbers for each page are too many for one block.
+!sixteen = !vortex.vtensor<?x1x16xf32, ragged>
+// CHECK-LABEL: @wide_softmax
+// CHECK:       tile.fold
+// CHECK:       tile.kernel attributes
+// CHECK-NEXT:  ^bb0
+// CHECK-NEXT:    tile.rows {{.+}} tail_rows
+func.func @wide_softmax(%kv: !table, %logits: !sixteen, %q: !queries, %k: !tokens) -> !queries {
+  %shares = vortex.softmax %logits over %kv : !sixteen, !table -> !sixteen
+  %scores = vortex.reduce max %shares axis 2 over %kv : !sixteen, !table -> !scores
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
 // None of the rest is joined.
 
 // CHECK-LABEL: @table_is_a_result

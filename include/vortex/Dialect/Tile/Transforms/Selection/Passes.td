@@ -17,7 +17,9 @@ def TileJoinSelectionsPass
     row a block, or a cluster if rows are few. The block selects for itself, and
     neither the table nor the partial states leave shared memory. It also takes
     over the end of its row from the kernel that scores, and so has work while
-    that one drains. The host picks smaller blocks if there are many rows.
+    that one drains. Kernels in between that read only a few numbers for each
+    page, such as those of a softmax along the row, move into the blocks whole.
+    The host picks smaller blocks if there are many rows.
 
     This needs a target with clusters, a scheduled fold that is the table's only
     reader, and a `topk` with no `ratio` or schedule whose `k` is not huge.

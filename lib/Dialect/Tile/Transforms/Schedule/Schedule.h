@@ -1,0 +1,20 @@
+//===- Schedule.h - Choose what a schedule leaves open --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef VORTEX_LIB_DIALECT_TILE_TRANSFORMS_SCHEDULE_SCHEDULE_H
+#define VORTEX_LIB_DIALECT_TILE_TRANSFORMS_SCHEDULE_SCHEDULE_H
+
+#include "vortex/Dialect/Tile/IR/TileOps.h"
+#include "vortex/Target/Target.h"
+
+namespace mlir::vortex::tile {
+
+/// Sets the kernel's target, and completes its schedule.
+LogicalResult scheduleKernel(KernelOp kernel, const Target &target);
+
+} // namespace mlir::vortex::tile
+
+#endif // VORTEX_LIB_DIALECT_TILE_TRANSFORMS_SCHEDULE_SCHEDULE_H
