@@ -30,6 +30,10 @@ constexpr StringLiteral kEvictFirstAttrName = "tile.evict_first";
 /// launch.
 constexpr StringLiteral kMaxRegistersAttrName = "tile.max_registers";
 
+/// Marks a kernel over pages whose schedule came, at least in part, from the
+/// program or from a tuning file.
+constexpr StringLiteral kGivenScheduleAttrName = "tile.given_schedule";
+
 /// Marks a tensor map of `f32` whose loads round to the nearest even `tf32`.
 constexpr StringLiteral kRoundsToTF32AttrName = "tile.rounds_to_tf32";
 

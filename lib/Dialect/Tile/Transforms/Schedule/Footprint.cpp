@@ -15,10 +15,6 @@ using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
 std::string tile::explainMissingMma(linalg::LinalgOp op) {
-  if (!getMmaOperandType(op))
-    return llvm::formatv("no 16-bit type holds both {0} and {1} exactly",
-                         getElementTypeOrSelf(op->getOperand(0)),
-                         getElementTypeOrSelf(op->getOperand(1)));
   std::optional<ContractionLoops> loops =
       ContractionLoops::get(op.getIndexingMapsArray());
   if (!loops)
@@ -30,6 +26,10 @@ std::string tile::explainMissingMma(linalg::LinalgOp op) {
     return "one operand is a single line";
   if (isUnit(loops->summed))
     return "it sums a single product";
+  if (!getMmaOperandType(op))
+    return llvm::formatv("no 16-bit type holds both {0} and {1} exactly",
+                         getElementTypeOrSelf(op->getOperand(0)),
+                         getElementTypeOrSelf(op->getOperand(1)));
   return "";
 }
 

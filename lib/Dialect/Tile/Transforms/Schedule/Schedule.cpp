@@ -82,7 +82,8 @@ constexpr int64_t kDenseBlocks = 32;
 
 class Scheduler {
 public:
-  Scheduler(KernelOp kernel, KernelAxes axes, const Target &target);
+  Scheduler(KernelOp kernel, KernelAxes axes, const Target &target,
+            bool remarks);
 
   LogicalResult run();
 
@@ -106,6 +107,7 @@ private:
   KernelOp kernel;
   KernelAxes axes;
   const Target &target;
+  bool remarks;
   bool isHeavy;
   bool hasWideStep = false;
   Budget budget;
@@ -130,8 +132,9 @@ static bool hasHeavyFold(const KernelAxes &axes) {
                           llvm::any_of(axes.computations, sumsPages));
 }
 
-Scheduler::Scheduler(KernelOp kernel, KernelAxes axes, const Target &target)
-    : kernel(kernel), axes(std::move(axes)), target(target),
+Scheduler::Scheduler(KernelOp kernel, KernelAxes axes, const Target &target,
+                     bool remarks)
+    : kernel(kernel), axes(std::move(axes)), target(target), remarks(remarks),
       isHeavy(hasHeavyFold(this->axes)),
       budget(target.isGpu() ? kGpuBudget : kCpuBudget),
       given(kernel.getScheduleAttr()),
@@ -185,6 +188,7 @@ void Scheduler::chooseMma() {
                            (!explainMissingMma(use.op).empty() ||
                             isTooSmallForMma(use.op, /*isDense=*/false));
                   });
+  DenseSet<Operation *> explained;
   for (const auto &use : axes.computations) {
     Operation *op = use.op;
     auto generic = dyn_cast<linalg::GenericOp>(op);
@@ -213,7 +217,7 @@ void Scheduler::chooseMma() {
       reason = "the schedule's tile is smaller than 16 x 8 x 16";
     if (reason.empty())
       mmas.push_back(use);
-    else
+    else if (remarks && explained.insert(op).second)
       emitRemark(use.op->getLoc())
           << "contraction runs on FMA units, not tensor cores: " << reason;
   }
@@ -558,7 +562,15 @@ LogicalResult Scheduler::run() {
   return success();
 }
 
-LogicalResult tile::scheduleKernel(KernelOp kernel, const Target &target) {
+LogicalResult tile::reschedule(KernelOp kernel, const Target &target) {
+  kernel.removeScheduleAttr();
+  FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
+  if (failed(axes))
+    return failure();
+  return Scheduler(kernel, *axes, target, /*remarks=*/false).run();
+}
+
+static LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
   if (hasStages(kernel))
     return scheduleWrittenStages(kernel, target);
   // A config, and the schedule that follows from it, are about a GPU.
@@ -567,7 +579,10 @@ LogicalResult tile::scheduleKernel(KernelOp kernel, const Target &target) {
   FailureOr<KernelAxes> axes = KernelAxes::get(kernel);
   if (failed(axes))
     return failure();
-  return Scheduler(kernel, *axes, target).run();
+  if (kernel.getSchedule() && !axes->isDense())
+    kernel->setDiscardableAttr(kGivenScheduleAttrName,
+                               UnitAttr::get(kernel.getContext()));
+  return Scheduler(kernel, *axes, target, /*remarks=*/true).run();
 }
 
 namespace {

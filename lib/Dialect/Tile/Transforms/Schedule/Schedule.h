@@ -12,8 +12,9 @@
 
 namespace mlir::vortex::tile {
 
-/// Sets the kernel's target, and completes its schedule.
-LogicalResult scheduleKernel(KernelOp kernel, const Target &target);
+/// Gives a kernel over pages a new schedule, after its body has changed. Makes
+/// no remarks, which the first schedule has made.
+LogicalResult reschedule(KernelOp kernel, const Target &target);
 
 } // namespace mlir::vortex::tile
 

@@ -174,7 +174,7 @@ void Joiner::buildLaunch(int64_t warps, Value rows, Value rowBlocks) {
   };
   if (scorers.streaming)
     continueWith(*scorers.streaming);
-  llvm::for_each(scorers.light, continueWith);
+  llvm::for_each(scorers.brief, continueWith);
   KernelOp kernel =
       cloneKernel(reader, warps, reader.schedule.stages, maxWorkers, rowBlocks);
 
@@ -215,7 +215,7 @@ void Joiner::join(Value processors) {
     scorer->rows.getTailRowsMutable().assign(tailRows);
     scorer->rows.setTail(tail);
     // Otherwise the block has waited before it selects.
-    if (scorers.light.empty()) {
+    if (scorers.brief.empty()) {
       topk.getTailRowsMutable().assign(tailRows);
       topk.setTail(tail);
     }
@@ -230,8 +230,8 @@ void Joiner::join(Value processors) {
     b.setInsertionPointToStart(choice.thenBlock());
   }
   buildLaunch(large, rows, rowBlocks);
-  for (RowsKernel &light : scorers.light)
-    light.op.erase();
+  for (RowsKernel &brief : scorers.brief)
+    brief.op.erase();
   reader.op.erase();
   topk.erase();
 }

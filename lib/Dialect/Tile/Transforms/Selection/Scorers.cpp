@@ -18,7 +18,7 @@ using namespace mlir::vortex;
 using namespace mlir::vortex::tile;
 
 /// With more for each page, the block of a long row would fall far behind.
-static constexpr int64_t kMostLightBytes = 32;
+static constexpr int64_t kMostBriefBytes = 32;
 
 /// The kernel before `op`, if nothing with an effect comes between them.
 static std::optional<RowsKernel> findKernelBefore(Operation *op) {
@@ -35,9 +35,9 @@ static bool touchesPools(RowsOp rows) {
          llvm::any_of(rows.getOps<StoreOp>(), isPaged);
 }
 
-static bool isLight(const RowsKernel &kernel) {
+static bool isBrief(const RowsKernel &kernel) {
   return !touchesPools(kernel.rows) &&
-         kernel.getPositionBytes() <= kMostLightBytes &&
+         kernel.getPositionBytes() <= kMostBriefBytes &&
          kernel.tile.front() >= kWarpLanes &&
          kernel.axes.countInnerSteps(kernel.tile) == 1 &&
          (!kernel.axes.fold.op || hasSmallState(kernel.axes.fold.op));
@@ -76,21 +76,16 @@ static KernelOp buildLoneFold(KernelOp kernel) {
   return {};
 }
 
-/// Forgets the kernel's schedule, and chooses one.
-static std::optional<RowsKernel> reschedule(KernelOp kernel,
-                                            const Target &target) {
-  kernel.removeScheduleAttr();
-  if (failed(scheduleKernel(kernel, target)))
-    return std::nullopt;
-  return RowsKernel::get(kernel);
+/// A given schedule is for the kernel as it is, with a launch of its own.
+static bool hasGivenSchedule(const RowsKernel &kernel) {
+  return kernel.op->hasAttr(kGivenScheduleAttrName);
 }
 
-static bool hasDefaultSchedule(KernelOp kernel, const Target &target) {
-  ScheduleAttr schedule = kernel.getScheduleAttr();
-  bool isDefault =
-      reschedule(kernel, target) && kernel.getScheduleAttr() == schedule;
-  kernel.setScheduleAttr(schedule);
-  return isDefault;
+static std::optional<RowsKernel> getRescheduled(KernelOp kernel,
+                                                const Target &target) {
+  if (failed(reschedule(kernel, target)))
+    return std::nullopt;
+  return RowsKernel::get(kernel);
 }
 
 namespace {
@@ -119,7 +114,8 @@ private:
 } // namespace
 
 /// Temporaries take turns in a part of the workspace. A row's place there stays
-/// its own only if their tiles have one size.
+/// its own only if their tiles have one size, which the first to come here
+/// sets.
 bool Collector::keepsRowsApart(Value buffer) {
   if (auto overwriting = buffer.getDefiningOp<memref::ReinterpretCastOp>())
     buffer = overwriting.getSource();
@@ -164,21 +160,20 @@ bool Collector::writesForReader(const RowsKernel &kernel) {
 /// is left of `kernel`, or nothing if the fold has to stay in it.
 std::optional<RowsKernel> Collector::takeFold(RowsKernel kernel) {
   const Target &target = *kernel.schedule.target;
-  // A schedule that was given is for the kernel as it is.
-  if (kernel.axes.stores.empty() || !hasDefaultSchedule(kernel.op, target))
+  if (kernel.axes.stores.empty() || hasGivenSchedule(kernel))
     return std::nullopt;
   KernelOp lone = buildLoneFold(kernel.op);
   if (!lone)
     return std::nullopt;
-  std::optional<RowsKernel> fold = reschedule(lone, target);
-  if (!fold || !isLight(*fold) || !canTake(*fold)) {
+  std::optional<RowsKernel> fold = getRescheduled(lone, target);
+  if (!fold || !isBrief(*fold) || !canTake(*fold)) {
     lone.erase();
     return std::nullopt;
   }
-  scorers.light.push_back(std::move(*fold));
+  scorers.brief.push_back(std::move(*fold));
   kernel.axes.fold.op.erase();
   eraseUnused(kernel.rows);
-  return reschedule(kernel.op, target);
+  return getRescheduled(kernel.op, target);
 }
 
 Scorers Collector::run() {
@@ -188,16 +183,16 @@ Scorers Collector::run() {
     return {};
   // A block reads its row's bounds early, so one of our launches must be left.
   std::optional<RowsKernel> last = findKernelBefore(topk);
-  while (last && isLight(*last) && canTake(*last) &&
+  while (last && !hasGivenSchedule(*last) && isBrief(*last) && canTake(*last) &&
          isa_and_present<KernelOp>(findPreviousLaunch(last->op))) {
-    scorers.light.push_back(*last);
+    scorers.brief.push_back(*last);
     last = findKernelBefore(last->op);
   }
   if (last && canTake(*last) && last->axes.fold.op)
     last = takeFold(*last);
   if (last && canTake(*last) && !writesForReader(*last))
     scorers.streaming = std::move(last);
-  std::reverse(scorers.light.begin(), scorers.light.end());
+  std::reverse(scorers.brief.begin(), scorers.brief.end());
   return std::move(scorers);
 }
 

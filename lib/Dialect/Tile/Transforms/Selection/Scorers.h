@@ -16,14 +16,14 @@ namespace mlir::vortex::tile {
 /// its own row.
 struct Scorers {
   /// `reader` is the kernel that `topk` joins. If the streaming kernel has a
-  /// fold of what it stores, this moves the fold to a light kernel.
+  /// fold of what it stores, this moves the fold to a brief kernel.
   static Scorers collect(TopKOp topk, const RowsKernel &reader);
 
   /// The blocks take the tails of its rows.
   std::optional<RowsKernel> streaming;
   /// These follow it in order. They read a few numbers for each page, which
   /// takes less time than a launch, so the blocks take them whole.
-  SmallVector<RowsKernel, 0> light;
+  SmallVector<RowsKernel, 0> brief;
 };
 
 } // namespace mlir::vortex::tile

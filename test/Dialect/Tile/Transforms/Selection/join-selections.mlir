@@ -4,7 +4,8 @@
 // RUN: %{plan} --tile-schedule=target=sm_80 %{join} | FileCheck %s --check-prefix=AMPERE --implicit-check-not=row_blocks
 // RUN: vortex-compile %s --target=sm_90a --remarks --emit=ptx -o %t 2>&1 | FileCheck %s --check-prefix=REMARK
 // RUN: FileCheck %s --check-prefix=PTX < %t
-// RUN: vortex-opt %s --vortex-lower-to-gpu=target=sm_90a | FileCheck %s --check-prefix=START
+// RUN: vortex-opt %s --vortex-lower-to-gpu=target=sm_90a 2>%t.err | FileCheck %s --check-prefix=START
+// RUN: FileCheck %s --check-prefix=ONCE --implicit-check-not="no 16-bit type" < %t.err
 
 !table = !vortex.page_table<page_size = 16>
 !query = !vortex.vtensor<?x1x128xbf16, batched>
@@ -98,17 +99,42 @@ func.func @softmax(%kv: !table, %summary: !summary, %q: !queries, %k: !tokens) -
   return %out : !queries
 }
 
+// The scorer's second schedule repeats no remark.
+// ONCE: remark: contraction runs on FMA units, not tensor cores: no 16-bit type
+!exact = !vortex.vtensor<?x4x128xf32, batched>
+// CHECK-LABEL: @f32_softmax
+func.func @f32_softmax(%kv: !table, %probes: !exact, %summary: !summary, %q: !queries, %k: !tokens) -> !queries {
+  %logits = vortex.gemm %probes, %summary over %kv : !exact, !summary, !table -> !logits
+  %shares = vortex.softmax %logits over %kv : !logits, !table -> !logits
+  %scores = vortex.reduce max %shares axis 2 over %kv : !logits, !table -> !scores
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
+// A given schedule holds, even if it is the one that would be chosen.
 // CHECK-LABEL: @scheduled_softmax
-// CHECK:       tile.kernel attributes {{.+}} stages = 3
+// CHECK:       tile.kernel attributes {{.+}} stages = 4
 // CHECK-NOT:     tail_rows
 // CHECK:         tile.fold
 // CHECK:       tile.kernel {{.+}} continued
 // CHECK-NOT:     tile.fold
 // CHECK:         tile.topk
 func.func @scheduled_softmax(%kv: !table, %summary: !summary, %q: !queries, %k: !tokens) -> !queries {
-  %logits = vortex.gemm %q, %summary over %kv {schedule = #vortex.schedule<stages = 3>} : !queries, !summary, !table -> !logits
+  %logits = vortex.gemm %q, %summary over %kv {schedule = #vortex.schedule<stages = 4>} : !queries, !summary, !table -> !logits
   %shares = vortex.softmax %logits over %kv : !logits, !table -> !logits
   %scores = vortex.reduce max %shares axis 2 over %kv : !logits, !table -> !scores
+  %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
+  %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
+  return %out : !queries
+}
+
+// CHECK-LABEL: @scheduled_shares
+// CHECK:       tile.kernel attributes {{.+}} warps = 16, blocks = 2
+// CHECK:       scf.if
+func.func @scheduled_shares(%kv: !table, %logits: !logits, %q: !queries, %k: !tokens) -> !queries {
+  %shares = vortex.softmax %logits over %kv : !logits, !table -> !logits
+  %scores = vortex.reduce max %shares axis 2 over %kv {schedule = #vortex.schedule<warps = 16, blocks = 2>} : !logits, !table -> !scores
   %kept = vortex.topk %scores over %kv {k = 30} : !scores, !table -> !table
   %out = vortex.attention %q, %k, %k over %kept : !queries, !tokens, !tokens, !table -> !queries
   return %out : !queries
