@@ -61,6 +61,7 @@ def pytest_configure(config):
     os.environ["VORTEX_CACHE_DIR"] = str(config.rootpath / "build" / "test" / "cache")
     config.addinivalue_line("markers", "seeds(count): run for `count` values of `seed`")
     config.addinivalue_line("markers", "devices(*names): run only on these devices")
+    config.addinivalue_line("markers", "plain_driver: a sanitizer would change what is tested")
 
 
 def pytest_generate_tests(metafunc):

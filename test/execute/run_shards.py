@@ -36,7 +36,7 @@ class Shard:
         if options.sanitizer:
             self.findings = Path(tempfile.mkdtemp(dir=folder))
             sanitizer = [*sanitizer_command(options.sanitizer), f"--log-file={self.findings}/%p"]
-            self.command = [*sanitizer, *self.command, "--no-guards"]
+            self.command = [*sanitizer, *self.command, "--no-guards", "-m", "not plain_driver"]
         self.process = None
         self.problems = []
 

@@ -50,6 +50,7 @@ def test_two_contexts_on_two_threads_and_streams(device, rng):
 
 
 @pytest.mark.devices("cuda")
+@pytest.mark.plain_driver
 def test_a_stalled_stream_does_not_hold_up_another_context(device, rng):
     driver, stalled, free = Driver(), make_run(device, rng), make_run(another(device), rng)
 
@@ -77,6 +78,7 @@ def test_a_stalled_stream_does_not_hold_up_another_context(device, rng):
 
 @pytest.mark.devices("cuda")
 @pytest.mark.parametrize("on_another_thread", [False, True])
+@pytest.mark.plain_driver
 def test_handles_come_and_go_during_a_capture(device, rng, on_another_thread):
     """The captured stream is a blocking one, so any use of the default stream would spoil it."""
     driver, run = Driver(), make_run(device, rng)
@@ -104,6 +106,7 @@ def test_handles_come_and_go_during_a_capture(device, rng, on_another_thread):
 
 
 @pytest.mark.devices("cpu", "cuda")
+@pytest.mark.plain_driver
 def test_a_failed_allocation_leaves_the_context_usable(device, rng):
     run = make_run(device, rng)
     gc.collect()
@@ -124,6 +127,7 @@ def measure_process():
 
 
 @pytest.mark.devices("cuda", "cuda-sm_80")
+@pytest.mark.plain_driver
 def test_100000_replays_with_changing_rows(device, rng):
     """Each replay takes the next of some tables from device memory, and leaves its output there."""
     rows, capacity, context = 24, 3000, device.context
