@@ -29,7 +29,8 @@ bool hasFixedTile(RowsOp rows);
 
 /// Erases the stores of `rows` to temporaries that no op uses but those for
 /// which `isGone` holds, and then whatever is unused or repeated.
-void simplifyRows(RowsOp rows, function_ref<bool(Operation *)> isGone);
+void simplifyRows(RowsOp rows,
+                  function_ref<bool(Operation *)> isGone = nullptr);
 
 /// The number of points in the static loops of a linalg op.
 double countPoints(Operation *op);

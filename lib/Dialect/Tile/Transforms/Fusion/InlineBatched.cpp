@@ -226,7 +226,7 @@ void tile::inlineBatchedWork(func::FuncOp function) {
   for (RowsOp rows : llvm::reverse(loops)) {
     if (!rows.getTable().getDefiningOp<RowTableOp>())
       continue;
-    simplifyRows(rows, [](Operation *) { return false; });
+    simplifyRows(rows);
     if (rows.getBody()->empty())
       rows.erase();
   }

@@ -185,7 +185,7 @@ void tile::simplifyRows(RowsOp rows, function_ref<bool(Operation *)> isGone) {
   auto isUnread = [&](StoreOp store) {
     return store.getBuffer().getDefiningOp<AllocOp>() &&
            llvm::all_of(store.getBuffer().getUsers(), [&](Operation *user) {
-             return isa<StoreOp>(user) || isGone(user);
+             return isa<StoreOp>(user) || (isGone && isGone(user));
            });
   };
   for (Operation &op :

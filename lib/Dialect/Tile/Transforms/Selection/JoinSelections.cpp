@@ -164,6 +164,7 @@ void Joiner::buildLaunch(int64_t warps, Value rows, Value rowBlocks) {
   Value maxWorkers = ib.mul(ib.mul(rows, rowBlocks), warps);
   auto continueWith = [&](const RowsKernel &scorer) {
     // The reader's rings are idle meanwhile, and make up for the fewer warps.
+    // A fold keeps its stages, since its states need shared memory too.
     int64_t stages = scorer.schedule.stages;
     while (stages > 0 && stages < kMostTailStages && !scorer.axes.fold.op &&
            scorer.getRingBytes(stages + 1) <=

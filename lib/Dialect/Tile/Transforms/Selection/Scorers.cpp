@@ -43,10 +43,6 @@ static bool isBrief(const RowsKernel &kernel) {
          (!kernel.axes.fold.op || hasSmallState(kernel.axes.fold.op));
 }
 
-static void eraseUnused(RowsOp rows) {
-  simplifyRows(rows, [](Operation *) { return false; });
-}
-
 /// Builds, after `kernel`, a copy that has only the fold and reads what the
 /// original stores. Gives null if that would still need a pool.
 static KernelOp buildLoneFold(KernelOp kernel) {
@@ -69,7 +65,7 @@ static KernelOp buildLoneFold(KernelOp kernel) {
     }
     store.erase();
   }
-  eraseUnused(rows);
+  simplifyRows(rows);
   if (isReadable && !touchesPools(rows))
     return copy;
   copy.erase();
@@ -172,7 +168,7 @@ std::optional<RowsKernel> Collector::takeFold(RowsKernel kernel) {
   }
   scorers.brief.push_back(std::move(*fold));
   kernel.axes.fold.op.erase();
-  eraseUnused(kernel.rows);
+  simplifyRows(kernel.rows);
   return getRescheduled(kernel.op, target);
 }
 
@@ -188,7 +184,7 @@ Scorers Collector::run() {
     scorers.brief.push_back(*last);
     last = findKernelBefore(last->op);
   }
-  if (last && canTake(*last) && last->axes.fold.op)
+  if (last && last->axes.fold.op && canTake(*last))
     last = takeFold(*last);
   if (last && canTake(*last) && !writesForReader(*last))
     scorers.streaming = std::move(last);
